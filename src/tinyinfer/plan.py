@@ -73,11 +73,20 @@ class Port:
 
 
 @dataclass(frozen=True)
+class Stream:
+    """An input that may arrive in parts, since the first dispatches read only its start."""
+
+    input: str
+    ends: dict[int, int]  # by the dispatch that waits for it: the byte at which each part ends
+
+
+@dataclass(frozen=True)
 class Plan:
     inputs: dict[str, Port]  # only those that some dispatch reads
     outputs: dict[str, Port]
     buffers: tuple[Buffer, ...]
     dispatches: tuple[Dispatch, ...]
+    stream: Stream | None = None
 
 
 def grid(workgroups: int) -> tuple[int, int]:

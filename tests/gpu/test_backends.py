@@ -5,7 +5,6 @@ import tinyinfer as ti
 from tests.onnx_models import classifier, floats, parse
 from tinyinfer.gpu import c_types, device_of
 from tinyinfer.gpu.driver import Copy
-from tinyinfer.gpu.staging import PIECE
 from tinyinfer.gpu.tensor import buffer_of
 from tinyinfer.plan import Dispatch
 
@@ -39,19 +38,6 @@ def test_without_the_feature_fp16_runs_in_fp32_and_says_so(portable_ctx):
         assert ti.InferenceEngine(portable_ctx, precision="fp16").precision == "fp32"
 
 
-def test_a_large_upload_arrives_whole_through_kept_staging_buffers(ctx):
-    with device_of(ctx) as device:
-        buffer = device.reserve(size := 2 * PIECE + 1001)
-        for seed in range(3):
-            data, before = (
-                np.random.default_rng(seed).integers(256, size=size, dtype=np.uint8),
-                len(device.staging),
-            )
-            device.write(buffer, data, often=True)
-            np.testing.assert_array_equal(device.download([(buffer, size)])[0], data)
-        assert len(device.staging) == before >= 3
-
-
 def test_sync_returns_only_when_the_work_is_done(ctx):
     """A mapping is granted at once only if the GPU has finished with the buffer."""
     engine = ti.InferenceEngine(ctx).load_model(
@@ -63,7 +49,7 @@ def test_sync_returns_only_when_the_work_is_done(ctx):
         y, source = engine.infer(x), device.driver.create_buffer(4, "upload")
         device.submit(device.driver.encode([], [Copy(source, buffer_of(y).handle, 0, 4)]))
         ctx.sync()
-        assert device.driver.is_mapped(device.driver.map_for_writing(source))
+        assert device.driver.is_settled(device.driver.map_for_writing(source))
 
 
 def test_types_that_are_parsed_ahead_are_those_that_cffi_would_make():

@@ -15,7 +15,7 @@ import pytest
 import tinyinfer as ti
 from tests.onnx_models import encoder, floats, parse
 from tests.processes import python
-from tinyinfer.gpu import device_of, program, requests
+from tinyinfer.gpu import device_of, requests, submits
 
 
 def chain(length, size="n"):
@@ -85,7 +85,7 @@ def test_a_stray_index_in_a_tensor_stays_inside_its_own_data(ctx):
 def test_long_work_is_split_over_submits(ctx, monkeypatch):
     x = floats(100)
     expected = ti.InferenceEngine(ctx).load_model(chain(12)).infer(x)
-    monkeypatch.setattr(program, "_FLOPS_OF_A_CORE_IN_A_SUBMIT", 40_000 / device_of(ctx).target.cores)
+    monkeypatch.setattr(submits, "_FLOPS_OF_A_CORE_IN_A_SUBMIT", 40_000 / device_of(ctx).target.cores)
     engine = ti.InferenceEngine(ctx).load_model(chain(12))
     for feed in (x, x, ti.Tensor.from_array(ctx, x)):
         before = ctx.stats

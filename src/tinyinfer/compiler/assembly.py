@@ -2,18 +2,31 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from tinyinfer import kernels
 from tinyinfer.compiler.fusion import Fused, members, storage_of
 from tinyinfer.compiler.memory import Life, Memory, byte_size
 from tinyinfer.compiler.repeats import Repeats
 from tinyinfer.ir.dims import expr_of, exprs_of
 from tinyinfer.ir.graph import Node
-from tinyinfer.plan import Dispatch, Plan, Port, Target
+from tinyinfer.plan import Dispatch, Plan, Port, Stream, Target
 
 
-def assemble(fused: Fused, target: Target, choose: kernels.Choose) -> tuple[Plan, dict[str, Node]]:
-    """The plan, and the recipe for each of its weights."""
+def assemble(
+    fused: Fused,
+    target: Target,
+    choose: kernels.Choose,
+    streamed: str = "",
+    bytes_needed: Mapping[Node, int] | None = None,
+) -> tuple[Plan, dict[str, Node]]:
+    """The plan, and the recipe for each of its weights.
+
+    `bytes_needed` says how much of the input `streamed` each group waits for. They then run in that order.
+    """
     groups = [group for group in fused.groups if group.root.size != 0]
+    if bytes_needed:
+        groups.sort(key=lambda group: bytes_needed[group.root])
     repeats = Repeats(lambda group: kernels.generate(group, target, choose))
     launches = [(group, kernel) for group in groups for kernel in repeats.kernels_for(group)]
     last_read = {node: step for step, (_, kernel) in enumerate(launches) for node in kernel.inputs}
@@ -56,4 +69,8 @@ def assemble(fused: Fused, target: Target, choose: kernels.Choose) -> tuple[Plan
                 main_nodes=(group.anchor or group.root).origin or (),
             )
         )
-    return Plan(inputs, outputs, memory.buffers(), tuple(dispatches)), memory.weights
+    stream = None
+    if bytes_needed:
+        needs = [bytes_needed[group.root] for group, _ in launches]
+        stream = Stream(streamed, {needs.index(end): end for end in dict.fromkeys(needs)})
+    return Plan(inputs, outputs, memory.buffers(), tuple(dispatches), stream), memory.weights

@@ -31,6 +31,7 @@ class DawnDriver(Driver):
     # Python may release an object in any thread, which Dawn survives only with its own lock.
     required_features = ("implicit-device-synchronization",)
     useful_features = ("timestamp-query", "shader-f16", "subgroups", _MATRIX_FEATURE)
+    translates_at_submit = True
 
     def __init__(
         self, adapter: Handle, features: Sequence[str], limits: Mapping[str, int], spin: bool

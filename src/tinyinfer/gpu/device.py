@@ -6,7 +6,7 @@ import contextlib
 import itertools
 import threading
 from collections import Counter, OrderedDict, deque
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -19,8 +19,9 @@ from tinyinfer.gpu import activity
 from tinyinfer.gpu.adapters import Adapter
 from tinyinfer.gpu.bind_groups import BindGroups
 from tinyinfer.gpu.buffers import Allocator, DeviceBuffer, aligned
-from tinyinfer.gpu.driver import Bytes, Copy, Handle, Launch, PipelineRecipe
-from tinyinfer.gpu.staging import PIECE, Staging
+from tinyinfer.gpu.copying import Bytes
+from tinyinfer.gpu.driver import Copy, Handle, Launch, PipelineRecipe
+from tinyinfer.gpu.staging import Staging
 from tinyinfer.gpu.timestamps import Stopwatch, Timing
 from tinyinfer.ir.types import Array
 from tinyinfer.plan import Dispatch, Target
@@ -43,6 +44,7 @@ _PORTABLE_LIMITS = {
 # WebGPU does not tell how large a GPU is, so go by its kind. Too high a guess costs less than too low.
 _CORES = {"discrete": 128, "integrated": 16, "unknown": 32, "software": 8}
 _MOST_PIPELINES = 2048
+_FEWEST_STAGED_BYTES = 2 << 20
 _UPLOAD_PIECE = 64 << 20  # bounds the driver's staging memory
 
 _devices: WeakSet[Device] = WeakSet()
@@ -100,7 +102,7 @@ class Device:
         self.counts: Counter[str] = Counter()
         self.gpu = activity.Gpu(adapter, portable)
         self.runners: OrderedDict[Hashable, Any] = OrderedDict()  # the operators', which outlive them
-        self.abandoned: deque[list[Encoded]] = deque()  # commands whose program was collected
+        self.abandoned: deque[dict[int, Encoded]] = deque()  # commands whose program was collected
         self.is_open = self._is_idle = True
         self._lock = threading.RLock()
         self._pipelines: OrderedDict[Hashable, Any] = OrderedDict()
@@ -151,6 +153,7 @@ class Device:
                 self._pipelines.clear()
                 self._bind_groups.clear()
                 self.staging.close()
+                self.driver.copier.close()
                 self._allocator.empty_pool()
 
     @contextlib.contextmanager
@@ -253,20 +256,32 @@ class Device:
         return self.allocate(size, pooled=pooled)
 
     def store(self, array: Array, pooled: bool = False) -> DeviceBuffer:
-        """A new buffer that holds `array`."""
+        """A new buffer that holds `array`. One that is not `pooled` is taken to stay, like a weight."""
         buffer = self.reserve(array.nbytes, pooled)
-        self.write(buffer, array)
+        self.write(buffer, array, often=pooled)
         return buffer
 
-    def write(self, buffer: DeviceBuffer, array: Array, often: bool = False) -> None:
-        """`often` says that writes of this size recur, so that staging buffers are worth keeping."""
-        start, self._is_idle = activity.begin(), False
-        data = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
-        staged = self.staging.write(buffer.handle, data) if often and data.size > PIECE else 0
-        for offset in range(staged, data.size, _UPLOAD_PIECE):
+    def write(self, buffer: DeviceBuffer, array: Array, often: bool = True) -> None:
+        """`often` says that writes of this size may recur, so that staging buffers are worth keeping."""
+        if often and array.nbytes >= _FEWEST_STAGED_BYTES:
+            for _ in self.write_in_parts(buffer, array, [array.nbytes]):
+                pass
+            return
+        start, data, self._is_idle = activity.begin(), _bytes_of(array), False
+        for offset in range(0, data.size, _UPLOAD_PIECE):
             self.driver.write(buffer.handle, data[offset : offset + _UPLOAD_PIECE], offset)
         if start:
             self.report("upload", start, bytes=data.size)
+
+    def write_in_parts(self, buffer: DeviceBuffer, array: Array, ends: Sequence[int]) -> Generator[None]:
+        """Each step uploads `array` up to the next of `ends`, which count bytes. Close it when done."""
+        with contextlib.closing(self.staging.write(buffer.handle, _bytes_of(array), ends)) as steps:
+            for done, end in itertools.pairwise([0, *ends]):
+                start, self._is_idle = activity.begin(), False
+                next(steps)
+                if start:
+                    self.report("upload", start, bytes=end - done)
+                yield
 
     def read(self, readback: DeviceBuffer, ranges: Sequence[tuple[int, int]]) -> list[Bytes]:
         """Wait for the last submit, which must have filled `readback`."""
@@ -299,7 +314,7 @@ class Device:
 
     def _collect(self) -> None:
         while self.abandoned:
-            for encoded in self.abandoned.popleft():
+            for encoded in self.abandoned.popleft().values():
                 self.discard(encoded)
         self._allocator.collect()
 
@@ -309,6 +324,10 @@ class Device:
 
     def _layout(self, dispatch: Dispatch) -> tuple[Handle, Handle]:
         return self.driver.layout(len(dispatch.buffers) - 1, bool(dispatch.uniforms))
+
+
+def _bytes_of(array: Array) -> Bytes:
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
 
 
 def open_devices(gpu: activity.Gpu | None = None) -> list[Device]:

@@ -13,14 +13,13 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 
 import numpy as np
-import numpy.typing as npt
 
 from tinyinfer.errors import DeviceError
+from tinyinfer.gpu.copying import Bytes, Copier
 from tinyinfer.gpu.requests import Request, Requests
 from tinyinfer.plan import MatrixUnit
 
 Handle: TypeAlias = Any  # an object of the binding
-Bytes: TypeAlias = npt.NDArray[np.uint8]
 Usage: TypeAlias = Literal["storage", "uniform", "upload", "readback", "timestamps"]
 
 UNIFORM_BLOCK = 256  # bytes; the alignment that every device accepts for a binding's offset
@@ -89,6 +88,7 @@ class Driver(ABC):
     requests: ClassVar[Requests]
     required_features: ClassVar[tuple[str, ...]] = ()  # these change nothing that a shader can see
     useful_features: ClassVar[tuple[str, ...]]
+    translates_at_submit: ClassVar[bool] = False  # so that a submit takes longer the more it holds
 
     def __init__(
         self, adapter: Handle, features: Sequence[str], limits: Mapping[str, int], spin: bool
@@ -98,6 +98,7 @@ class Driver(ABC):
         except (RuntimeError, self.error) as error:
             raise DeviceError(f"cannot open the GPU: {error}") from error
         self._device, self._queue = self.handle._internal, self.handle.queue._internal
+        self.copier = Copier()
         self._spin_seconds = _SPIN_SECONDS if spin else 0
         self._layouts: dict[tuple[int, bool], tuple[Handle, Handle]] = {}
 
@@ -237,24 +238,26 @@ class Driver(ABC):
         """Copies of some (offset, length) ranges within the first `size` bytes of a readback buffer."""
         raw, lib = buffer._internal, self.lib
         try:
-            if (
-                self._await(self._request_map(raw, lib.WGPUMapMode_Read, size))
-                != lib.WGPUMapAsyncStatus_Success
-            ):
-                raise DeviceError("cannot read the result back; the GPU may have been lost or reset")
+            self.await_mapping(
+                self._request_map(raw, lib.WGPUMapMode_Read, size), "cannot read the result back"
+            )
             mapped = self._bytes_at(lib.wgpuBufferGetConstMappedRange(raw, 0, size), size)
-            return [mapped[offset : offset + length].copy() for offset, length in ranges]
+            return [self.copier.copy_of(mapped[offset : offset + length]) for offset, length in ranges]
         finally:
             lib.wgpuBufferUnmap(raw)
 
     def map_for_writing(self, buffer: Handle) -> Request:
         return self._request_map(buffer._internal, self.lib.WGPUMapMode_Write, buffer.size)
 
-    def is_mapped(self, request: Request) -> bool:
+    def is_settled(self, request: Request) -> bool:
         """Does not wait."""
         if request.status is None:
             self._poll(request, patience=0)
-        return bool(request.status == self.lib.WGPUMapAsyncStatus_Success)
+        return request.status is not None
+
+    def await_mapping(self, request: Request, failure: str) -> None:
+        if self._await(request) != self.lib.WGPUMapAsyncStatus_Success:
+            raise DeviceError(f"{failure}; the GPU may have been lost or reset")
 
     def writable(self, buffer: Handle, size: int) -> Bytes:
         """The start of a mapped buffer, valid until `unmap`."""

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 import time
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 
@@ -16,15 +15,13 @@ from tinyinfer.gpu.buffers import DeviceBuffer, aligned
 from tinyinfer.gpu.context import GPUContext, device_of
 from tinyinfer.gpu.device import Encoded
 from tinyinfer.gpu.driver import UNIFORM_BLOCK, Copy, Launch, Work
+from tinyinfer.gpu.submits import Submit, submits_of
 from tinyinfer.gpu.tensor import Tensor, buffer_of
-from tinyinfer.ir.expr import Integer, evaluate
+from tinyinfer.ir.expr import evaluate
 from tinyinfer.ir.types import Array
-from tinyinfer.plan import Dispatch, Plan, Target, grid
+from tinyinfer.plan import Dispatch, Plan, grid
 
-# Windows resets a GPU whose submit takes two seconds. A slow core does this much in a quarter of one.
-_FLOPS_OF_A_CORE_IN_A_SUBMIT = 1e10
 _LONGEST_GUESSED_RUN = 0.05  # seconds; beside a longer one, encoding takes no time
-_FLOPS_IN_A_BYTE = 20  # moving one takes about as long as these
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +34,7 @@ class Extents:
     uniforms: Array
     output_shapes: list[tuple[int, ...]]
     readback: list[tuple[int, int]]  # where each output lies in the readback buffer, and its bytes
-    submits: list[int]  # the dispatch at which each begins
+    submits: list[Submit]
 
 
 class Program:
@@ -57,7 +54,7 @@ class Program:
         self._readback: DeviceBuffer | None = None
         self._extents: Extents | None = None  # those that the uniforms and scratch buffers are ready for
         self._replay: tuple[list[Launch], list[Copy]] | None = None  # for arrays in and out, at those extents
-        self._ahead: list[Encoded] = []  # the next run's commands, if they were guessed
+        self._ahead: dict[int, Encoded] = {}  # the next run's commands by submit, if they were guessed
         self._runs_alike, self._runs_before_guessing, self._last_seconds = 0, 2, math.inf
         weakref.finalize(self, self._device.abandoned.append, self._ahead).atexit = False
         self._device.counts["plans"] += 1
@@ -80,7 +77,7 @@ class Program:
             offset += aligned(readback[-1][1])
         buffer_bytes = [max(map(value, buffer.sizes)) for buffer in plan.buffers]
         grids = [grid(value(dispatch.workgroups)) for dispatch in plan.dispatches]
-        submits = submit_starts(plan, self._device.target, value)
+        submits = submits_of(plan, self._device.target, value, self._device.driver.translates_at_submit)
         return Extents(sizes, buffer_bytes, grids, uniforms, shapes, readback, submits)
 
     def run(self, extents: Extents, arrays: Mapping[str, Array]) -> list[Array]:
@@ -90,15 +87,13 @@ class Program:
         if self._replay is None:
             self._replay = self._prepare_replay(extents)
         assert self._readback
-        for name, port in plan.inputs.items():
-            device.write(self._buffers[port.buffer], arrays[name], often=True)
         (launches, copies), start = self._replay, time.perf_counter()
-        last = self._all_but_last_submit(launches, extents)
-        device.dispatch(self._ahead.pop() if self._ahead else device.encode(last, copies))
-        # A command buffer is good for one submit, so the next is encoded while the GPU is busy.
+        self._submit(extents, arrays, launches, copies, self._ahead)
+        # A command buffer is good for one submit, so the next run's are encoded while the GPU is busy.
         self._runs_alike += 1
         if self._runs_alike >= self._runs_before_guessing and self._last_seconds < _LONGEST_GUESSED_RUN:
-            self._ahead.append(device.encode(last, copies))
+            for number in range(len(extents.submits)):
+                self._ahead[number] = self._encode(extents, number, launches, copies)
         device.staging.recycle()
         data = device.read(self._readback, extents.readback)
         self._last_seconds = time.perf_counter() - start
@@ -109,17 +104,17 @@ class Program:
         """Tensors out, without waiting for them. Unless `keep`, its own memory is only borrowed."""
         device, outputs = self._device, []
         self.resize(extents, pooled=not keep)
-        borrowed = {}
+        borrowed, arrays = {}, {}
         for name, port in self.plan.inputs.items():
             if isinstance(feed := feeds[name], Tensor):
                 borrowed[port.buffer] = buffer_of(feed)
             else:
-                device.write(self._reserve(port.buffer, extents), feed)
+                self._reserve(port.buffer, extents)
+                arrays[name] = feed
         for port, shape in zip(self.plan.outputs.values(), extents.output_shapes, strict=True):
             borrowed[port.buffer] = device.allocate(self._capacity(port.buffer, extents), pooled=True)
             outputs.append(Tensor(self._context, borrowed[port.buffer], shape, port.dtype))
-        launches = self.launches(extents, self._buffers | borrowed)
-        device.dispatch(device.encode(self._all_but_last_submit(launches, extents)))
+        self._submit(extents, arrays, self.launches(extents, self._buffers | borrowed), (), {})
         if not keep:
             self._extents = self._uniforms = None
             for number in self._scratch:
@@ -143,8 +138,9 @@ class Program:
         """Make the uniforms and scratch buffers ready for `extents`."""
         if extents is not self._extents:
             if self._ahead:  # a wrong guess costs a run, so guess less often
-                self._device.discard(self._ahead.pop())
                 self._runs_before_guessing *= 2
+            while self._ahead:
+                self._device.discard(self._ahead.popitem()[1])
             self._extents = self._replay = None
             self._runs_alike = 0
             for number in self._scratch:
@@ -154,12 +150,41 @@ class Program:
                 self._device.write(self._uniforms, extents.uniforms)
             self._extents = extents
 
-    def _all_but_last_submit(self, launches: Sequence[Launch], extents: Extents) -> Sequence[Launch]:
-        """Waits for each, so that Ctrl-C leaves the rest undone. Returns the launches that are left."""
-        for start, end in itertools.pairwise(extents.submits):
-            self._device.dispatch(self._device.encode(launches[start:end]))
-            self._device.sync()
-        return launches[extents.submits[-1] :]
+    def _submit(
+        self,
+        extents: Extents,
+        arrays: Mapping[str, Array],
+        launches: Sequence[Launch],
+        copies: Sequence[Copy],
+        ahead: dict[int, Encoded],
+    ) -> None:
+        """Uploads `arrays` and submits the run, taking from `ahead` what is encoded already."""
+        device, stream, parts = self._device, self.plan.stream, None
+        for name, port in self.plan.inputs.items():
+            if name in arrays and stream and name == stream.input:
+                parts = device.write_in_parts(
+                    self._buffers[port.buffer], arrays[name], [*stream.ends.values()]
+                )
+            elif name in arrays:
+                device.write(self._buffers[port.buffer], arrays[name])
+        try:
+            for number, submit in enumerate(extents.submits):
+                if submit.waits:
+                    device.sync()
+                if submit.takes_part and parts:
+                    next(parts)
+                device.dispatch(
+                    ahead.pop(number) if number in ahead else self._encode(extents, number, launches, copies)
+                )
+        finally:
+            if parts:
+                parts.close()
+
+    def _encode(
+        self, extents: Extents, number: int, launches: Sequence[Launch], copies: Sequence[Copy]
+    ) -> Encoded:
+        is_last = number == len(extents.submits) - 1
+        return self._device.encode(launches[extents.submits[number].dispatches], copies if is_last else ())
 
     def _prepare_replay(self, extents: Extents) -> tuple[list[Launch], list[Copy]]:
         for port in self.plan.inputs.values():
@@ -187,18 +212,6 @@ class Program:
             return size
         step = 1 << max(size.bit_length() - 2, 0)
         return min(size + -size % step, self._device.target.max_binding_bytes)
-
-
-def submit_starts(plan: Plan, target: Target, value: Callable[[Integer], int]) -> list[int]:
-    """The dispatch at which each submit begins."""
-    starts, work, most = [0], 0, _FLOPS_OF_A_CORE_IN_A_SUBMIT * target.cores
-    for number, dispatch in enumerate(plan.dispatches):
-        own = value(dispatch.flops) + _FLOPS_IN_A_BYTE * value(dispatch.bytes)
-        if work and work + own > most:
-            starts.append(number)
-            work = 0
-        work += own
-    return starts
 
 
 def _work_of(dispatch: Dispatch, sizes: Mapping[str, int]) -> Work:

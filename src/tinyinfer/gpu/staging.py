@@ -1,26 +1,24 @@
 """Uploads large inputs faster than the queue's own `writeBuffer`.
 
 That copies all of an array on one thread, into memory that it allocates each time, before the GPU sees any
-of it. Here several threads fill buffers that are kept, and the GPU fetches each piece while the next fills.
+of it. Here several threads fill buffers that are kept, and the GPU fetches each while the next fills.
 """
 
 from __future__ import annotations
 
-import os
-from concurrent.futures import ThreadPoolExecutor
+import itertools
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
-from tinyinfer.gpu.driver import Bytes, Copy, Driver, Handle
+from tinyinfer.gpu.copying import Bytes
+from tinyinfer.gpu.driver import Copy, Driver, Handle
 from tinyinfer.gpu.requests import Request
 
-PIECE = 4 << 20
-_MOST_PIECES = 16
-_THREADS = 4  # more gain nothing, since memory is the limit
+PIECE = 8 << 20
+_MOST_PIECES = 8
 
 
-@dataclass
+@dataclass(eq=False)
 class _Piece:
     buffer: Handle
     mapping: Request | None = None
@@ -29,40 +27,31 @@ class _Piece:
 class Staging:
     def __init__(self, driver: Driver) -> None:
         self._driver = driver
-        self._pieces: list[_Piece] = []
-        self._threads = ThreadPoolExecutor(min(_THREADS, os.cpu_count() or 1), "tinyinfer-upload")
+        self._pieces: list[_Piece] = []  # the one that was used longest ago first
 
     def __len__(self) -> int:
         return len(self._pieces)
 
-    def write(self, destination: Handle, data: Bytes) -> int:
-        """Upload as much of the start of `data` as the free pieces hold, and return its size."""
-        driver, size = self._driver, data.size & ~3
-        while len(self._pieces) < min(-(-size // PIECE), _MOST_PIECES):
-            self._pieces.append(_Piece(driver.create_buffer(PIECE, "upload")))
-        self.recycle()
-        free = (piece for piece in self._pieces if piece.mapping and driver.is_mapped(piece.mapping))
-        parts = [(at, data[at : min(at + PIECE, size)]) for at in range(0, size, PIECE)]
-        jobs = [
-            (
-                piece,
-                at,
-                part.size,
-                self._threads.submit(np.copyto, driver.writable(piece.buffer, part.size), part),
-            )
-            for (at, part), piece in zip(parts, free, strict=False)
-        ]
-        try:
-            for piece, at, length, job in jobs:
-                commands = driver.encode([], [Copy(piece.buffer, destination, at, length)])
-                job.result()
-                piece.mapping = None
-                driver.unmap(piece.buffer)
-                driver.submit(commands)
-        finally:
-            for *_, job in jobs:  # after Ctrl-C, no thread may still be writing when a piece is next used
-                job.result()
-        return sum(length for _, _, length, _ in jobs)
+    def write(self, destination: Handle, data: Bytes, ends: Sequence[int]) -> Generator[None]:
+        """Each step submits `data` up to the next of `ends`, while other threads go on with what follows."""
+        driver, loads = self._driver, _loads(ends)
+        for first in range(0, len(loads), _MOST_PIECES):
+            some = loads[first : first + _MOST_PIECES]
+            jobs = list(zip(self._take(len(some)), some, strict=True))
+            sources = [data[start:end] for _, (start, end, _) in jobs]
+            pairs = [
+                (driver.writable(piece.buffer, end - start)[: source.size], source)
+                for (piece, (start, end, _)), source in zip(jobs, sources, strict=True)
+            ]
+            with driver.copier.copying(pairs) as finish:
+                for number, (piece, (start, end, ends_part)) in enumerate(jobs):
+                    commands = driver.encode([], [Copy(piece.buffer, destination, start, end - start)])
+                    finish(number)
+                    piece.mapping = None
+                    driver.unmap(piece.buffer)
+                    driver.submit(commands)
+                    if ends_part:
+                        yield
 
     def recycle(self) -> None:
         """Ask for the used pieces back. They come when the GPU is done with them."""
@@ -70,5 +59,27 @@ class Staging:
             piece.mapping = piece.mapping or self._driver.map_for_writing(piece.buffer)
 
     def close(self) -> None:
-        self._threads.shutdown()
         self._pieces.clear()
+
+    def _take(self, count: int) -> list[_Piece]:
+        """Mapped pieces. It waits for the GPU only when there are as many as may be kept."""
+        self.recycle()
+        free = sum(1 for piece in self._pieces if piece.mapping and self._driver.is_settled(piece.mapping))
+        for _ in range(min(count - free, _MOST_PIECES - len(self._pieces))):
+            self._pieces.insert(0, _Piece(self._driver.create_buffer(PIECE, "upload")))
+        self.recycle()
+        taken = self._pieces[:count]
+        self._pieces = self._pieces[count:] + taken
+        for piece in taken:
+            assert piece.mapping
+            self._driver.await_mapping(piece.mapping, "cannot upload an input")
+        return taken
+
+
+def _loads(ends: Sequence[int]) -> list[tuple[int, int, bool]]:
+    """The bytes that each piece carries, in whole words, and whether a part ends with it."""
+    return [
+        (at, min(at + PIECE, end), at + PIECE >= end)
+        for start, end in itertools.pairwise([0, *(end + -end % 4 for end in ends)])
+        for at in range(start, end, PIECE)
+    ]

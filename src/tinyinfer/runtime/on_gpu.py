@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tinyinfer.compiler import Compiled, compile_graph
+from tinyinfer.compiler import Compiled, compile_graph, large_batch
 from tinyinfer.frontend import Model
 from tinyinfer.frontend.stages import Stage
 from tinyinfer.gpu import GPUContext, Program, Tensor, device_of
@@ -144,17 +144,21 @@ class GpuRunner:
                 untuned.append(site)
             return self._default(site, variants) if position is None else position
 
-        compiled = self._compile(graph, choose)
+        compiled = self._compile(graph, choose, feeds)
         if untuned and self._tunes and winners:
             self._tune(graph, conditions, feeds, winners)
-            compiled = self._compile(graph, winners.choose)
+            compiled = self._compile(graph, winners.choose, feeds)
+        # A batch that is cut for its upload runs a little slower if it is on the GPU already.
+        if (batch := large_batch(graph)) and (compiled.plan.stream or isinstance(feeds[batch.name], Tensor)):
+            conditions.on_host[batch.name] = bool(compiled.plan.stream)
         ready = self._realize(compiled, conditions, feeds)
         self._make_room(stage)
         self._programs[ready.program] = (stage, conditions)
         return ready
 
-    def _compile(self, graph: Graph, choose: Choose) -> Compiled:
-        return compile_graph(graph, self._device.target, choose, self._half, self._keep_fp32)
+    def _compile(self, graph: Graph, choose: Choose, feeds: Mapping[str, Feed]) -> Compiled:
+        overlap = bool((batch := large_batch(graph)) and not isinstance(feeds[batch.name], Tensor))
+        return compile_graph(graph, self._device.target, choose, self._half, self._keep_fp32, overlap)
 
     def _realize(self, compiled: Compiled, conditions: Conditions, feeds: Mapping[str, Feed]) -> Ready:
         with self._device.compiling(compiled.plan.dispatches):
@@ -177,7 +181,7 @@ class GpuRunner:
 
         def trial(choose: Choose) -> tuple[Plan, list[Launch]]:
             del held[1:]
-            held.append(ready := self._realize(self._compile(graph, choose), conditions, feeds))
+            held.append(ready := self._realize(self._compile(graph, choose, feeds), conditions, feeds))
             ready.program.run(ready.extents, arrays)
             return ready.program.plan, ready.program.launches(ready.extents)
 

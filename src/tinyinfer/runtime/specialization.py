@@ -21,7 +21,7 @@ from tinyinfer.ir.types import INT64, Array, DType, TensorType
 from tinyinfer.runtime.feeds import Feed
 from tinyinfer.runtime.index_checks import IndexLimit, index_limits
 
-Signature: TypeAlias = tuple[tuple[str, DType, tuple[int, ...]], ...]
+Signature: TypeAlias = tuple[tuple[str, type, DType, tuple[int, ...]], ...]
 
 _MOST_DECIDING_VALUES = 4096  # in one input; each run compares them with those that a plan was built for
 _LARGEST_SIZE = 2**31 - 1
@@ -36,7 +36,7 @@ class UnfitShapesError(InputError):
 
 
 def signature_of(feeds: Mapping[str, Feed]) -> Signature:
-    return tuple([(name, feed.dtype, feed.shape) for name, feed in feeds.items()])
+    return tuple([(name, type(feed), feed.dtype, feed.shape) for name, feed in feeds.items()])
 
 
 @dataclass(eq=False)
@@ -47,6 +47,7 @@ class Conditions:
     scope: SizeScope
     values: dict[str, Array] = field(default_factory=dict)  # that decide shapes; they may be symbolic too
     constants: list[str] = field(default_factory=list)  # those of `values` that came as `Sizes`
+    on_host: dict[str, bool] = field(default_factory=dict)  # for inputs whose place the plan was made for
     index_limits: list[IndexLimit] = field(default_factory=list)
     cut: Cut | None = None
 
@@ -56,6 +57,8 @@ class Conditions:
             return None
         # A value that is now computed gets a plan of its own, rather than a readback in every run.
         if not all(isinstance(feeds[name], np.ndarray) for name in self.constants):
+            return None
+        if any(isinstance(feeds[name], np.ndarray) != was for name, was in self.on_host.items()):
             return None
         pairs: list[tuple[Dim, int]] = []
         for name, type in self.types.items():

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 from tinyinfer import __version__
 from tinyinfer.frontend.steps import RANDOM_KEY
 from tinyinfer.gpu.buffers import aligned
-from tinyinfer.gpu.program import submit_starts
+from tinyinfer.gpu.submits import submit_starts
 from tinyinfer.ir.expr import Integer, evaluate
 from tinyinfer.ir.types import DType
 from tinyinfer.plan import Dispatch, grid

@@ -88,7 +88,7 @@ def test_outputs_that_are_constant_empty_or_inputs_and_an_input_that_nothing_rea
 
 def test_weights_that_span_pieces_and_a_run_of_several_submits(exported, monkeypatch):
     monkeypatch.setattr("tinyinfer.tools.export.pieces.PIECE_BYTES", 500)
-    monkeypatch.setattr("tinyinfer.gpu.program._FLOPS_OF_A_CORE_IN_A_SUBMIT", 1)
+    monkeypatch.setattr("tinyinfer.gpu.submits._FLOPS_OF_A_CORE_IN_A_SUBMIT", 1)
     feeds = {"ids": np.arange(VOCABULARY)[None], "x": floats(1, VOCABULARY, 1)}
     module = exported(lookup(), shapes_of(feeds))
     assert len(module.manifest["weights"]) > 4 and len(module.manifest["submits"]) > 1

@@ -1,0 +1,170 @@
+"""Lets the GPU start on the first samples of a large batch while the host still uploads the others.
+
+The *head* of the network, as many kernels as last about as long as the upload, runs once for each *part* of
+the batch. The rest runs on the whole batch, which fills the GPU better.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from tinyinfer import kernels
+from tinyinfer.compiler.fusion import Fused, members, storage_of
+from tinyinfer.compiler.memory import byte_size
+from tinyinfer.compiler.rewriting import with_inputs
+from tinyinfer.compiler.slicing import made_of, parts_read
+from tinyinfer.ir import build, ops
+from tinyinfer.ir.dims import hint, is_static
+from tinyinfer.ir.graph import Graph, Node, apply, credit, topological
+from tinyinfer.plan import Target
+
+_MOST_PARTS = 4
+_FEWEST_BYTES_IN_A_PART = 1 << 20
+
+# Rough rates, in microseconds. They only size the head, and a wrong size costs little either way.
+_UPLOADED_BYTES = 8e3
+_BYTES_OF_A_CORE, _FLOPS_OF_A_CORE, _MATRIX_FLOPS_OF_A_CORE = 1.5e4, 2.7e5, 1.4e6
+_KERNEL = 8  # to fill the GPU and to drain it
+_LEAST_GAIN = 0.97
+
+
+class Batch(NamedTuple):
+    """An input whose first axis may be cut, and the sample at which each part begins and the last ends."""
+
+    name: str
+    input: Node
+    bounds: list[int]
+
+    def bytes_before(self, sample: int) -> int:
+        return hint(byte_size(self.input, self.input.dtype)) * sample // self.bounds[-1]
+
+    def part(self, node: Node, axis: int, first: int, end: int) -> ops.Slice:
+        """Where some samples lie in `node`, which holds them all in order along `axis`."""
+        each = hint(node.shape[axis]) // self.bounds[-1]
+        return ops.Slice(axis, first * each, (end - first) * each)
+
+
+def large_batch(graph: Graph) -> Batch | None:
+    """The largest input, if it is worth uploading in parts."""
+    sizes = {name: hint(byte_size(x, x.dtype)) for name, x in graph.inputs.items() if x.rank}
+    if not sizes:
+        return None
+    largest = graph.inputs[name := max(sizes, key=sizes.__getitem__)]
+    samples = hint(largest.shape[0])
+    parts = min(_MOST_PARTS, samples, sizes[name] // _FEWEST_BYTES_IN_A_PART)
+    if parts < 2 or not all(is_static(node.shape) for node in (largest, *graph.nodes)):
+        return None
+    return Batch(name, largest, [samples * part // parts for part in range(parts + 1)])
+
+
+def split_head(graph: Graph, batch: Batch, fused: Fused, target: Target) -> Graph | None:
+    """`fused` is `graph` as it would run in one piece. None if no head would make it faster."""
+    axes = _sample_axes(graph, batch)
+    separable = [group for group in fused.groups if group.root in axes]
+    times = list(_times_by_head(separable, fused, batch, target))
+    length = times.index(min(times))
+    if times[length] > _LEAST_GAIN * times[0]:
+        return None
+    head = dict.fromkeys(group.root for group in separable[:length])
+    inside = [node for node in topological(head, stop=lambda node: node not in axes) if node in axes]
+    parts = [_for_samples(inside, axes, batch, *samples) for samples in itertools.pairwise(batch.bounds)]
+    rebuilt: dict[Node, Node] = {}
+    for node in graph.nodes:
+        operands = tuple(rebuilt[x] for x in node.inputs)
+        if node in head:
+            rebuilt[node] = build.concat([part[node] for part in parts], axes[node])
+        else:
+            rebuilt[node] = node if operands == node.inputs else with_inputs(node, operands)
+        credit(rebuilt[node], node.origin or ())
+    return Graph(graph.inputs, {name: rebuilt[node] for name, node in graph.outputs.items()})
+
+
+def bytes_needed(fused: Fused, batch: Batch) -> dict[Node, int]:
+    """For each group's root, where the last part of `batch` that it depends on ends."""
+    needed = {batch.input: batch.bounds[-1]}
+    for node in topological(fused.outputs.values()):
+        if node.inputs == (batch.input,) and isinstance(op := node.op, ops.Slice) and op.axis == 0 < op.step:
+            last = hint(op.start + (op.length - 1) * op.step)
+            needed[node] = next(bound for bound in batch.bounds if bound > last)
+        else:
+            needed.setdefault(node, max((needed[x] for x in node.inputs), default=batch.bounds[1]))
+    return {group.root: batch.bytes_before(needed[group.root]) for group in fused.groups}
+
+
+def _sample_axes(graph: Graph, batch: Batch) -> dict[Node, int]:
+    """The nodes made of `batch` in which no samples have met yet, and the axis along which those lie."""
+    axes, mixed = {batch.input: 0}, set[Node]()
+
+    def is_sample_axis(node: Node, axis: int) -> bool:
+        if hint(node.shape[axis]) % batch.bounds[-1]:
+            return False
+        reads = parts_read(node, batch.part(node, axis, 1, 2))
+        return reads is not None and all(
+            x not in axes or read == batch.part(x, axes[x], 1, 2)
+            for x, read in zip(node.inputs, reads, strict=True)
+        )
+
+    for node in graph.nodes:
+        if not mixed.isdisjoint(node.inputs):
+            mixed.add(node)
+        elif any(x in axes for x in node.inputs):
+            if (axis := next((n for n in range(node.rank) if is_sample_axis(node, n)), None)) is None:
+                mixed.add(node)
+            else:
+                axes[node] = axis
+    return axes
+
+
+def _for_samples(
+    nodes: Sequence[Node], axes: dict[Node, int], batch: Batch, first: int, end: int
+) -> dict[Node, Node]:
+    """Each of `nodes`, made of those samples alone."""
+    made = {batch.input: apply(batch.part(batch.input, 0, first, end), batch.input)}
+    for node in (node for node in nodes if node is not batch.input):
+        part = batch.part(node, axes[node], first, end)
+        reads = zip(node.inputs, parts_read(node, part) or (), strict=True)
+        operands = [made[x] if x in axes else apply(read, x) if read else x for x, read in reads]
+        made[node] = made_of(node, part, operands)
+        credit(made[node], node.origin or ())
+    return made
+
+
+def _times_by_head(
+    separable: Sequence[kernels.Group], fused: Fused, batch: Batch, target: Target
+) -> Iterator[float]:
+    """How long a run takes if its head is the first none, one, two... of `separable`."""
+    parts, upload = len(batch.bounds) - 1, batch.bytes_before(batch.bounds[-1]) / _UPLOADED_BYTES
+    reads = {
+        group.root: {x for node in members(group) for x in node.inputs if x in group.stored}
+        for group in fused.groups
+    }
+    readers = Counter(itertools.chain(*reads.values(), map(storage_of, fused.outputs.values())))
+
+    def moving(nodes: Iterable[Node], group: kernels.Group) -> float:
+        return sum(hint(byte_size(x, group.stored[x])) for x in nodes) / (_BYTES_OF_A_CORE * target.cores)
+
+    def work(group: kernels.Group) -> float:
+        rate = _MATRIX_FLOPS_OF_A_CORE if group.half and target.matrix_unit else _FLOPS_OF_A_CORE
+        return max(_flops(group) / (rate * target.cores), moving([group.root, *reads[group.root]], group))
+
+    head, rest = 0.0, sum(_KERNEL + work(group) for group in fused.groups)  # of one part, and of all
+    yield upload + rest
+    joined: set[Node] = set()
+    for group in separable:
+        head, rest = head + _KERNEL + work(group) / parts, rest - _KERNEL - work(group)
+        readers.subtract(reads[group.root])
+        joined = {x for x in (*joined, group.root) if readers[x]}
+        joining = _KERNEL * len(joined) + 2 * moving(joined, group)
+        yield max(upload / parts + parts * head, upload + head) + joining + rest
+
+
+def _flops(group: kernels.Group) -> int:
+    """Of its product, if it has one. Other kernels spend their time on memory."""
+    if (anchor := group.anchor) is None or not isinstance(anchor.op, ops.Conv | ops.MatMul):
+        return 0
+    weights = anchor.inputs[1]
+    depth = weights.size // anchor.shape[-1] if isinstance(anchor.op, ops.Conv) else weights.shape[-2]
+    return hint(2 * anchor.size * depth)

@@ -1,0 +1,51 @@
+"""Cuts a plan's dispatches into submits."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable
+from typing import NamedTuple
+
+from tinyinfer.ir.expr import Integer
+from tinyinfer.plan import Plan, Target
+
+# Windows resets a GPU whose submit takes two seconds. A slow core does this much in a quarter of one.
+_FLOPS_OF_A_CORE_IN_A_SUBMIT = 1e10
+_FLOPS_IN_A_BYTE = 20  # moving one takes about as long as these
+# A dispatch runs a few times as long as it takes to submit, so a submit covers one that much longer.
+_FIRST_DISPATCHES, _GROWTH = 8, 3
+
+
+class Submit(NamedTuple):
+    dispatches: slice
+    waits: bool  # for those before it to finish, so that Ctrl-C leaves the rest undone
+    takes_part: bool  # it reads the next part of the plan's stream
+
+
+def submits_of(
+    plan: Plan, target: Target, value: Callable[[Integer], int], start_early: bool
+) -> list[Submit]:
+    """With `start_early`, the first are short, so that the GPU works while the others are submitted."""
+    count, waiting = len(plan.dispatches), submit_starts(plan, target, value)
+    parts = plan.stream.ends if plan.stream else {}
+    starts = {*waiting, *parts}
+    early = _FIRST_DISPATCHES
+    while start_early and not parts and 2 * early <= count:
+        starts.add(early)
+        early *= _GROWTH
+    return [
+        Submit(slice(start, end), start > 0 and start in waiting, start in parts)
+        for start, end in itertools.pairwise([*sorted(starts), count])
+    ]
+
+
+def submit_starts(plan: Plan, target: Target, value: Callable[[Integer], int]) -> list[int]:
+    """The dispatch at which each submit must begin, if none is to take too long."""
+    starts, work, most = [0], 0, _FLOPS_OF_A_CORE_IN_A_SUBMIT * target.cores
+    for number, dispatch in enumerate(plan.dispatches):
+        own = value(dispatch.flops) + _FLOPS_IN_A_BYTE * value(dispatch.bytes)
+        if work and work + own > most:
+            starts.append(number)
+            work = 0
+        work += own
+    return starts

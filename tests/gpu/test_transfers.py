@@ -1,0 +1,74 @@
+"""Large uploads and readbacks, which several threads copy."""
+
+import threading
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+import tinyinfer as ti
+from tinyinfer.gpu import copying, device_of, staging
+
+
+def noise(size, seed=0):
+    return np.random.default_rng(seed).integers(256, size=size, dtype=np.uint8)
+
+
+def test_a_large_upload_arrives_whole_through_kept_staging_buffers(ctx):
+    with device_of(ctx) as device:
+        buffer = device.reserve(size := 2 * staging.PIECE + 1001)
+        for seed in range(3):
+            data, before = noise(size, seed), len(device.staging)
+            device.write(buffer, data)
+            np.testing.assert_array_equal(device.download([(buffer, size)])[0], data)
+        assert len(device.staging) == before >= 3
+
+
+def test_uploads_that_outrun_the_staging_buffers_wait_for_them(monkeypatch):
+    monkeypatch.setattr(staging, "PIECE", 1 << 20)
+    monkeypatch.setattr(staging, "_MOST_PIECES", 2)
+    arrays = [noise((5 << 20) + 3, seed) for seed in range(3)]
+    with ti.GPUContext() as ctx:
+        tensors = [ti.Tensor.from_array(ctx, array) for array in arrays]
+        for tensor, array in zip(tensors, arrays, strict=True):
+            np.testing.assert_array_equal(tensor.download(), array)
+        assert len(device_of(ctx).staging) == 2
+
+
+def test_an_upload_that_is_given_up_leaves_the_next_whole(ctx):
+    size = 6 << 20
+    with device_of(ctx) as device:
+        buffer = device.store(np.zeros(size, np.uint8))
+        with closing(device.write_in_parts(buffer, first := noise(size), [size // 3, size])) as parts:
+            next(parts)
+        (arrived,) = device.download([(buffer, size)])
+        np.testing.assert_array_equal(arrived[: size // 3], first[: size // 3])
+        assert not arrived[size // 3 :].any()
+
+        device.write(buffer, second := noise(size, 1))
+        np.testing.assert_array_equal(device.download([(buffer, size)])[0], second)
+
+
+@pytest.fixture
+def stalled_copier():
+    """Its helpers do nothing until the event is set."""
+    copier, go = copying.Copier(), threading.Event()
+    for _ in range(max(copying._HELPERS, 1)):
+        copier._helpers.submit(go.wait)
+    yield copier, go
+    go.set()
+    copier.close()
+
+
+def test_a_copy_needs_no_helper(stalled_copier):
+    copier, _ = stalled_copier
+    np.testing.assert_array_equal(copier.copy_of(source := noise(9 << 20)), source)
+
+
+def test_a_late_helper_writes_nothing(stalled_copier):
+    (copier, go), destination = stalled_copier, np.zeros(9 << 20, np.uint8)
+    with copier.copying([(destination, noise(9 << 20))]):
+        pass
+    go.set()
+    copier.close()
+    assert not destination.any()
