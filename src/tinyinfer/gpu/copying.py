@@ -14,8 +14,8 @@ import numpy.typing as npt
 
 Bytes: TypeAlias = npt.NDArray[np.uint8]
 
-_CHUNK = 512 << 10  # takes about as long to copy as a thread takes to wake
-_HELPERS = min(3, (os.cpu_count() or 1) - 1)
+_CHUNK = 1 << 20  # with smaller ones, the threads wait for each other at Python's lock
+_HELPERS = min(3, (os.cpu_count() or 1) - 1)  # more take longer to wake than they save
 
 
 class _Chunk:
@@ -62,7 +62,7 @@ class Copier:
 
         try:
             with contextlib.suppress(RuntimeError):  # no thread starts once the interpreter is shutting down
-                for _ in range(min(_HELPERS, len(all_chunks) // 4)):
+                for _ in range(min(_HELPERS, len(all_chunks) // 2)):
                     self._helpers.submit(_copy_untaken, all_chunks)
             yield finish
         finally:
@@ -70,7 +70,7 @@ class Copier:
                 chunk.cancel()
 
     def copy_of(self, source: Bytes) -> Bytes:
-        if source.size < 4 * _CHUNK:
+        if source.size < 2 * _CHUNK:
             return source.copy()
         with self.copying([(result := np.empty_like(source), source)]) as finish:
             finish(0)

@@ -12,8 +12,7 @@ from tinyinfer.plan import Plan, Target
 # Windows resets a GPU whose submit takes two seconds. A slow core does this much in a quarter of one.
 _FLOPS_OF_A_CORE_IN_A_SUBMIT = 1e10
 _FLOPS_IN_A_BYTE = 20  # moving one takes about as long as these
-# A dispatch runs a few times as long as it takes to submit, so a submit covers one that much longer.
-_FIRST_DISPATCHES, _GROWTH = 8, 3
+_FIRST_DISPATCHES = 8  # they run for about as long as a hundred take to submit
 
 
 class Submit(NamedTuple):
@@ -25,14 +24,12 @@ class Submit(NamedTuple):
 def submits_of(
     plan: Plan, target: Target, value: Callable[[Integer], int], start_early: bool
 ) -> list[Submit]:
-    """With `start_early`, the first are short, so that the GPU works while the others are submitted."""
+    """With `start_early`, the first is short, so that the GPU works while the rest is submitted."""
     count, waiting = len(plan.dispatches), submit_starts(plan, target, value)
     parts = plan.stream.ends if plan.stream else {}
     starts = {*waiting, *parts}
-    early = _FIRST_DISPATCHES
-    while start_early and not parts and 2 * early <= count:
-        starts.add(early)
-        early *= _GROWTH
+    if start_early and not parts and count >= 4 * _FIRST_DISPATCHES:
+        starts.add(_FIRST_DISPATCHES)
     return [
         Submit(slice(start, end), start > 0 and start in waiting, start in parts)
         for start, end in itertools.pairwise([*sorted(starts), count])
