@@ -68,6 +68,25 @@ def test_attention_is_found():
     assert node.op.scale == pytest.approx(1 / 6)
 
 
+@pytest.mark.parametrize(
+    "masked",
+    [
+        lambda scores, visible, bias: build.where(visible, scores, -1e4),
+        lambda scores, visible, bias: build.where(visible, -1e9, scores),
+        lambda scores, visible, bias: bias + build.where(visible, scores, -3e38),
+        lambda scores, visible, bias: build.where(visible, scores + bias, 0),
+    ],
+)
+def test_attention_with_a_mask_that_fills_is_found(masked):
+    def layer(query, keys, bias, values, visible):
+        return build.matmul(build.softmax(masked(build.matmul(query, keys) / 3, visible, bias), -1), values)
+
+    visible = random(5, 7) > 0
+    visible[0], visible[1] = False, True
+    found = kinds(rewritten(find_composites, layer, *ATTENTION, visible))
+    assert found["Attention"] == 1 and "MatMul" not in found
+
+
 def test_attention_whose_weights_are_wanted_is_left():
     def with_weights(query, keys, mask, values):
         return (weights := weights_of(query, keys, mask)), build.matmul(weights, values)

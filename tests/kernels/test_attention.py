@@ -8,8 +8,8 @@ from tinyinfer.ir.graph import apply
 from tinyinfer.kernels.attention import WIDEST_HEAD
 
 
-def attention(query, keys, values, *bias, zero_nan_rows=False):
-    return apply(ops.Attention(0.3, zero_nan_rows), query, build.transpose(keys, (0, 2, 1)), values, *bias)
+def attention(query, keys, values, *bias, **options):
+    return apply(ops.Attention(0.3, **options), query, build.transpose(keys, (0, 2, 1)), values, *bias)
 
 
 def operands(queries, keys, depth, width):
@@ -39,6 +39,23 @@ def test_keys_masked_with_infinity(any_ctx, half, zero_nan_rows):
     mask[0, 0, :140] = mask[0, 1] = -np.inf  # whole blocks of one row, and all of another
     arrays = *operands(3, 150, 8, 8), mask
     check(any_ctx, lambda *x: attention(*x, zero_nan_rows=zero_nan_rows), *arrays, half=half)
+
+
+@pytest.mark.parametrize("half", [False, True])
+def test_hidden_scores_are_replaced_and_not_lowered(any_ctx, half):
+    query, keys, values = operands(5, 70, 16, 16)
+    visible = random(1, 5, 70) > 0
+    visible[0, 0] = visible[0, :, 3] = False
+    keys[:, 3] = np.nan
+    arrays = query, keys, values, random(2, 1, 70), visible
+    check(any_ctx, lambda *x: attention(*x, fill=-100.0), *arrays, half=half)
+
+
+@pytest.mark.parametrize("slope", [0.02, 0.2, 2, -2])
+def test_scores_that_climb_from_block_to_block(ctx, slope):
+    """On matrix units a peak is raised never, now and then, or in every block; and for some queries only."""
+    bias = slope * np.arange(200, dtype=np.float32) * (np.arange(20) % 3 == 0)[:, None]
+    check(ctx, attention, *operands(20, 200, 16, 16), bias[None].astype(np.float32), half=True)
 
 
 def test_the_widest_head_fits_default_limits(portable_ctx):

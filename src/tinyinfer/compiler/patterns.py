@@ -3,12 +3,20 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from tinyinfer.compiler.rewriting import Rewriter, either_way, number, operands_of, rewrite
 from tinyinfer.ir import build, ops
 from tinyinfer.ir.dims import same_shape
-from tinyinfer.ir.graph import Graph, Node, apply
+from tinyinfer.ir.graph import Graph, Node, apply, elementwise
 from tinyinfer.kernels.attention import WIDEST_HEAD
+
+
+class _Mask(NamedTuple):
+    scores: Node
+    visible: Node
+    fill: float
 
 
 def find_composites(graph: Graph) -> Graph:
@@ -77,7 +85,7 @@ def _softmax(node: Node, rewriter: Rewriter) -> Node | None:
 
 
 def _attention(node: Node, rewriter: Rewriter) -> Node | None:
-    """softmax(scale * query x keys + bias) x values, with the scale anywhere."""
+    """softmax(scale * query x keys + bias) x values, with the scale anywhere, and perhaps a mask."""
     if not isinstance(node.op, ops.MatMul):
         return None
     weights, values = node.inputs
@@ -85,7 +93,7 @@ def _attention(node: Node, rewriter: Rewriter) -> Node | None:
     if softmax.op != ops.Softmax() or not rewriter.read_once(weights):
         return None
     (scores,) = softmax.inputs
-    for scaled, *bias in [(scores,), *either_way(scores, "add")]:
+    for scaled, bias, mask in _readings(scores):
         product, scale = _unscaled(scaled)
         if not isinstance(product.op, ops.MatMul) or not same_shape(product.shape, scores.shape):
             continue
@@ -94,8 +102,30 @@ def _attention(node: Node, rewriter: Rewriter) -> Node | None:
             isinstance(width, int) and width <= WIDEST_HEAD for width in (query.shape[-1], values.shape[-1])
         ):
             return None
-        op = ops.Attention(scale * query_scale * keys_scale, zero_nan_rows=softmax is not weights)
-        return apply(op, query, keys, values, *(build.with_rank(x, scores.rank) for x in bias))
+        visible, fill = (mask.visible, mask.fill) if mask else (None, None)
+        op = ops.Attention(scale * query_scale * keys_scale, zero_nan_rows=softmax is not weights, fill=fill)
+        extras = (build.with_rank(x, scores.rank) for x in (bias, visible) if x)
+        return apply(op, query, keys, values, *extras)
+    return None
+
+
+def _readings(scores: Node) -> Iterator[tuple[Node, Node | None, _Mask | None]]:
+    """The ways to see `scores` as another node that is masked and then biased, or either, or neither."""
+    for biased, bias in [(scores, None), *either_way(scores, "add")]:
+        yield biased, bias, None
+        if mask := _mask_of(biased):
+            yield mask.scores, bias, mask
+            for scaled, inner in either_way(mask.scores, "add") if bias is None else ():
+                yield scaled, build.where(mask.visible, inner, 0), mask
+
+
+def _mask_of(node: Node) -> _Mask | None:
+    """If `node` puts one number in the place of some scores, as `masked_fill` does."""
+    match operands_of(node, "where"):
+        case (visible, scores, hidden) if (fill := number(hidden)) is not None:
+            return _Mask(scores, visible, fill)
+        case (masked, hidden, scores) if (fill := number(hidden)) is not None:
+            return _Mask(scores, elementwise("not", masked), fill)
     return None
 
 

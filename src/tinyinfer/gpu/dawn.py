@@ -13,7 +13,7 @@ import wgpudawn
 from wgpudawn.backends.dawn import _api, _helpers, extras, ffi, lib
 
 from tinyinfer.errors import DeviceError
-from tinyinfer.gpu.driver import Driver, Handle, PipelineRecipe
+from tinyinfer.gpu.driver import Driver, Handle
 from tinyinfer.gpu.requests import Request, Requests
 from tinyinfer.plan import MatrixUnit
 
@@ -72,22 +72,8 @@ class DawnDriver(Driver):
         ]
         return max(units, default=None)
 
-    @contextlib.contextmanager
-    def compiling(self, recipes: Sequence[PipelineRecipe]) -> Iterator[Iterator[Handle]]:
-        yield map(self._awaited_pipeline, recipes, [self._promised_pipeline(recipe) for recipe in recipes])
-
-    def _promised_pipeline(self, recipe: PipelineRecipe) -> Any:
-        with self._reporting(recipe.refusal):
-            stage = {"module": self.handle.create_shader_module(code=recipe.source), "entry_point": "main"}
-            return self.handle.create_compute_pipeline_async(
-                label=recipe.name, layout=recipe.layout, compute=stage
-            )
-
-    def _awaited_pipeline(self, recipe: PipelineRecipe, promise: Any) -> Handle:
-        try:
-            return promise.sync_wait()
-        except (self.error, RuntimeError) as error:
-            raise DeviceError(f"{recipe.refusal}: {error}") from error
+    def _engine_module(self, source: str) -> Handle:
+        return self.handle.create_shader_module(code=source)
 
     def _request_map(self, buffer: Any, mode: int, size: int) -> Request:
         request = Request()

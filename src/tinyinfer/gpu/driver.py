@@ -6,10 +6,12 @@ mapping) calls the C API beneath it, which is three times as fast.
 
 from __future__ import annotations
 
+import os
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -71,10 +73,6 @@ class PipelineRecipe(NamedTuple):
     source: str
     layout: Handle
 
-    @property
-    def refusal(self) -> str:
-        return f"the GPU's compiler refused the kernel {self.name}"
-
 
 class Driver(ABC):
     """Not thread-safe. It never destroys an object, since submitting work that names a destroyed one aborts
@@ -112,8 +110,7 @@ class Driver(ABC):
     ) -> Handle: ...
 
     @abstractmethod
-    def compiling(self, recipes: Sequence[PipelineRecipe]) -> AbstractContextManager[Iterator[Handle]]:
-        """Kernels of the engine compile on other threads during the block. The iterator waits for each."""
+    def _engine_module(self, source: str) -> Handle: ...
 
     @abstractmethod
     def _request_map(self, buffer: Any, mode: int, size: int) -> Request: ...
@@ -169,6 +166,18 @@ class Driver(ABC):
                     self.handle.create_pipeline_layout(bind_group_layouts=[group]),
                 )
         return self._layouts[inputs, has_uniforms]
+
+    @contextmanager
+    def compiling(self, recipes: Sequence[PipelineRecipe]) -> Iterator[Iterator[Handle]]:
+        """Kernels of the engine compile on other threads during the block. The iterator waits for each.
+
+        Dawn's own asynchronous call takes several times as long over a model's kernels.
+        """
+        threads = ThreadPoolExecutor(min(len(recipes), os.cpu_count() or 1))
+        try:
+            yield threads.map(self._create_pipeline, recipes)
+        finally:
+            threads.shutdown(cancel_futures=True)
 
     def create_bind_group(
         self, layout: Handle, buffers: Sequence[Handle], uniform_offset: int | None
@@ -265,6 +274,11 @@ class Driver(ABC):
 
     def unmap(self, buffer: Handle) -> None:
         self.lib.wgpuBufferUnmap(buffer._internal)
+
+    def _create_pipeline(self, recipe: PipelineRecipe) -> Handle:
+        with self._reporting(f"the GPU's compiler refused the kernel {recipe.name}"):
+            stage = {"module": self._engine_module(self.in_dialect(recipe.source)), "entry_point": "main"}
+            return self.handle.create_compute_pipeline(label=recipe.name, layout=recipe.layout, compute=stage)
 
     def _bytes_at(self, pointer: Any, size: int) -> Bytes:
         return np.frombuffer(self.ffi.buffer(pointer, size), np.uint8)

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -15,7 +13,7 @@ from wgpu.backends.wgpu_native import _api, extras, ffi, lib
 
 from tinyinfer.errors import DeviceError
 from tinyinfer.gpu.c_types import parse_ahead
-from tinyinfer.gpu.driver import Driver, Handle, PipelineRecipe
+from tinyinfer.gpu.driver import Driver, Handle
 from tinyinfer.gpu.requests import Request, Requests
 
 parse_ahead(ffi)
@@ -36,25 +34,11 @@ class NativeDriver(Driver):
     def _request_device(self, adapter: Handle, features: Sequence[str], limits: Mapping[str, int]) -> Handle:
         return adapter.request_device_sync(required_features=list(features), required_limits=dict(limits))
 
-    @contextlib.contextmanager
-    def compiling(self, recipes: Sequence[PipelineRecipe]) -> Iterator[Iterator[Handle]]:
-        threads = ThreadPoolExecutor(min(len(recipes), os.cpu_count() or 1))
-        try:
-            yield threads.map(self._create_pipeline, recipes)
-        finally:
-            threads.shutdown(cancel_futures=True)
-
     def in_dialect(self, source: str) -> str:
         # This compiler has subgroups whenever the device does, and refuses the directive that asks for them.
         return source.replace("enable subgroups;", "")
 
-    def _create_pipeline(self, recipe: PipelineRecipe) -> Handle:
-        source = self.in_dialect(recipe.source)
-        with self._reporting(recipe.refusal):
-            stage = {"module": self._unchecked_module(source), "entry_point": "main"}
-            return self.handle.create_compute_pipeline(label=recipe.name, layout=recipe.layout, compute=stage)
-
-    def _unchecked_module(self, source: str) -> Handle:
+    def _engine_module(self, source: str) -> Handle:
         """The engine's kernels confine their own indices, so they need no bounds checks."""
         code = ffi.new("char[]", source.encode())
         wgsl = ffi.new("WGPUShaderSourceWGSL *")

@@ -20,6 +20,8 @@ from tinyinfer.plan import MatrixUnit, Target
 # The widest head whose smallest tile fits in the workgroup memory that WebGPU promises.
 WIDEST_HEAD = 256
 _SHAPES = ((16, 8, 32), (8, 16, 32), (8, 16, 64), (4, 16, 64), (4, 16, 16), (1, 8, 8))  # teams, members, keys
+# Subgroups, and a block's keys for each thread of one.
+_TALL_MATRIX_SHAPES, _LONG_MATRIX_SHAPES = ((8, 1), (4, 1)), ((2, 2), (4, 2), (2, 1), (1, 1))
 
 
 @dataclass(frozen=True)
@@ -98,26 +100,19 @@ class MatrixTile:
         return self.width // 8 | 1
 
     @property
-    def weight_stride(self) -> int:
-        return self.keys // 8 | 1
-
-    @property
-    def sum_stride(self) -> int:
-        return max(self.keys, self.width) // 4 | 1
-
-    @property
-    def block_octets(self) -> int:
-        return max(max(self.queries, self.keys) * self.key_stride, self.queries * self.weight_stride)
+    def panel_stride(self) -> int:
+        """A row holds a query, and then by turns its scores, its weights and its result."""
+        return max(self.depth // 8, self.keys // 4, self.width // 4) | 1
 
     @property
     def workgroup_bytes(self) -> int:
-        return 16 * (self.block_octets + self.keys * self.value_stride + self.queries * self.sum_stride)
+        return 16 * (self.keys * (self.key_stride + self.value_stride) + self.queries * self.panel_stride + 1)
 
     @property
     def shares_evenly(self) -> bool:
-        """Whether the threads of one query can each take whole octets of weights and quads of values."""
+        """Whether the threads of one query can each take whole quads of values."""
         members, left_over = divmod(self.unit.threads, self.unit.side)
-        return not left_over and self.keys % (8 * members) == 0 and self.width % (4 * members) == 0
+        return not left_over and self.width % (4 * members) == 0
 
     def __str__(self) -> str:
         return f"matrix units, {self.queries} queries x {self.keys} keys"
@@ -127,15 +122,7 @@ def variants(anchor: Node, target: Target, half: bool) -> list[Tile | MatrixTile
     widths = [int(width) for width in (anchor.inputs[0].shape[-1], anchor.shape[-1])]
     ranked: list[Tile | MatrixTile] = []
     if half and (unit := target.matrix_unit):
-        padded = [width + -width % unit.side for width in widths]
-        # A longer block of keys spreads the cost of passing a wide result through memory.
-        grids = (
-            [(4, 4), (4, 2), (2, 2), (1, 2)]
-            if widths[1] > 2 * unit.side
-            else [(4, 2), (4, 4), (2, 2), (1, 2)]
-        )
-        candidates = (MatrixTile(unit, subgroups, keys * unit.side, *padded) for subgroups, keys in grids)
-        ranked += [tile for tile in candidates if tile.shares_evenly]
+        ranked += _matrix_tiles(anchor, widths, unit, target)
     tiles = [Tile(*shape, *(-(-width // 4) for width in widths)) for shape in _SHAPES]
     if typical(element_count(anchor.shape[:-1])) < 64 * target.cores:
         # With few queries the time goes in waiting, once for each block of keys.
@@ -149,10 +136,28 @@ def variants(anchor: Node, target: Target, half: bool) -> list[Tile | MatrixTile
     ]
 
 
+def _matrix_tiles(anchor: Node, widths: list[int], unit: MatrixUnit, target: Target) -> list[MatrixTile]:
+    """A tall tile reads the keys least often, where there are enough queries to fill it and the cores.
+    Otherwise the time goes in waiting, once for each block of keys."""
+    heads, queries = typical(element_count(anchor.shape[:-2])), typical(anchor.shape[-2])
+
+    def is_filled(tile: MatrixTile) -> bool:
+        return 2 * queries > tile.queries and heads * math.ceil(queries / tile.queries) >= target.cores
+
+    padded = [width + -width % unit.side for width in widths]
+    tall, long = (
+        [MatrixTile(unit, subgroups, keys * unit.threads, *padded) for subgroups, keys in shapes]
+        for shapes in (_TALL_MATRIX_SHAPES, _LONG_MATRIX_SHAPES)
+    )
+    ranked = dict.fromkeys([*filter(is_filled, tall), *long, *tall])
+    return [tile for tile in ranked if tile.shares_evenly]
+
+
 def generate(group: Group, anchor: Node, target: Target, choose: Choose) -> Kernel:
     assert isinstance(anchor.op, ops.Attention)
     tile = chosen(group, variants(anchor, target, group.half), choose)
     query, keys, values, *bias = anchor.inputs
+    visible = bias.pop() if anchor.op.fill is not None else None
     *head_shape, query_count, width = exprs_of(anchor.shape)
     depth, key_count = expr_of(query.shape[-1]), expr_of(keys.shape[-1])
 
@@ -179,6 +184,8 @@ def generate(group: Group, anchor: Node, target: Target, choose: Choose) -> Kern
     load("load_value", values, [heads, key_rows, widths], locate)
     if bias:
         shader.loader("load_bias", bias[0], bias_axes, in_bias)
+    if visible:
+        shader.loader("load_visible", visible, bias_axes, in_bias)
     shader.epilogue([heads, queries, widths], locate)
     query_tiles = ceil_div(query_count, queries.tile)
     return shader.kernel(
@@ -192,5 +199,6 @@ def generate(group: Group, anchor: Node, target: Target, choose: Choose) -> Kern
         key_count=key_count,
         scale=literal(anchor.op.scale, FLOAT32),
         has_bias=bool(bias),
+        fill="" if anchor.op.fill is None else literal(anchor.op.fill, FLOAT32),
         zero_nan_rows=anchor.op.zero_nan_rows,
     )

@@ -53,12 +53,14 @@ class Attention(Op):
     """softmax(scale * query x keys + bias) x values.
 
     The operands are query [..., Q, D], keys [..., D, K], values [..., K, E] and, optionally, a bias that
-    broadcasts to the scores. With `zero_nan_rows`, a query whose weights are NaN (all its keys are masked
-    out) gives zeros.
+    broadcasts to the scores. With `fill`, a last operand says which scores are visible, and the others are
+    `fill` before the bias is added. With `zero_nan_rows`, a query whose weights are NaN (all its keys are
+    masked out) gives zeros.
     """
 
     scale: float = 1.0
     zero_nan_rows: bool = False
+    fill: float | None = None
 
     def infer(self, *operands: TensorType) -> TensorType:
         query, keys, values = operands[:3]
@@ -66,5 +68,8 @@ class Attention(Op):
 
     def evaluate(self, *operands: Array) -> Array:
         query, keys, values, *bias = map(widened, operands)
-        weights = Softmax().evaluate(query @ keys * np.float32(self.scale) + sum(bias))
+        scores = query @ keys * np.float32(self.scale)
+        if self.fill is not None:
+            scores = np.where(bias.pop(), scores, np.float32(self.fill))
+        weights = Softmax().evaluate(scores + sum(bias))
         return np.asarray((np.nan_to_num(weights) if self.zero_nan_rows else weights) @ values)

@@ -73,6 +73,9 @@ value{{ turn }} = load_value(head, first_key + {{ at }} / {{ v.value_quads }}u, 
         var new_peak = peak;
         % for key in own_keys
         % set position = "first_key + member + %du" % (key * v.members)
+        % if fill
+        score{{ key }} = select(vec4f({{ fill }}), score{{ key }}, load_visible(head, {{ position }}, first_team + team));
+        % endif
         % if has_bias
         score{{ key }} += load_bias(head, {{ position }}, first_team + team);
         % endif

@@ -1,11 +1,15 @@
-{# Attention on matrix units. A subgroup owns one fragment's height of queries. Fragments cannot be scaled by
-   row, so scores and weighted values pass through workgroup memory to the threads that keep each query's
-   running softmax. -#}
+{# Attention on matrix units. A subgroup owns one fragment's height of queries, and a *panel* of workgroup
+   memory. No thread can see into a fragment, so scores pass through the panel to the threads that keep each
+   query's running softmax, and weights come back through it.
+
+   Nor can a fragment be scaled by row. So a query's peak is raised only when a score passes it by much, and
+   until then its weighted values add up in fragments. -#}
 % from "common.wgsl" import entry, share
 % set v, side = variant, variant.unit.side
 % set depth_octets, value_octets = v.depth // 8, v.width // 8
 % set members = v.unit.threads // side
-% set own_octets, own_quads = range(v.keys // 8 // members), range(v.width // 4 // members)
+% set own_keys = v.keys // members
+% set score_quads, own_quads = range(own_keys // 4), range(v.width // 4 // members)
 % macro fetch(first_key)
 % call(turn, at) share(v.keys * depth_octets, threads)
 next_key{{ turn }} = load_key(head, {{ first_key }} + {{ at }} / {{ depth_octets }}u, {{ at }} % {{ depth_octets }}u);
@@ -19,23 +23,39 @@ next_value{{ turn }} = load_value(head, {{ first_key }} + {{ at }} / {{ value_oc
         {{ name }} = {{ combine % (name, "subgroupShuffleXor(%s, %du)" % (name, side * 2 ** power)) }};
         % endfor
 % endmacro
+{# Moves the fragments' weighted values to the threads' sums. #}
+% macro collect()
+        % for column in range(0, v.width, side)
+        subgroupMatrixStore<row_major>(panel, {{ column // 4 }}u, part{{ column }}, {{ v.panel_stride }}u);
+        % endfor
+        workgroupBarrier();
+        % for quad in own_quads
+        sum{{ quad }} += bitcast<vec4f>(panel[sums_at + {{ quad }}u]);
+        % endfor
+% endmacro
 alias Left = subgroup_matrix_left<f16, {{ side }}, {{ side }}>;
 alias Right = subgroup_matrix_right<f16, {{ side }}, {{ side }}>;
 alias Sums = subgroup_matrix_result<f32, {{ side }}, {{ side }}>;
 
-var<workgroup> block: array<vec4u, {{ v.block_octets }}>;  // the queries, then by turns keys and their weights
+const HEADROOM = 8.0;  // how far a score may pass its peak; e to this power fits in half precision
+
+var<workgroup> keys: array<vec4u, {{ v.keys * v.key_stride }}>;
 var<workgroup> values: array<vec4u, {{ v.keys * v.value_stride }}>;
-var<workgroup> sums: array<vec4f, {{ v.queries * v.sum_stride }}>;  // by turns scores and weighted values
+var<workgroup> panels: array<array<vec4u, {{ side * v.panel_stride }}>, {{ v.subgroups }}>;
+var<workgroup> raised_at: atomic<u32>;  // the first key of the last block in which some peak was raised
 
 {{ entry(threads, workgroups, size, subgroups=True) }}
     let head = group / {{ size(query_tiles) }};
     let first_query = group % {{ size(query_tiles) }} * {{ v.queries }}u;
-    let first_row = subgroup % {{ v.subgroups }}u * {{ side }}u;
-    let row = first_row + thread % {{ side }}u;
+    let panel = &panels[subgroup];
+    let own_first_query = first_query + subgroup % {{ v.subgroups }}u * {{ side }}u;
+    let row = thread % {{ side }}u;
     let member = thread / {{ side }}u % {{ members }}u;
+    let scores_at = row * {{ v.panel_stride }}u + member * {{ score_quads | length }}u;
+    let sums_at = row * {{ v.panel_stride }}u + member * {{ own_quads | length }}u;
 
 % call(turn, at) share(v.queries * depth_octets, threads)
-block[{{ at }} / {{ depth_octets }}u * {{ v.key_stride }}u + {{ at }} % {{ depth_octets }}u] = load_query(head, first_query + {{ at }} / {{ depth_octets }}u, {{ at }} % {{ depth_octets }}u);
+panels[{{ at }} / {{ depth_octets * side }}u][{{ at }} / {{ depth_octets }}u % {{ side }}u * {{ v.panel_stride }}u + {{ at }} % {{ depth_octets }}u] = load_query(head, first_query + {{ at }} / {{ depth_octets }}u, {{ at }} % {{ depth_octets }}u);
 % endcall
     % for turn in range((v.keys * depth_octets + threads - 1) // threads)
     var next_key{{ turn }} = vec4u();
@@ -46,9 +66,8 @@ block[{{ at }} / {{ depth_octets }}u * {{ v.key_stride }}u + {{ at }} % {{ depth
 {{ fetch("0u") }}
     workgroupBarrier();
     % for k in range(0, v.depth, side)
-    let query{{ k }} = subgroupMatrixLoad<Left, row_major>(&block, first_row * {{ v.key_stride }}u + {{ k // 8 }}u, {{ v.key_stride }}u);
+    let query{{ k }} = subgroupMatrixLoad<Left, row_major>(panel, {{ k // 8 }}u, {{ v.panel_stride }}u);
     % endfor
-    workgroupBarrier();
 
     // The peak starts finite, so that a block of keys masked with -inf gives zeros and not NaN.
     var peak = lowest();
@@ -56,10 +75,13 @@ block[{{ at }} / {{ depth_octets }}u * {{ v.key_stride }}u + {{ at }} % {{ depth
     % for quad in own_quads
     var sum{{ quad }} = vec4f();
     % endfor
+    % for column in range(0, v.width, side)
+    var part{{ column }} = Sums();
+    % endfor
 
     for (var first_key = 0u; first_key < {{ size(key_count) }}; first_key += {{ v.keys }}u) {
 % call(turn, at) share(v.keys * depth_octets, threads)
-block[{{ at }} / {{ depth_octets }}u * {{ v.key_stride }}u + {{ at }} % {{ depth_octets }}u] = next_key{{ turn }};
+keys[{{ at }} / {{ depth_octets }}u * {{ v.key_stride }}u + {{ at }} % {{ depth_octets }}u] = next_key{{ turn }};
 % endcall
 % call(turn, at) share(v.keys * value_octets, threads)
 values[{{ at }} / {{ value_octets }}u * {{ v.value_stride }}u + {{ at }} % {{ value_octets }}u] = next_value{{ turn }};
@@ -72,67 +94,95 @@ values[{{ at }} / {{ value_octets }}u * {{ v.value_stride }}u + {{ at }} % {{ va
         % for key in range(0, v.keys, side)
         var scores{{ key }} = Sums();
         % for k in range(0, v.depth, side)
-        scores{{ key }} = subgroupMatrixMultiplyAccumulate(query{{ k }}, subgroupMatrixLoad<Right, col_major>(&block, {{ key * v.key_stride + k // 8 }}u, {{ v.key_stride }}u), scores{{ key }});
+        scores{{ key }} = subgroupMatrixMultiplyAccumulate(query{{ k }}, subgroupMatrixLoad<Right, col_major>(&keys, {{ key * v.key_stride + k // 8 }}u, {{ v.key_stride }}u), scores{{ key }});
         % endfor
-        subgroupMatrixStore<row_major>(&sums, first_row * {{ v.sum_stride }}u + {{ key // 4 }}u, scores{{ key }}, {{ v.sum_stride }}u);
+        subgroupMatrixStore<row_major>(panel, {{ key // 4 }}u, scores{{ key }}, {{ v.panel_stride }}u);
         % endfor
         workgroupBarrier();
 
-        var peaks = vec4f(peak);
-        % for quad in range(2 * own_octets | length)
-        % set at = "member * %du + %du" % (2 * own_octets | length, quad)
-        var score{{ quad }} = sums[row * {{ v.sum_stride }}u + {{ at }}] * {{ scale }};
+        let first_quad = first_key / 4u + member * {{ score_quads | length }}u;
+        % for quad in score_quads
+        % set place = "head, own_first_query + row, first_quad + %du" % quad
+        var score{{ quad }} = bitcast<vec4f>(panel[scores_at + {{ quad }}u]) * {{ scale }};
+        % if fill
+        score{{ quad }} = select(vec4f({{ fill }}), score{{ quad }}, load_visible({{ place }}));
+        % endif
         % if has_bias
-        score{{ quad }} += load_bias(head, first_query + row, first_key / 4u + {{ at }});
+        score{{ quad }} += load_bias({{ place }});
         % endif
+        % endfor
         % if key_count is not integer or key_count % v.keys
-        score{{ quad }} = select(vec4f(from_bits(0xff800000u)), score{{ quad }}, vec4u(0u, 1u, 2u, 3u) + first_key + 4u * ({{ at }}) < vec4u({{ size(key_count) }}));
+        if first_key + {{ v.keys }}u > {{ size(key_count) }} {
+            % for quad in score_quads
+            score{{ quad }} = select(vec4f(from_bits(0xff800000u)), score{{ quad }}, vec4u(0u, 1u, 2u, 3u) + 4u * (first_quad + {{ quad }}u) < vec4u({{ size(key_count) }}));
+            % endfor
+        }
         % endif
+
+        var peaks = vec4f(peak);
+        % for quad in score_quads
         peaks = max(peaks, score{{ quad }});
         % endfor
-        var new_peak = max(max(peaks.x, peaks.y), max(peaks.z, peaks.w));
-{{ across_team("new_peak", "max(%s, %s)") }}
-        let fade = exp(peak - new_peak);
-        peak = new_peak;
+        var highest = max(max(peaks.x, peaks.y), max(peaks.z, peaks.w));
+{{ across_team("highest", "max(%s, %s)") }}
+        var fade = 1.0;
+        if highest - peak > HEADROOM {
+            fade = exp(peak - highest);
+            peak = highest;
+            atomicStore(&raised_at, first_key);
+        }
         totals *= fade;
-        % for octet in own_octets
+
+        // A thread's weights take the place of the first half of its scores.
+        % for octet in range(own_keys // 8)
         {
             let low = exp(score{{ 2 * octet }} - peak);
             let high = exp(score{{ 2 * octet + 1 }} - peak);
             totals += low + high;
-            block[row * {{ v.weight_stride }}u + member * {{ own_octets | length }}u + {{ octet }}u] =
-                vec4u(pack2x16float(low.xy), pack2x16float(low.zw), pack2x16float(high.xy), pack2x16float(high.zw));
+            panel[scores_at + {{ octet }}u] = vec4u(pack2x16float(low.xy), pack2x16float(low.zw), pack2x16float(high.xy), pack2x16float(high.zw));
         }
         % endfor
-        workgroupBarrier();
+        let was_raised = workgroupUniformLoad(&raised_at) == first_key;
 
         % for key in range(0, v.keys, side)
-        let weights{{ key }} = subgroupMatrixLoad<Left, row_major>(&block, first_row * {{ v.weight_stride }}u + {{ key // 8 }}u, {{ v.weight_stride }}u);
+        let weights{{ key }} = subgroupMatrixLoad<Left, row_major>(panel, {{ key // own_keys * own_keys // 4 + key % own_keys // 8 }}u, {{ v.panel_stride }}u);
         % endfor
+        if was_raised && first_key > 0u {
+            workgroupBarrier();
+{{ collect() | indent(4, first=True) }}
+            % for quad in own_quads
+            sum{{ quad }} *= fade;
+            % endfor
+            % for column in range(0, v.width, side)
+            part{{ column }} = Sums();
+            % endfor
+        }
         % for column in range(0, v.width, side)
-        var part{{ column }} = Sums();
         % for key in range(0, v.keys, side)
         part{{ column }} = subgroupMatrixMultiplyAccumulate(weights{{ key }}, subgroupMatrixLoad<Right, row_major>(&values, {{ key * v.value_stride + column // 8 }}u, {{ v.value_stride }}u), part{{ column }});
         % endfor
-        subgroupMatrixStore<row_major>(&sums, first_row * {{ v.sum_stride }}u + {{ column // 4 }}u, part{{ column }}, {{ v.sum_stride }}u);
         % endfor
         workgroupBarrier();
-
-        % for quad in own_quads
-        sum{{ quad }} = sum{{ quad }} * fade + sums[row * {{ v.sum_stride }}u + member * {{ own_quads | length }}u + {{ quad }}u];
-        % endfor
     }
-
+{{ collect() }}
     var total = dot(totals, vec4f(1.0));
 {{ across_team("total", "%s + %s") }}
+    // Through the panel once more, so that neighbouring threads store neighbouring quads.
     % for quad in own_quads
+    sum{{ quad }} /= total;
+    % if zero_nan_rows
+    sum{{ quad }} = select(sum{{ quad }}, vec4f(), total == 0.0 || is_nan_f32(total));
+    % endif
+    panel[sums_at + {{ quad }}u] = bitcast<vec4u>(sum{{ quad }});
+    % endfor
+    workgroupBarrier();
+    % for turn in own_quads
     {
-        let quad = member * {{ own_quads | length }}u + {{ quad }}u;
-        var mean = sum{{ quad }} / total;
-        % if zero_nan_rows
-        mean = select(mean, vec4f(), total == 0.0 || is_nan_f32(total));
-        % endif
-        save(head, first_query + row, quad, finish(head, first_query + row, quad, mean));
+        let at = thread % {{ v.unit.threads }}u + {{ turn * v.unit.threads }}u;
+        let query = own_first_query + at / {{ v.width // 4 }}u;
+        let quad = at % {{ v.width // 4 }}u;
+        let mean = bitcast<vec4f>(panel[at / {{ v.width // 4 }}u * {{ v.panel_stride }}u + quad]);
+        save(head, query, quad, finish(head, query, quad, mean));
     }
     % endfor
 }

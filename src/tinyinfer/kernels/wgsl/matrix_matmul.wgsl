@@ -82,8 +82,11 @@ fn band_total(row: u32, quad: u32) -> vec4f {
 % endcall
 
     // No thread can see into a fragment, so the sums pass through workgroup memory, a band at a time.
+    // `id.z` is always 0, but the branch on it keeps the epilogue's loads together. A compiler would else move
+    // each down to its store, and the thread would wait for memory once for every quad.
     % set band_quads = v.down * side * column_quads
-    % for turn in range(-(-band_quads // threads))
+    % set turns = range(-(-band_quads // threads))
+    % for turn in turns
     let band_row{{ turn }} = (thread + {{ turn * threads }}u) / {{ column_quads }}u;
     let row{{ turn }} = first_row + band_row{{ turn }} / {{ side }}u % {{ v.down }}u * {{ v.own_rows }}u + band_row{{ turn }} % {{ side }}u;
     let quad{{ turn }} = (thread + {{ turn * threads }}u) % {{ column_quads }}u;
@@ -97,9 +100,14 @@ fn band_total(row: u32, quad: u32) -> vec4f {
         subgroupMatrixStore<row_major>(&panels[subgroup], {{ column * side // 4 }}u, sum{{ row }}_{{ column }}, {{ v.sum_stride }}u);
         % endfor
         workgroupBarrier();
-        % for turn in range(-(-band_quads // threads))
-        let result{{ turn }} = finish(split, batch, row{{ turn }} + {{ row * side }}u, first_quad + quad{{ turn }}, band_total(band_row{{ turn }}, quad{{ turn }}));
+        % for turn in turns
+        var result{{ turn }} = vec4f();
         % endfor
+        if id.z == 0u {
+            % for turn in turns
+            result{{ turn }} = finish(split, batch, row{{ turn }} + {{ row * side }}u, first_quad + quad{{ turn }}, band_total(band_row{{ turn }}, quad{{ turn }}));
+            % endfor
+        }
 % call(turn, at) share(band_quads, threads)
 save(split, batch, row{{ turn }} + {{ row * side }}u, first_quad + quad{{ turn }}, result{{ turn }});
 % endcall
