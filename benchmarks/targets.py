@@ -8,6 +8,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 import timeit
 from pathlib import Path
 from statistics import median
@@ -16,6 +17,7 @@ import numpy as np
 import onnx.parser
 
 import tinyinfer as ti
+from benchmarks.measure import WARMUP_SECONDS
 from benchmarks.models import CASES, DEFAULT_FOLDER, INPUT, Precision, Workload, prepare_all
 from tinyinfer.plan import Plan
 
@@ -42,10 +44,12 @@ def engine_for(
 
 
 def gpu_seconds(engine: ti.InferenceEngine, x: np.ndarray | ti.Tensor) -> float:
-    return (
-        ti.Benchmark(engine.context).run_multiple(lambda: engine.infer(x), runs=50, warmup=20).gpu.median
-        / 1e3
-    )
+    engine.infer(x)
+    warm_at = time.perf_counter() + WARMUP_SECONDS
+    while time.perf_counter() < warm_at:
+        engine.infer(x)
+        engine.context.sync()
+    return ti.Benchmark(engine.context).run_multiple(lambda: engine.infer(x), runs=50).gpu.median / 1e3
 
 
 def ceilings(ctx: ti.GPUContext, precision: Precision) -> tuple[float, float, float]:
@@ -110,12 +114,11 @@ def floors(
     print("|---|--:|--:|--:|--:|--:|--:|--:|")
     for workload in workloads:
         with ti.GPUContext() as ctx:
-            engine, x = (
-                ti.InferenceEngine(ctx, precision, tune=False).load_model(workload.path),
-                workload.input,
-            )
-            engine.infer(x)
-            peak, seconds = ctx.stats.peak_bytes, gpu_seconds(engine, x)
+            engine = ti.InferenceEngine(ctx, precision, tune=False).load_model(workload.path)
+            engine.infer(workload.input)
+            # An array's batch may be cut for its upload. The times and the live set are of the whole batch.
+            peak, x = ctx.stats.peak_bytes, ti.Tensor.from_array(ctx, workload.input)
+            seconds = gpu_seconds(engine, x)
             plan = engine._current().runner.ready_for({INPUT: x}).program.plan
         floor = sum(max(d.flops / flops, d.bytes / bandwidth, dispatch) for d in plan.dispatches)
         weights = sum(max(buffer.sizes) for buffer in plan.buffers if buffer.role == "weight")

@@ -61,6 +61,7 @@ class Dispatch:
     flops: Integer
     bytes: Integer
     main_nodes: tuple[str, ...] = ()  # those of `nodes` that the others were fused into
+    offsets: tuple[int, ...] = ()  # the byte from which each of `buffers` is bound, unless all are 0
 
 
 @dataclass(frozen=True)

@@ -83,6 +83,28 @@ def test_every_run_reads_its_own_input(ctx, head_of, samples, length):
     assert len(ends) == min(samples, 4) and ends[-1] == feeds["x"].nbytes
 
 
+def test_parts_are_written_in_their_place(ctx, head_of):
+    """The head ends inside the residual block, so one joined value is also read by the head itself."""
+    head_of(3)
+    model = parse(
+        """(float[8, 4, 16] x) => (float[8, 4, 16] y) {
+            a = MatMul(x, w)
+            b = LogSoftmax(a)
+            c = MatMul(b, w)
+            d = MatMul(c, w)
+            y = Add(d, a)
+        }""",
+        w=floats(16, 16) / 4,
+    )
+    engine = ti.InferenceEngine(ctx).load_model(model)
+    for seed in range(2):
+        assert_same(engine.run(feeds := {"x": floats(8, 4, 16, seed=seed)}), reference(model, feeds))
+    assert [d.kernel for d in plan_of(engine, feeds).dispatches] == [
+        *["matmul", "log_softmax", "matmul"] * 4,
+        "matmul",
+    ]
+
+
 def test_other_inputs_are_cut_with_the_batch(ctx, head_of):
     head_of(9)
     model = parse(
@@ -145,5 +167,6 @@ def test_the_head_is_only_as_long_as_the_upload_needs():
 
     short, long = plan(30, 32), plan(60, 32)
     assert short.stream == long.stream and 1 < list(short.stream.ends)[1] < 30
+    assert sum(max(b.sizes) for b in short.buffers if b.role == "scratch") <= 2.5 * (16 << 20)
     assert not plan(20, 2).stream, "the upload is too short to be worth it"
     assert not plan(1000, 32).stream, "the upload is too small a share to be worth it"

@@ -6,10 +6,11 @@ from collections.abc import Mapping
 
 from tinyinfer import kernels
 from tinyinfer.compiler.fusion import Fused, members, storage_of
-from tinyinfer.compiler.memory import Life, Memory, byte_size
+from tinyinfer.compiler.memory import Life, Memory, Place, byte_size, places_in_joins
 from tinyinfer.compiler.repeats import Repeats
 from tinyinfer.ir.dims import expr_of, exprs_of
 from tinyinfer.ir.graph import Node
+from tinyinfer.ir.types import DType
 from tinyinfer.plan import Dispatch, Plan, Port, Stream, Target
 
 
@@ -24,12 +25,23 @@ def assemble(
 
     `bytes_needed` says how much of the input `streamed` each group waits for. They then run in that order.
     """
-    groups = [group for group in fused.groups if group.root.size != 0]
+    places = places_in_joins(fused.groups)
+    joins = {place.holder for place in places.values()}
+    groups = [group for group in fused.groups if group.root.size != 0 and group.root not in joins]
     if bytes_needed:
         groups.sort(key=lambda group: bytes_needed[group.root])
     repeats = Repeats(lambda group: kernels.generate(group, target, choose))
     launches = [(group, kernel) for group in groups for kernel in repeats.kernels_for(group)]
-    last_read = {node: step for step, (_, kernel) in enumerate(launches) for node in kernel.inputs}
+
+    def place_of(node: Node) -> Place:
+        return places.get(node) or Place(node, 0)
+
+    last_read = {place_of(x).holder: step for step, (_, kernel) in enumerate(launches) for x in kernel.inputs}
+    written: dict[Node, tuple[Node, DType, Life]] = {}
+    for step, (group, kernel) in enumerate(launches):
+        holder = place_of(kernel.output).holder
+        life = Life(step, last_read.get(holder, step))
+        written.setdefault(holder, (holder, group.stored.get(holder, holder.dtype), life))
 
     memory = Memory(target)
     inputs = {
@@ -41,17 +53,11 @@ def assemble(
         name: Port(memory.dedicate(storage_of(node), "output", name), node.dtype, exprs_of(node.shape))
         for name, node in fused.outputs.items()
     }
-    memory.share(
-        (
-            kernel.output,
-            group.stored.get(kernel.output, kernel.output.dtype),
-            Life(step, last_read.get(kernel.output, step)),
-        )
-        for step, (group, kernel) in enumerate(launches)
-    )
+    memory.share(written.values())
     dispatches = []
     for group, kernel in launches:
         bound = {node: group.stored.get(node, node.dtype) for node in (kernel.output, *kernel.inputs)}
+        holders, offsets = zip(*map(place_of, bound), strict=True)
         origins = (name for node in members(group) if not node.key for name in node.origin or ())
         dispatches.append(
             Dispatch(
@@ -60,13 +66,14 @@ def assemble(
                 site=kernels.site_of(group) if group.anchor else "",
                 threads=kernel.threads,
                 source=kernel.source,
-                buffers=tuple(map(memory.buffer_of, bound, bound.values())),
+                buffers=tuple(map(memory.buffer_of, holders, bound.values())),
                 uniforms=kernel.uniforms,
                 workgroups=kernel.workgroups,
                 nodes=tuple(dict.fromkeys(origins)),
                 flops=kernel.flops,
                 bytes=expr_of(sum(byte_size(node, dtype) for node, dtype in bound.items())),
                 main_nodes=(group.anchor or group.root).origin or (),
+                offsets=offsets if any(offsets) else (),
             )
         )
     stream = None

@@ -30,8 +30,8 @@ def fuse(graph: Graph, target: Target, half: bool = False, keep_fp32: Set[str] =
     graph = _with_own_outputs(graph)
     fixed = fixed_nodes(graph)
     outputs = {storage_of(node) for node in graph.outputs.values()}
-    roots = set(outputs)
     nodes = topological(graph.outputs.values(), stop=fixed.__contains__)
+    roots = outputs | {x for node in nodes if isinstance(node.op, ops.Join) for x in (node, *node.inputs)}
     work = [node for node in nodes if node not in fixed and (node.inputs or isinstance(node.op, ops.Iota))]
     given = [
         node for node in nodes if isinstance(node.op, ops.Input) or (node in fixed and not _is_literal(node))

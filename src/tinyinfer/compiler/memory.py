@@ -7,16 +7,20 @@ dispatch, even in separate ranges.
 from __future__ import annotations
 
 import bisect
+import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tinyinfer.errors import LimitError
-from tinyinfer.ir import build
-from tinyinfer.ir.dims import Dim, exprs_of, hint
+from tinyinfer.ir import build, ops
+from tinyinfer.ir.dims import Dim, exprs_of, hint, is_one
 from tinyinfer.ir.graph import Node
 from tinyinfer.ir.types import DType
+from tinyinfer.kernels import Group
 from tinyinfer.plan import Buffer, Role, Target
+
+_BINDING_ALIGNMENT = 256  # bytes; no device asks for more
 
 
 class Life(NamedTuple):
@@ -39,6 +43,29 @@ class _Slot:
             other.last < life.first or life.last < other.first
             for other in self.lives[max(at - 1, 0) : at + 1]
         )
+
+
+class Place(NamedTuple):
+    """Where a value lies inside another."""
+
+    holder: Node
+    offset: int
+
+
+def places_in_joins(groups: Iterable[Group]) -> dict[Node, Place]:
+    """The parts of the joins that need no kernel, since each part is one run of bytes that can be bound."""
+    places: dict[Node, Place] = {}
+    for group in groups:
+        if isinstance(op := (join := group.root).op, ops.Join):
+            dtype = group.stored[join]
+            offsets = [0, *itertools.accumulate(hint(byte_size(x, dtype)) for x in join.inputs[:-1])]
+            if (
+                all(map(is_one, join.shape[: op.axis]))
+                and all(group.stored[x] == dtype and x not in places for x in join.inputs)
+                and not any(offset % _BINDING_ALIGNMENT for offset in offsets)
+            ):
+                places |= {x: Place(join, offset) for x, offset in zip(join.inputs, offsets, strict=True)}
+    return places
 
 
 class Memory:

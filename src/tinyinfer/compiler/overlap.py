@@ -7,16 +7,15 @@ the batch. The rest runs on the whole batch, which fills the GPU better.
 from __future__ import annotations
 
 import itertools
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tinyinfer import kernels
-from tinyinfer.compiler.fusion import Fused, members, storage_of
+from tinyinfer.compiler.fusion import Fused, members
 from tinyinfer.compiler.memory import byte_size
 from tinyinfer.compiler.rewriting import with_inputs
 from tinyinfer.compiler.slicing import made_of, parts_read
-from tinyinfer.ir import build, ops
+from tinyinfer.ir import ops
 from tinyinfer.ir.dims import hint, is_static
 from tinyinfer.ir.graph import Graph, Node, apply, credit, topological
 from tinyinfer.plan import Target
@@ -75,7 +74,7 @@ def split_head(graph: Graph, batch: Batch, fused: Fused, target: Target) -> Grap
     for node in graph.nodes:
         operands = tuple(rebuilt[x] for x in node.inputs)
         if node in head:
-            rebuilt[node] = build.concat([part[node] for part in parts], axes[node])
+            rebuilt[node] = apply(ops.Join(axes[node]), *(part[node] for part in parts))
         else:
             rebuilt[node] = node if operands == node.inputs else with_inputs(node, operands)
         credit(rebuilt[node], node.origin or ())
@@ -86,11 +85,11 @@ def bytes_needed(fused: Fused, batch: Batch) -> dict[Node, int]:
     """For each group's root, where the last part of `batch` that it depends on ends."""
     needed = {batch.input: batch.bounds[-1]}
     for node in topological(fused.outputs.values()):
-        if node.inputs == (batch.input,) and isinstance(op := node.op, ops.Slice) and op.axis == 0 < op.step:
-            last = hint(op.start + (op.length - 1) * op.step)
-            needed[node] = next(bound for bound in batch.bounds if bound > last)
-        else:
-            needed.setdefault(node, max((needed[x] for x in node.inputs), default=batch.bounds[1]))
+        match node.op:
+            case ops.Slice(0, int(start), int(length), 1) if node.inputs == (batch.input,):
+                needed[node] = next(bound for bound in batch.bounds if bound >= start + length)
+            case _:
+                needed.setdefault(node, max((needed[x] for x in node.inputs), default=batch.bounds[1]))
     return {group.root: batch.bytes_before(needed[group.root]) for group in fused.groups}
 
 
@@ -137,28 +136,19 @@ def _times_by_head(
 ) -> Iterator[float]:
     """How long a run takes if its head is the first none, one, two... of `separable`."""
     parts, upload = len(batch.bounds) - 1, batch.bytes_before(batch.bounds[-1]) / _UPLOADED_BYTES
-    reads = {
-        group.root: {x for node in members(group) for x in node.inputs if x in group.stored}
-        for group in fused.groups
-    }
-    readers = Counter(itertools.chain(*reads.values(), map(storage_of, fused.outputs.values())))
-
-    def moving(nodes: Iterable[Node], group: kernels.Group) -> float:
-        return sum(hint(byte_size(x, group.stored[x])) for x in nodes) / (_BYTES_OF_A_CORE * target.cores)
-
-    def work(group: kernels.Group) -> float:
-        rate = _MATRIX_FLOPS_OF_A_CORE if group.half and target.matrix_unit else _FLOPS_OF_A_CORE
-        return max(_flops(group) / (rate * target.cores), moving([group.root, *reads[group.root]], group))
-
-    head, rest = 0.0, sum(_KERNEL + work(group) for group in fused.groups)  # of one part, and of all
+    work = {group.root: _work(group, target) for group in fused.groups}
+    head, rest = 0.0, _KERNEL * len(work) + sum(work.values())  # of one part, and of all
     yield upload + rest
-    joined: set[Node] = set()
     for group in separable:
-        head, rest = head + _KERNEL + work(group) / parts, rest - _KERNEL - work(group)
-        readers.subtract(reads[group.root])
-        joined = {x for x in (*joined, group.root) if readers[x]}
-        joining = _KERNEL * len(joined) + 2 * moving(joined, group)
-        yield max(upload / parts + parts * head, upload + head) + joining + rest
+        head, rest = head + _KERNEL + work[group.root] / parts, rest - _KERNEL - work[group.root]
+        yield max(upload / parts + parts * head, upload + head) + rest
+
+
+def _work(group: kernels.Group, target: Target) -> float:
+    moved = {group.root, *(x for node in members(group) for x in node.inputs if x in group.stored)}
+    moving = sum(hint(byte_size(x, group.stored[x])) for x in moved) / _BYTES_OF_A_CORE
+    rate = _MATRIX_FLOPS_OF_A_CORE if group.half and target.matrix_unit else _FLOPS_OF_A_CORE
+    return max(_flops(group) / rate, moving) / target.cores
 
 
 def _flops(group: kernels.Group) -> int:

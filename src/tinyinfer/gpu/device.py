@@ -202,9 +202,11 @@ class Device:
     ) -> Handle:
         def create() -> Handle:
             handles = [buffer.handle for buffer in buffers]
-            return self.driver.create_bind_group(self._layout(dispatch)[0], handles, uniform_offset)
+            return self.driver.create_bind_group(
+                self._layout(dispatch)[0], handles, dispatch.offsets, uniform_offset
+            )
 
-        return self.bound(buffers, uniform_offset, create)
+        return self.bound(buffers, (dispatch.offsets, uniform_offset), create)
 
     def bound(
         self, buffers: Sequence[DeviceBuffer], manner: Hashable, create: Callable[[], Handle]

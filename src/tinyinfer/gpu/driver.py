@@ -6,6 +6,7 @@ mapping) calls the C API beneath it, which is three times as fast.
 
 from __future__ import annotations
 
+import itertools
 import os
 import time
 from abc import ABC, abstractmethod
@@ -180,11 +181,12 @@ class Driver(ABC):
             threads.shutdown(cancel_futures=True)
 
     def create_bind_group(
-        self, layout: Handle, buffers: Sequence[Handle], uniform_offset: int | None
+        self, layout: Handle, buffers: Sequence[Handle], offsets: Sequence[int], uniform_offset: int | None
     ) -> Handle:
         """With `uniform_offset`, the last of `buffers` holds uniforms, and one block of it is bound."""
         resources: list[dict[str, Any]] = [
-            {"buffer": buffer, "offset": 0, "size": buffer.size} for buffer in buffers
+            {"buffer": buffer, "offset": offset, "size": buffer.size - offset}
+            for buffer, offset in zip(buffers, itertools.chain(offsets, itertools.repeat(0)), strict=False)
         ]
         if uniform_offset is not None:
             resources[-1].update(offset=uniform_offset, size=UNIFORM_BLOCK)

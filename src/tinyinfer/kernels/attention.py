@@ -21,7 +21,7 @@ from tinyinfer.plan import MatrixUnit, Target
 WIDEST_HEAD = 256
 _SHAPES = ((16, 8, 32), (8, 16, 32), (8, 16, 64), (4, 16, 64), (4, 16, 16), (1, 8, 8))  # teams, members, keys
 # Subgroups, and a block's keys for each thread of one.
-_TALL_MATRIX_SHAPES, _LONG_MATRIX_SHAPES = ((8, 1), (4, 1)), ((2, 2), (4, 2), (2, 1), (1, 1))
+_MATRIX_SHAPES = ((8, 1), (4, 2), (4, 1), (2, 2), (2, 1), (1, 1))
 
 
 @dataclass(frozen=True)
@@ -137,20 +137,19 @@ def variants(anchor: Node, target: Target, half: bool) -> list[Tile | MatrixTile
 
 
 def _matrix_tiles(anchor: Node, widths: list[int], unit: MatrixUnit, target: Target) -> list[MatrixTile]:
-    """A tall tile reads the keys least often, where there are enough queries to fill it and the cores.
-    Otherwise the time goes in waiting, once for each block of keys."""
+    """The shortest tile that needs only one turn of each core, or else the tallest that is worth filling."""
     heads, queries = typical(element_count(anchor.shape[:-2])), typical(anchor.shape[-2])
+    # A taller tile reads the keys less often, which saves little on a narrow head.
+    tallest = min(2 * queries - 1, 2 * max(widths))
 
-    def is_filled(tile: MatrixTile) -> bool:
-        return 2 * queries > tile.queries and heads * math.ceil(queries / tile.queries) >= target.cores
+    def rank(tile: MatrixTile) -> tuple[int, ...]:
+        if heads * math.ceil(queries / tile.queries) <= target.cores:
+            return 0, -tile.keys, tile.queries  # the time goes in waiting, once for each block of keys
+        return 1, max(tile.queries - tallest, 0), -tile.queries, tile.keys
 
     padded = [width + -width % unit.side for width in widths]
-    tall, long = (
-        [MatrixTile(unit, subgroups, keys * unit.threads, *padded) for subgroups, keys in shapes]
-        for shapes in (_TALL_MATRIX_SHAPES, _LONG_MATRIX_SHAPES)
-    )
-    ranked = dict.fromkeys([*filter(is_filled, tall), *long, *tall])
-    return [tile for tile in ranked if tile.shares_evenly]
+    tiles = (MatrixTile(unit, subgroups, keys * unit.threads, *padded) for subgroups, keys in _MATRIX_SHAPES)
+    return sorted((tile for tile in tiles if tile.shares_evenly), key=rank)
 
 
 def generate(group: Group, anchor: Node, target: Target, choose: Choose) -> Kernel:

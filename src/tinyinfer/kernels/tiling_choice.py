@@ -30,15 +30,15 @@ _TILINGS = (
 # The same, but counted in fragments.
 _MATRIX_TILINGS = (
     (8, 8, 2, 4, 4, 1),
+    (8, 8, 4, 4, 4, 2),
     (6, 8, 2, 3, 4, 1),
+    (6, 8, 4, 3, 4, 2),
     (6, 6, 2, 3, 3, 1),
     (4, 4, 2, 2, 2, 1),
-    (4, 4, 4, 2, 2, 1),
-    (2, 4, 4, 1, 2, 1),
+    (4, 4, 4, 2, 2, 2),
     (2, 2, 2, 1, 1, 1),
     (2, 4, 8, 2, 2, 4),
     (1, 2, 8, 1, 2, 4),
-    (1, 1, 16, 1, 1, 4),
 )
 _MOST_VECTOR_ROWS = 4
 _SPLITS = (1, 2, 3, 4, 8)
@@ -70,7 +70,7 @@ class _Costs:
 
 _COSTS = {
     Tiling: _Costs(3.4e-6, 4.4e-6, 4.5e-5, 1.5e-4, 0.45, 0.13, 1.1, 3.6e-4),
-    MatrixTiling: _Costs(0, 0, 5.9e-5, 4e-4, 0.52, 0.05, 4.4, 3e-4),  # the units outrun the fetching
+    MatrixTiling: _Costs(1.6e-7, 0, 4.3e-5, 8e-5, 0.32, 0.02, 1.3, 2.2e-4),  # the units outrun the fetching
 }
 
 

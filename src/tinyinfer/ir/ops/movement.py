@@ -183,6 +183,11 @@ class Concat(Op):
 
 
 @dataclass(frozen=True)
+class Join(Concat):
+    """A concat of parts that are made one after another. Where it can be, each is written in its place."""
+
+
+@dataclass(frozen=True)
 class Gather(Op):
     """`numpy.take`. A negative index counts from the end; one still out of range takes the last element."""
 
