@@ -56,6 +56,11 @@ def test_a_norm_over_another_axis_is_left():
     )
 
 
+def test_gelu_needs_no_erf():
+    found = kinds(rewritten(find_composites, lambda x: x * (1 + elementwise("erf", x * 0.7)), random(99)))
+    assert found["erfc"] == 1 and "erf" not in found
+
+
 def weights_of(query, keys, mask):
     return build.softmax(build.matmul(query * 0.5, keys) / 3 + mask, -1)
 

@@ -59,7 +59,7 @@ def test_every_cast(ctx, source):
 
 
 @pytest.mark.parametrize(
-    "name", ["tanh", "sigmoid", "erf", "exp", "atan", "asinh", "acosh", "sign", "is_nan", "is_inf"]
+    "name", ["tanh", "sigmoid", "erf", "erfc", "exp", "atan", "asinh", "acosh", "sign", "is_nan", "is_inf"]
 )
 def test_extreme_floats(any_ctx, name):
     extremes = np.float32([-np.inf, -1e30, -5000, -200, -1e-20, 0, 50, 1e30, np.inf, np.nan])

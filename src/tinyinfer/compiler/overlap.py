@@ -27,7 +27,7 @@ _FEWEST_BYTES_IN_A_PART = 1 << 20
 _UPLOADED_BYTES = 2e4
 _BYTES_OF_A_CORE, _FLOPS_OF_A_CORE, _MATRIX_FLOPS_OF_A_CORE = 1.5e4, 2.7e5, 1.4e6
 _KERNEL = 8  # to fill the GPU and to drain it
-_LEAST_GAIN = 0.97
+_LEAST_GAIN = 0.95
 
 
 class Batch(NamedTuple):

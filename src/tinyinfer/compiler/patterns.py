@@ -20,7 +20,7 @@ class _Mask(NamedTuple):
 
 
 def find_composites(graph: Graph) -> Graph:
-    return rewrite(graph, _normalization, _softmax, _attention)
+    return rewrite(graph, _normalization, _softmax, _gelu, _attention)
 
 
 def _normalization(node: Node, rewriter: Rewriter) -> Node | None:
@@ -81,6 +81,14 @@ def _softmax(node: Node, rewriter: Rewriter) -> Node | None:
             case (x, peak) if peak.op == ops.Reduce("max", total.op.axes) and peak.inputs == (x,):
                 if node.inputs[0] is (shifted if log else total.inputs[0]):
                     return build.softmax(x, total.op.axes[0], log)
+    return None
+
+
+def _gelu(node: Node, rewriter: Rewriter) -> Node | None:
+    """Its 1 + erf(x) is erfc(-x), which takes half the work, since it needs no special care near 0."""
+    for erf, one in either_way(node, "add"):
+        if operands_of(erf, "erf") and number(one) == 1 and same_shape(erf.shape, node.shape):
+            return elementwise("erfc", -erf.inputs[0])
     return None
 
 

@@ -21,7 +21,7 @@ from tinyinfer.ir.types import FLOAT16, FLOAT32, DType
 _LARGEST_HALF = float(np.finfo(FLOAT16).max)
 _FEWEST_HALVED_WEIGHTS = 1 << 12  # rounding a bias or a scale would cost accuracy and save nothing
 _GROWING = frozenset({"exp", "pow", "sinh", "cosh", "tan"})
-_BOUNDED = frozenset({"tanh", "sigmoid", "erf", "sin", "cos", "atan", "asin", "acos", "sign", "log"})
+_BOUNDED = frozenset({"tanh", "sigmoid", "erf", "erfc", "sin", "cos", "atan", "asin", "acos", "sign", "log"})
 _PRODUCTS = (ops.MatMul, ops.Conv, ops.Attention)
 
 

@@ -9,9 +9,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from tinyinfer.ir import build, ops
-from tinyinfer.ir.dims import exprs_of
+from tinyinfer.ir.dims import exprs_of, hint
 from tinyinfer.ir.expr import Integer, ceil_div
-from tinyinfer.ir.graph import Node, apply
+from tinyinfer.ir.graph import Node, apply, topological
 from tinyinfer.ir.types import FLOAT32, TensorType
 from tinyinfer.kernels import elementwise, winograd
 from tinyinfer.kernels.body import Index
@@ -89,6 +89,16 @@ def _kernels(group: Group, tiling: AnyTiling, target: Target) -> list[Kernel]:
     ]
 
 
+def _has_residual(group: Group) -> bool:
+    """Whether the epilogue reads as many elements as it makes, which no cache holds as it does a bias."""
+
+    def is_read(node: Node) -> bool:
+        return node in group.stored and node is not group.root
+
+    nodes = topological([group.root], stop=lambda node: node is group.anchor or is_read(node))
+    return any(is_read(node) and hint(node.size) >= hint(group.root.size) for node in nodes)
+
+
 def _multiply(
     group: Group, product: Product, tiling: AnyTiling, target: Target, in_result: Callable[..., Index]
 ) -> Kernel:
@@ -122,5 +132,6 @@ def _multiply(
         product.flops,
         steps=ceil_div(depth, k.tile),
         subgroup=target.subgroup,
+        has_residual=_has_residual(group),
         **grid,
     )

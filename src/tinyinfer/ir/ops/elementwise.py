@@ -60,6 +60,7 @@ _FLOAT_FUNCTIONS: dict[str, Callable[..., Array]] = {
     **{name: getattr(np, name) for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
     **{name: getattr(np, name) for name in ("asin", "acos", "atan", "asinh", "acosh", "atanh")},
     "erf": _erf,
+    "erfc": lambda x: 1 - _erf(x),
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
 }
 

@@ -106,13 +106,19 @@ fn acosh_f32(x: f32) -> f32 {
     return select(select(acosh(x), log(x) + log(2.0), x > 1e9), from_bits(0x7fc00000u), x < 1.0);
 }
 
-// Abramowitz and Stegun's formula 7.1.26, good to 1.5e-7, and the Taylor series where erf is small.
+// 1 - erf(x), to 1e-7. The polynomial is a minimax fit of its logarithm, and falls without bound.
+fn erfc_f32(x: f32) -> f32 {
+    let a = abs(x);
+    let high = -7.74632748e-4 + a * (-1.48943964e-3 + a * (4.45507005e-4 - a * 4.53585172e-5));
+    let tail = exp2(a * (-1.62790859 + a * (-0.918416393 + a * (-0.148481616 + a * (0.0282536836 + a * high)))));
+    return select(tail, 2.0 - tail, x < 0.0);
+}
+
+// The Taylor series where erf is small.
 fn erf_f32(x: f32) -> f32 {
     let square = x * x;
     let series = x * (1.128379167 + square * (-0.376126389 + square * (0.112837917 - square * 0.026866171)));
-    let t = 1.0 / (1.0 + 0.3275911 * abs(x));
-    let tail = t * (0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429))));
-    return select(with_sign_of(1.0 - tail * exp(-square), x), series, square < 0.06);
+    return select(with_sign_of(1.0 - erfc_f32(abs(x)), x), series, square < 0.06);
 }
 
 // WGSL's pow is undefined for a base that is not positive, and inexact for whole powers.

@@ -82,8 +82,10 @@ fn band_total(row: u32, quad: u32) -> vec4f {
 % endcall
 
     // No thread can see into a fragment, so the sums pass through workgroup memory, a band at a time.
-    // `id.z` is always 0, but the branch on it keeps the epilogue's loads together. A compiler would else move
+    % if has_residual
+    // `id.z` is always 0, but the branch on it keeps the residual's loads together. A compiler would else move
     // each down to its store, and the thread would wait for memory once for every quad.
+    % endif
     % set band_quads = v.down * side * column_quads
     % set turns = range(-(-band_quads // threads))
     % for turn in turns
@@ -103,7 +105,7 @@ fn band_total(row: u32, quad: u32) -> vec4f {
         % for turn in turns
         var result{{ turn }} = vec4f();
         % endfor
-        if id.z == 0u {
+        {{ "if id.z == 0u " if has_residual }}{
             % for turn in turns
             result{{ turn }} = finish(split, batch, row{{ turn }} + {{ row * side }}u, first_quad + quad{{ turn }}, band_total(band_row{{ turn }}, quad{{ turn }}));
             % endfor
