@@ -1,5 +1,7 @@
 """A batch that is cut for its upload gives what it gives whole, and no kernel reads what has not arrived."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 
@@ -105,6 +107,28 @@ def test_parts_are_written_in_their_place(ctx, head_of):
     ]
 
 
+def test_commands_that_a_profiler_makes_stale_do_not_run_inside_the_next_run(ctx, head_of):
+    head_of(1)
+    products = " ".join(f"t{n + 1} = MatMul(t{n}, w)" for n in range(5))
+    model = parse(f"(float[8, 32] t0) => (float[8, 32] t5) {{ {products} }}", w=floats(32, 32) / 6)
+    engine, feeds = ti.InferenceEngine(ctx).load_model(model), {"t0": floats(8, 32)}
+    for watching in (nullcontext(), ti.profile(), nullcontext()):
+        with watching:
+            for _ in range(3):
+                assert_same(engine.run(feeds), reference(model, feeds))
+
+
+def test_the_parts_of_an_output_are_not_rounded_to_half(ctx, head_of):
+    head_of(1)
+    model = parse(
+        "(float[8, 32] x) => (float[8, 32] y) { t = MatMul(x, w) y = Mul(t, x) }",
+        w=floats(32, 32) * 100,
+    )
+    engine, feeds = ti.InferenceEngine(ctx, precision="fp16").load_model(model), {"x": 30 * floats(8, 32)}
+    assert_close(engine.run(feeds)["y"], expected := reference(model, feeds)["y"], 3e-3)
+    assert plan_of(engine, feeds).stream and abs(expected).max() > 1e5
+
+
 def test_other_inputs_are_cut_with_the_batch(ctx, head_of):
     head_of(9)
     model = parse(
@@ -149,7 +173,7 @@ def test_a_batch_that_is_on_the_gpu_runs_whole(ctx, head_of, tensor_first):
 def test_samples_that_meet_at_once_are_not_cut(head_of):
     head_of(9)
     model = parse("(float[8, 8] x) => (float[8, 8] y) { t = MatMul(x, x) y = Softmax(t) }")
-    assert not compile_graph(lowered(model, {"x": floats(8, 8)}), Target(), overlap=True).plan.stream
+    assert not compile_graph(lowered(model, {"x": floats(8, 8)}), Target(), on_host=["x"]).plan.stream
 
 
 def deep(layers):
@@ -163,7 +187,7 @@ def deep(layers):
 def test_the_head_is_only_as_long_as_the_upload_needs():
     def plan(layers, samples):
         graph = lowered(deep(layers), {"t0": np.zeros((samples, 32, 64, 64), np.float32)})
-        return compile_graph(graph, Target(cores=128), overlap=True).plan
+        return compile_graph(graph, Target(cores=128), on_host=["t0"]).plan
 
     short, long = plan(30, 32), plan(60, 32)
     assert short.stream == long.stream and 1 < list(short.stream.ends)[1] < 30

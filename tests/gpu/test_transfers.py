@@ -49,6 +49,23 @@ def test_an_upload_that_is_given_up_leaves_the_next_whole(ctx):
         np.testing.assert_array_equal(device.download([(buffer, size)])[0], second)
 
 
+@pytest.mark.parametrize("call", ["unmap", "map_for_writing"])
+def test_ctrl_c_at_the_worst_moment_leaves_the_next_upload_whole(ctx, monkeypatch, call):
+    driver, data = device_of(ctx).driver, noise(3 << 20)
+
+    def interrupted(buffer, request_mapping=driver.map_for_writing):
+        if call == "map_for_writing":
+            request_mapping(buffer)
+        raise KeyboardInterrupt
+
+    ti.Tensor.from_array(ctx, data)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(driver, call, interrupted)
+        ti.Tensor.from_array(ctx, data)
+    for _ in range(staging._MOST_PIECES):
+        np.testing.assert_array_equal(ti.Tensor.from_array(ctx, data).download(), data)
+
+
 @pytest.fixture
 def stalled_copier():
     """Its helpers do nothing until the event is set."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Set
+from collections.abc import Container, Set
 from dataclasses import dataclass
 
 from tinyinfer import kernels
@@ -12,14 +12,14 @@ from tinyinfer.compiler.fusion import fuse
 from tinyinfer.compiler.large_weights import split_large_weights
 from tinyinfer.compiler.layout import prepare_operands, sink_views
 from tinyinfer.compiler.narrowing import narrow
-from tinyinfer.compiler.overlap import bytes_needed, large_batch, split_head
+from tinyinfer.compiler.overlap import arrivals_of, large_batch, split_head
 from tinyinfer.compiler.patterns import find_composites
 from tinyinfer.compiler.precision import halve_inputs
 from tinyinfer.compiler.siblings import merge_sibling_matmuls
 from tinyinfer.ir.graph import Graph, Node
 from tinyinfer.plan import Plan, Target
 
-__all__ = ["PASSES", "Compiled", "compile_graph", "large_batch"]
+__all__ = ["PASSES", "Compiled", "compile_graph"]
 
 PASSES = (find_composites, narrow, sink_views, fold_constants, merge_sibling_matmuls, prepare_operands)
 
@@ -28,6 +28,7 @@ PASSES = (find_composites, narrow, sink_views, fold_constants, merge_sibling_mat
 class Compiled:
     plan: Plan
     weights: dict[str, Node]  # the recipe for each weight buffer, by its name
+    batch: str | None = None  # an input for which the plan depends on whether it is on the host
 
 
 def compile_graph(
@@ -36,15 +37,17 @@ def compile_graph(
     choose: kernels.Choose = kernels.first_choice,
     half: bool = False,
     keep_fp32: Set[str] = frozenset(),
-    overlap: bool = False,
+    on_host: Container[str] = (),
 ) -> Compiled:
     """With `half`, float32 weights and activations are stored in half precision where that is safe.
-    With `overlap`, the inputs come from the host, and a large batch may start before all of it is there."""
+    A large batch among the inputs that are `on_host` may start before all of it is uploaded."""
     for rewrite in (*PASSES, halve_inputs) if half and target.matrix_unit else PASSES:
         graph = rewrite(graph)
     graph = split_large_weights(graph, target)
     fused = fuse(graph, target, half, keep_fp32)
-    if overlap and (batch := large_batch(graph)) and (split := split_head(graph, batch, fused, target)):
-        fused = fuse(split, target, half, keep_fp32)
-        return Compiled(*assemble(fused, target, choose, batch.name, bytes_needed(fused, batch)))
-    return Compiled(*assemble(fused, target, choose))
+    if not (batch := large_batch(graph)) or not (split := split_head(graph, batch, fused, target)):
+        return Compiled(*assemble(fused, target, choose))
+    if batch.name not in on_host:
+        return Compiled(*assemble(fused, target, choose), batch.name)
+    fused = fuse(split, target, half, keep_fp32)
+    return Compiled(*assemble(fused, target, choose, arrivals_of(fused, batch)), batch.name)

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-
 from tinyinfer import kernels
 from tinyinfer.compiler.fusion import Fused, members, storage_of
 from tinyinfer.compiler.memory import Life, Memory, Place, byte_size, places_in_joins
+from tinyinfer.compiler.overlap import Arrivals
 from tinyinfer.compiler.repeats import Repeats
 from tinyinfer.ir.dims import expr_of, exprs_of
 from tinyinfer.ir.graph import Node
@@ -15,21 +14,14 @@ from tinyinfer.plan import Dispatch, Plan, Port, Stream, Target
 
 
 def assemble(
-    fused: Fused,
-    target: Target,
-    choose: kernels.Choose,
-    streamed: str = "",
-    bytes_needed: Mapping[Node, int] | None = None,
+    fused: Fused, target: Target, choose: kernels.Choose, arrivals: Arrivals | None = None
 ) -> tuple[Plan, dict[str, Node]]:
-    """The plan, and the recipe for each of its weights.
-
-    `bytes_needed` says how much of the input `streamed` each group waits for. They then run in that order.
-    """
+    """The plan, and the recipe for each of its weights. With `arrivals`, groups run in their order."""
     places = places_in_joins(fused.groups)
     joins = {place.holder for place in places.values()}
     groups = [group for group in fused.groups if group.root.size != 0 and group.root not in joins]
-    if bytes_needed:
-        groups.sort(key=lambda group: bytes_needed[group.root])
+    if arrivals:
+        groups.sort(key=lambda group: arrivals.needed[group.root])
     repeats = Repeats(lambda group: kernels.generate(group, target, choose))
     launches = [(group, kernel) for group in groups for kernel in repeats.kernels_for(group)]
 
@@ -77,7 +69,7 @@ def assemble(
             )
         )
     stream = None
-    if bytes_needed:
-        needs = [bytes_needed[group.root] for group, _ in launches]
-        stream = Stream(streamed, {needs.index(end): end for end in dict.fromkeys(needs)})
+    if arrivals:
+        needs = [arrivals.needed[group.root] for group, _ in launches]
+        stream = Stream(arrivals.input, {needs.index(end): end for end in dict.fromkeys(needs)})
     return Plan(inputs, outputs, memory.buffers(), tuple(dispatches), stream), memory.weights

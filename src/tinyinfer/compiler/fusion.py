@@ -43,6 +43,7 @@ def fuse(graph: Graph, target: Target, half: bool = False, keep_fp32: Set[str] =
         pass
 
     precision, ports = Precision(nodes, half, keep_fp32), {*graph.inputs.values(), *outputs}
+    ports.update(x for node in outputs if isinstance(node.op, ops.Join) for x in node.inputs)
     stored = {node: node.dtype if node in ports else precision.storage(node) for node in (*given, *roots)}
     anchors = {node: _anchor_of(node, stored) for node in work if node in roots}
     groups = [

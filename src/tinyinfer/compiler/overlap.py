@@ -46,6 +46,13 @@ class Batch(NamedTuple):
         return ops.Slice(axis, first * each, (end - first) * each)
 
 
+class Arrivals(NamedTuple):
+    """For each group's root, the byte of an input at which the last part that it depends on ends."""
+
+    input: str
+    needed: dict[Node, int]
+
+
 def large_batch(graph: Graph) -> Batch | None:
     """The largest input, if it is worth uploading in parts."""
     sizes = {name: hint(byte_size(x, x.dtype)) for name, x in graph.inputs.items() if x.rank}
@@ -81,8 +88,7 @@ def split_head(graph: Graph, batch: Batch, fused: Fused, target: Target) -> Grap
     return Graph(graph.inputs, {name: rebuilt[node] for name, node in graph.outputs.items()})
 
 
-def bytes_needed(fused: Fused, batch: Batch) -> dict[Node, int]:
-    """For each group's root, where the last part of `batch` that it depends on ends."""
+def arrivals_of(fused: Fused, batch: Batch) -> Arrivals:
     needed = {batch.input: batch.bounds[-1]}
     for node in topological(fused.outputs.values()):
         match node.op:
@@ -90,7 +96,7 @@ def bytes_needed(fused: Fused, batch: Batch) -> dict[Node, int]:
                 needed[node] = next(bound for bound in batch.bounds if bound >= start + length)
             case _:
                 needed.setdefault(node, max((needed[x] for x in node.inputs), default=batch.bounds[1]))
-    return {group.root: batch.bytes_before(needed[group.root]) for group in fused.groups}
+    return Arrivals(batch.name, {g.root: batch.bytes_before(needed[g.root]) for g in fused.groups})
 
 
 def _sample_axes(graph: Graph, batch: Batch) -> dict[Node, int]:

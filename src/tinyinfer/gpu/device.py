@@ -227,17 +227,18 @@ class Device:
         commands, timing = self.stopwatch.encode(passes, copies)
         return Encoded(commands, launches, copies, detail, timing)
 
+    def is_stale(self, encoded: Encoded) -> bool:
+        """Whether a listener came or went since it was encoded. It then runs unobserved."""
+        return encoded.detail != activity.detail_wanted(self.gpu)
+
     def dispatch(self, encoded: Encoded) -> None:
-        if encoded.detail != activity.detail_wanted(self.gpu):  # a listener came or went since it was encoded
-            self.discard(encoded)
-            encoded = self.encode(encoded.launches, encoded.copies)
-        start = encoded.detail and activity.begin()
+        start = encoded.detail and not self.is_stale(encoded) and activity.begin()
         self.submit(encoded.commands, len(encoded.launches))
         if start:
             activity.report(self.gpu, activity.Submission(start, encoded.launches, encoded.timing))
 
     def discard(self, encoded: Encoded) -> None:
-        """For commands that are not wanted, but would do no harm."""
+        """The driver may run them, so call it only between runs, when their buffers hold nothing of use."""
         with contextlib.suppress(DeviceError):
             self.driver.discard(encoded.commands)
 

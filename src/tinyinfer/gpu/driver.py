@@ -176,7 +176,11 @@ class Driver(ABC):
         """
         threads = ThreadPoolExecutor(min(len(recipes), os.cpu_count() or 1))
         try:
-            yield threads.map(self._create_pipeline, recipes)
+            try:
+                pipelines = threads.map(self._create_pipeline, recipes)
+            except RuntimeError:  # no thread starts once the interpreter is shutting down
+                pipelines = map(self._create_pipeline, recipes)
+            yield pipelines
         finally:
             threads.shutdown(cancel_futures=True)
 

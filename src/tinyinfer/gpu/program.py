@@ -87,6 +87,8 @@ class Program:
         if self._replay is None:
             self._replay = self._prepare_replay(extents)
         assert self._readback
+        if any(map(device.is_stale, self._ahead.values())):
+            self._discard_ahead()
         (launches, copies), start = self._replay, time.perf_counter()
         self._submit(extents, arrays, launches, copies, self._ahead)
         # A command buffer is good for one submit, so the next run's are encoded while the GPU is busy.
@@ -139,8 +141,7 @@ class Program:
         if extents is not self._extents:
             if self._ahead:  # a wrong guess costs a run, so guess less often
                 self._runs_before_guessing *= 2
-            while self._ahead:
-                self._device.discard(self._ahead.popitem()[1])
+                self._discard_ahead()
             self._extents = self._replay = None
             self._runs_alike = 0
             for number in self._scratch:
@@ -185,6 +186,10 @@ class Program:
     ) -> Encoded:
         is_last = number == len(extents.submits) - 1
         return self._device.encode(launches[extents.submits[number].dispatches], copies if is_last else ())
+
+    def _discard_ahead(self) -> None:
+        while self._ahead:
+            self._device.discard(self._ahead.popitem()[1])
 
     def _prepare_replay(self, extents: Extents) -> tuple[list[Launch], list[Copy]]:
         for port in self.plan.inputs.values():

@@ -7,8 +7,10 @@ of it. Here several threads fill buffers that are kept, and the GPU fetches each
 from __future__ import annotations
 
 import itertools
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from tinyinfer.gpu.copying import Bytes
 from tinyinfer.gpu.driver import Copy, Driver, Handle
@@ -24,6 +26,14 @@ class _Piece:
     mapping: Request | None = None
 
 
+class _Load(NamedTuple):
+    """The bytes that one piece carries, in whole words."""
+
+    start: int
+    size: int
+    ends_part: bool
+
+
 class Staging:
     def __init__(self, driver: Driver) -> None:
         self._driver = driver
@@ -34,32 +44,44 @@ class Staging:
 
     def write(self, destination: Handle, data: Bytes, ends: Sequence[int]) -> Generator[None]:
         """Each step submits `data` up to the next of `ends`, while other threads go on with what follows."""
-        driver, loads = self._driver, _loads(ends)
-        for first in range(0, len(loads), _MOST_PIECES):
-            some = loads[first : first + _MOST_PIECES]
-            jobs = list(zip(self._take(len(some)), some, strict=True))
-            sources = [data[start:end] for _, (start, end, _) in jobs]
-            pairs = [
-                (driver.writable(piece.buffer, end - start)[: source.size], source)
-                for (piece, (start, end, _)), source in zip(jobs, sources, strict=True)
-            ]
-            with driver.copier.copying(pairs) as finish:
-                for number, (piece, (start, end, ends_part)) in enumerate(jobs):
-                    commands = driver.encode([], [Copy(piece.buffer, destination, start, end - start)])
-                    finish(number)
-                    piece.mapping = None
-                    driver.unmap(piece.buffer)
-                    driver.submit(commands)
-                    if ends_part:
-                        yield
+        loads = _loads(ends)
+        with self._forgetting_pieces_on_error():
+            for first in range(0, len(loads), _MOST_PIECES):
+                yield from self._send(destination, data, loads[first : first + _MOST_PIECES])
 
     def recycle(self) -> None:
         """Ask for the used pieces back. They come when the GPU is done with them."""
-        for piece in self._pieces:
-            piece.mapping = piece.mapping or self._driver.map_for_writing(piece.buffer)
+        if used := [piece for piece in self._pieces if piece.mapping is None]:
+            with self._forgetting_pieces_on_error():
+                for piece in used:
+                    piece.mapping = self._driver.map_for_writing(piece.buffer)
 
     def close(self) -> None:
         self._pieces.clear()
+
+    def _send(self, destination: Handle, data: Bytes, loads: Sequence[_Load]) -> Generator[None]:
+        driver, jobs, pairs = self._driver, list(zip(self._take(len(loads)), loads, strict=True)), []
+        for piece, load in jobs:
+            source = data[load.start : load.start + load.size]
+            pairs.append((driver.writable(piece.buffer, load.size)[: source.size], source))
+        with driver.copier.copying(pairs) as finish:
+            for number, (piece, load) in enumerate(jobs):
+                commands = driver.encode([], [Copy(piece.buffer, destination, load.start, load.size)])
+                finish(number)
+                piece.mapping = None
+                driver.unmap(piece.buffer)
+                driver.submit(commands)
+                if load.ends_part:
+                    yield
+
+    @contextmanager
+    def _forgetting_pieces_on_error(self) -> Iterator[None]:
+        """After Ctrl-C there is no telling which are mapped."""
+        try:
+            yield
+        except (Exception, KeyboardInterrupt):
+            self._pieces.clear()
+            raise
 
     def _take(self, count: int) -> list[_Piece]:
         """Mapped pieces. It waits for the GPU only when there are as many as may be kept."""
@@ -76,10 +98,9 @@ class Staging:
         return taken
 
 
-def _loads(ends: Sequence[int]) -> list[tuple[int, int, bool]]:
-    """The bytes that each piece carries, in whole words, and whether a part ends with it."""
+def _loads(ends: Sequence[int]) -> list[_Load]:
     return [
-        (at, min(at + PIECE, end), at + PIECE >= end)
+        _Load(at, min(PIECE, end - at), at + PIECE >= end)
         for start, end in itertools.pairwise([0, *(end + -end % 4 for end in ends)])
         for at in range(start, end, PIECE)
     ]

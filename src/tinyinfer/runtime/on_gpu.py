@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tinyinfer.compiler import Compiled, compile_graph, large_batch
+from tinyinfer.compiler import Compiled, compile_graph
 from tinyinfer.frontend import Model
 from tinyinfer.frontend.stages import Stage
 from tinyinfer.gpu import GPUContext, Program, Tensor, device_of
@@ -148,17 +148,16 @@ class GpuRunner:
         if untuned and self._tunes and winners:
             self._tune(graph, conditions, feeds, winners)
             compiled = self._compile(graph, winners.choose, feeds)
-        # A batch that is cut for its upload runs a little slower if it is on the GPU already.
-        if (batch := large_batch(graph)) and (compiled.plan.stream or isinstance(feeds[batch.name], Tensor)):
-            conditions.on_host[batch.name] = bool(compiled.plan.stream)
+        if compiled.batch:  # one that is cut for its upload would run slower as a Tensor
+            conditions.on_host[compiled.batch] = not isinstance(feeds[compiled.batch], Tensor)
         ready = self._realize(compiled, conditions, feeds)
         self._make_room(stage)
         self._programs[ready.program] = (stage, conditions)
         return ready
 
     def _compile(self, graph: Graph, choose: Choose, feeds: Mapping[str, Feed]) -> Compiled:
-        overlap = bool((batch := large_batch(graph)) and not isinstance(feeds[batch.name], Tensor))
-        return compile_graph(graph, self._device.target, choose, self._half, self._keep_fp32, overlap)
+        on_host = [name for name, feed in feeds.items() if not isinstance(feed, Tensor)]
+        return compile_graph(graph, self._device.target, choose, self._half, self._keep_fp32, on_host)
 
     def _realize(self, compiled: Compiled, conditions: Conditions, feeds: Mapping[str, Feed]) -> Ready:
         with self._device.compiling(compiled.plan.dispatches):

@@ -35,7 +35,7 @@ def describe_plan(
         with GPUContext(adapter) as context:
             target, made_for = device_of(context).target, str(context.info)
             precision = precision if "shader-f16" in context.info.features else "fp32"
-    plan = compile_graph(sample.graph, target, half=precision == "fp16", overlap=True).plan
+    plan = compile_graph(sample.graph, target, half=precision == "fp16", on_host=sample.feeds).plan
     sources = dict.fromkeys(dispatch.source for dispatch in plan.dispatches)
     shaders = {source: number for number, source in enumerate(sources)}
     memory = dict.fromkeys(("weight", "scratch", "input", "output"), 0)
