@@ -12,7 +12,7 @@ NARROW := LP_NATIVE_VECTOR_WIDTH=128
 # Faster still, but it hides the faults of the driver's optimiser, so only the quick tests use it.
 UNOPTIMISED := GALLIVM_PERF=nopt
 FULL_EXTRAS := test,ray,real-models,trace-tests,viewer-tests
-DAWN_TESTS := tests/kernels tests/gpu tests/compiler/test_plans.py tests/runtime/test_limits.py tests/test_user_kernel.py
+DAWN_TESTS := tests/kernels tests/gpu tests/compiler/test_plans.py tests/compiler/test_overlap.py tests/runtime/test_limits.py tests/test_user_kernel.py
 
 .PHONY: help demo test test-full test-models test-dawn test-all fuzz lint page
 .NOTPARALLEL:
@@ -46,8 +46,10 @@ test-full:
 # Debian's software driver runs these five times slower. Two processes at most, since each holds a model twice.
 test-models:
 	@$(SETUP) packages $(FULL_EXTRAS)
+	@$(SETUP) packages test,dawn
 	@$(SETUP) lavapipe
 	TINYINFER_BACKEND=wgpu $(NARROW) $(DRIVER) $(PYTEST) --maxprocesses 2 tests/real_models
+	TINYINFER_BACKEND=dawn $(DRIVER) $(PYTEST) --maxprocesses 2 tests/real_models -k half_precision
 
 # Dawn finds no adapter on Debian's software driver, and no matrix units with short vectors.
 test-dawn:
