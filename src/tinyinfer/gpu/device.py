@@ -71,7 +71,6 @@ class Encoded(NamedTuple):
 
     commands: Any
     launches: Sequence[Launch]
-    copies: Sequence[Copy]
     detail: activity.Detail | None
     timing: Timing | None
 
@@ -222,10 +221,10 @@ class Device:
         """With timestamps, if something listens."""
         detail = activity.detail_wanted(self.gpu)
         if not (detail and launches and self.stopwatch):
-            return Encoded(self.driver.encode(launches, copies), launches, copies, detail, None)
+            return Encoded(self.driver.encode(launches, copies), launches, detail, None)
         passes = [[launch] for launch in launches] if detail == "dispatch" else [launches]
         commands, timing = self.stopwatch.encode(passes, copies)
-        return Encoded(commands, launches, copies, detail, timing)
+        return Encoded(commands, launches, detail, timing)
 
     def is_stale(self, encoded: Encoded) -> bool:
         """Whether a listener came or went since it was encoded. It then runs unobserved."""
