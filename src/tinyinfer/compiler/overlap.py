@@ -17,7 +17,9 @@ from tinyinfer.compiler.rewriting import with_inputs
 from tinyinfer.compiler.slicing import made_of, parts_read
 from tinyinfer.ir import ops
 from tinyinfer.ir.dims import hint, is_static
+from tinyinfer.ir.expr import evaluate
 from tinyinfer.ir.graph import Graph, Node, apply, credit, topological
+from tinyinfer.kernels.products import as_product
 from tinyinfer.plan import Target
 
 _MOST_PARTS = 4
@@ -161,6 +163,4 @@ def _flops(group: kernels.Group) -> int:
     """Of its product, if it has one. Other kernels spend their time on memory."""
     if (anchor := group.anchor) is None or not isinstance(anchor.op, ops.Conv | ops.MatMul):
         return 0
-    weights = anchor.inputs[1]
-    depth = weights.size // anchor.shape[-1] if isinstance(anchor.op, ops.Conv) else weights.shape[-2]
-    return hint(2 * anchor.size * depth)
+    return evaluate(as_product(anchor).flops, {})  # a plan that is cut has no symbolic sizes
