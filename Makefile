@@ -16,7 +16,7 @@ FULL_EXTRAS := test,ray,real-models,trace-tests,viewer-tests
 DAWN_TESTS := tests/kernels tests/gpu tests/compiler/test_plans.py tests/compiler/test_overlap.py tests/runtime/test_limits.py tests/test_user_kernel.py
 WINDOWS_TESTS ?= @tests/windows/slice.txt -m "not full" -k "not portable_ctx"
 
-.PHONY: help demo test test-full test-models test-dawn test-windows test-all fuzz lint page
+.PHONY: help demo test test-full test-models test-dawn test-windows test-all fuzz replay lint page
 .NOTPARALLEL:
 
 help:
@@ -28,6 +28,7 @@ help:
 	@echo "make test-windows a slice of the tests under Wine, on Direct3D 12"
 	@echo "make test-all     all five"
 	@echo "make fuzz         compare 1,000 random graphs with ONNX Runtime; SEED= and GRAPHS= choose others"
+	@echo "make replay       diff the plans and WGSL of a set of models against the last commit, or against BASE="
 	@echo "make lint         ruff, mypy and the import rules"
 	@echo "make page         rebuild openapi.yaml and the viewer's page from their sources"
 
@@ -73,6 +74,11 @@ fuzz:
 	@$(SETUP) packages test
 	@$(SETUP) adapter
 	$(BIN)/python -m tests.fuzz.compare $(SEED) $(GRAPHS)
+
+BASE ?= HEAD
+replay:
+	@$(SETUP) packages test
+	$(BIN)/python -m tests.replay $(BASE)
 
 lint:
 	@$(SETUP) packages lint

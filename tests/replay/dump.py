@@ -1,0 +1,67 @@
+"""Writes each model's plans as text. Usage: python dump.py MODELS OUTPUT
+
+Of a model with several stages only the first is compiled, since the others depend on computed values.
+"""
+
+import dataclasses
+import hashlib
+import sys
+import warnings
+from pathlib import Path
+
+import numpy as np
+
+from tinyinfer.compiler import compile_graph
+from tinyinfer.frontend import read_model
+from tinyinfer.frontend.steps import RANDOM_KEY
+from tinyinfer.ir.evaluate import value_of
+from tinyinfer.plan import MatrixUnit, Target
+from tinyinfer.runtime import Specializer, checked_feeds
+from tinyinfer.runtime.randomness import Keys
+
+LARGE_GPU = Target(2**31 - 256, 16, 49152, 1024, cores=128, subgroup=32, matrix_unit=MatrixUnit(16, 32))
+SETTINGS = {"default limits, fp32": (Target(), False), "large GPU, fp16": (LARGE_GPU, True)}
+
+
+def plans(folder):
+    model = read_model(folder / "model.onnx")
+    specializer = Specializer(model, symbolic=True)
+    for run in sorted(folder.glob("*.npz")):
+        feeds = checked_feeds(model, dict(np.load(run)), None)
+        feeds |= {RANDOM_KEY: Keys(0).for_a_run()} if model.is_random else {}
+        graph, _ = specializer.lower(feeds)
+        for setting, (target, half) in SETTINGS.items():
+            yield f"# Run {run.stem}, {setting}"
+            yield from lines(compile_graph(graph, target, half=half, on_host=feeds))
+
+
+def lines(compiled):
+    plan = compiled.plan
+    for name, port in (*plan.inputs.items(), *plan.outputs.items()):
+        yield f"{name}: buffer {port.buffer}, {port.dtype}{list(port.shape)}"
+    for number, buffer in enumerate(plan.buffers):
+        yield f"buffer {number}: {buffer.role} {list(buffer.sizes)} {contents(compiled, buffer)}"
+    for dispatch in plan.dispatches:
+        yield " ".join(
+            f"{field.name}={value}"
+            for field in dataclasses.fields(dispatch)
+            if field.name != "source" and (value := getattr(dispatch, field.name))
+        )
+        yield dispatch.source
+
+
+def contents(compiled, buffer):
+    if buffer.role != "weight":
+        return ""
+    return hashlib.sha256(value_of(compiled.weights[buffer.name]).tobytes()).hexdigest()[:12]
+
+
+def main(models, output):
+    warnings.simplefilter("ignore")
+    output.mkdir()
+    for folder in sorted(models.iterdir()):
+        (output / f"{folder.name}.txt").write_text("\n".join(plans(folder)) + "\n", "utf-8")
+
+
+if __name__ == "__main__":
+    main(*map(Path, sys.argv[1:]))
