@@ -108,7 +108,7 @@ class Stage:
         given = (
             results.values if isinstance(results, Then) else [results.trips, *results.carried, *results.fixed]
         )
-        names = tuple(f"{id(item)}#{number}" for number in range(len(given)))
+        names = tuple(f"{item.writes}#{number}" for number in range(len(given)))
         values.define(names, given, item)
         if item not in self.script.expansions:
             self.script.expansions[item] = (
