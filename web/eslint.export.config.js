@@ -6,7 +6,7 @@ const browser = `AbortController AbortSignal Blob GPUBufferUsage GPUMapMode GPUS
   crypto document fetch isSecureContext location navigator performance`.split(/\s+/);
 
 export default defineConfig({
-  files: ["src/tinyinfer/tools/export/static/*.js"],
+  files: ["src/tinyinfer/export/static/*.js"],
   extends: [js.configs.recommended],
   languageOptions: { globals: Object.fromEntries(browser.map((name) => [name, "readonly"])) },
   rules: {

@@ -23,14 +23,17 @@ from tinyinfer.errors import (
 
 if TYPE_CHECKING:
     from tinyinfer import onnx_backend, traces
-    from tinyinfer.benchmark import Benchmark, Measurement
-    from tinyinfer.custom_operator import Operator
-    from tinyinfer.distance import DistanceTable
     from tinyinfer.engine import InferenceEngine
-    from tinyinfer.frontend import TensorInfo
     from tinyinfer.gpu import GPUContext, Tensor
-    from tinyinfer.latency import BenchmarkResult, Comparison, Latency, Speedup
-    from tinyinfer.operators import (
+    from tinyinfer.integrations.session import InferenceSession, get_available_providers
+    from tinyinfer.integrations.session_options import ExecutionMode, GraphOptimizationLevel, SessionOptions
+    from tinyinfer.ir.model import TensorInfo
+    from tinyinfer.measure.benchmark import Benchmark, Measurement
+    from tinyinfer.measure.latency import BenchmarkResult, Comparison, Latency, Speedup
+    from tinyinfer.measure.profiler import Profile, mark, measure, profile, span
+    from tinyinfer.toolkit.custom_operator import Operator
+    from tinyinfer.toolkit.distance import DistanceTable
+    from tinyinfer.toolkit.operators import (
         Conv2dBiasReLUOperator,
         Conv2dOperator,
         DenseOperator,
@@ -39,10 +42,7 @@ if TYPE_CHECKING:
         ReLUOperator,
         SoftmaxOperator,
     )
-    from tinyinfer.profiler import Profile, mark, measure, profile, span
-    from tinyinfer.session import InferenceSession, get_available_providers
-    from tinyinfer.session_options import ExecutionMode, GraphOptimizationLevel, SessionOptions
-    from tinyinfer.user_kernel import BoundKernel, Kernel
+    from tinyinfer.toolkit.user_kernel import BoundKernel, Kernel
 
 __version__ = "0.1.0"
 
@@ -96,14 +96,14 @@ __all__ = [
 
 # Imported on first use, so that a program pays only for the parts it needs.
 _NAMES_BY_HOME = {
-    "benchmark": ["Benchmark", "Measurement"],
-    "custom_operator": ["Operator"],
-    "distance": ["DistanceTable"],
+    "measure.benchmark": ["Benchmark", "Measurement"],
+    "toolkit.custom_operator": ["Operator"],
+    "toolkit.distance": ["DistanceTable"],
     "engine": ["InferenceEngine"],
-    "frontend": ["TensorInfo"],
+    "ir.model": ["TensorInfo"],
     "gpu": ["GPUContext", "Tensor"],
-    "latency": ["BenchmarkResult", "Comparison", "Latency", "Speedup"],
-    "operators": [
+    "measure.latency": ["BenchmarkResult", "Comparison", "Latency", "Speedup"],
+    "toolkit.operators": [
         "Conv2dBiasReLUOperator",
         "Conv2dOperator",
         "DenseOperator",
@@ -112,10 +112,10 @@ _NAMES_BY_HOME = {
         "ReLUOperator",
         "SoftmaxOperator",
     ],
-    "profiler": ["Profile", "mark", "measure", "profile", "span"],
-    "session": ["InferenceSession", "get_available_providers"],
-    "session_options": ["ExecutionMode", "GraphOptimizationLevel", "SessionOptions"],
-    "user_kernel": ["BoundKernel", "Kernel"],
+    "measure.profiler": ["Profile", "mark", "measure", "profile", "span"],
+    "integrations.session": ["InferenceSession", "get_available_providers"],
+    "integrations.session_options": ["ExecutionMode", "GraphOptimizationLevel", "SessionOptions"],
+    "toolkit.user_kernel": ["BoundKernel", "Kernel"],
 }
 _HOMES = {name: home for home, names in _NAMES_BY_HOME.items() for name in names}
 

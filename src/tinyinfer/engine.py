@@ -11,9 +11,10 @@ from typing import Any, Literal, NamedTuple, Self, overload
 import numpy.typing as npt
 
 from tinyinfer.errors import InputError, NoAdapterError, TinyInferError, TinyInferWarning
-from tinyinfer.frontend import Model, ModelSource, TensorInfo, read_model
-from tinyinfer.frontend.steps import RANDOM_KEY
+from tinyinfer.frontend import ModelSource, read_model
 from tinyinfer.gpu import GPUContext, Tensor, activity, device_of
+from tinyinfer.ir.model import Model, TensorInfo
+from tinyinfer.ir.steps import RANDOM_KEY
 from tinyinfer.ir.types import FLOAT64, Array
 from tinyinfer.runtime import Feed, GpuRunner, NumpyRunner, checked_feeds
 from tinyinfer.runtime.randomness import Keys

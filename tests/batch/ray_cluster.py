@@ -2,7 +2,7 @@
 
 import sys
 
-from tinyinfer.tools.batch.on_ray import without_reporting
+from tinyinfer.batch.on_ray import without_reporting
 
 if __name__ == "__main__":
     with without_reporting():

@@ -89,7 +89,7 @@ def test_decoding_runs_ahead_of_the_engine_but_not_far(tmp_path, cli, monkeypatc
         leads.append(len(read) - len(leads))
         return run(engine, feeds)
 
-    monkeypatch.setattr("tinyinfer.tools.batch.worker.read_file", reading)
+    monkeypatch.setattr("tinyinfer.batch.worker.read_file", reading)
     monkeypatch.setattr(ti.InferenceEngine, "run", running)
     assert cli(*JOB, "--batch-size", 1).status == 0 and max(leads) == 3
 

@@ -8,7 +8,7 @@ import pytest
 import tinyinfer as ti
 from tests.fuzz.graphs import random_model
 from tests.onnx_models import assert_same, encoder, floats, parse, tokens
-from tinyinfer.tools.batch.stacking import Stacker
+from tinyinfer.batch.stacking import Stacker
 
 COUNT = 3
 WEIGHTS = {

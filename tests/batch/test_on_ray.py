@@ -15,7 +15,7 @@ import psutil
 import pytest
 
 from tests.batch.jobs import assert_results, make_job, report_in, start, wait_for_a_part
-from tinyinfer.tools.batch.on_ray import peer_adapters, take_seat
+from tinyinfer.batch.on_ray import peer_adapters, take_seat
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from tinyinfer.tools.batch.prefetching import prefetched
+from tinyinfer.batch.prefetching import prefetched
 
 
 @pytest.mark.parametrize("sizes", [[30] * 40, [1] * 40 + [30] * 40, [500] * 9, [30, 0] * 20])

@@ -56,7 +56,7 @@ class TestStacking:
     def test_large_inputs_and_large_results_make_smaller_batches(
         self, limit, sizes, cli, batch_sizes, monkeypatch
     ):
-        monkeypatch.setattr(f"tinyinfer.tools.batch.{limit}", 128)  # an input has 64 bytes, and an output 128
+        monkeypatch.setattr(f"tinyinfer.batch.{limit}", 128)  # an input has 64 bytes, and an output 128
         files = {f"{i}.npz": {"x": floats(1, 16, seed=i)} for i in range(5)}
         self.check(cli, classifier(), files)
         assert batch_sizes == sizes

@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from tests.export.exporting import reshaped_by_an_input
 from tests.onnx_models import classifier, encoder, floats, parse, saved, unsupported
 from tests.processes import WITHOUT_ADAPTER, python
-from tests.tools.export.exporting import reshaped_by_an_input
 
 NON_ZERO = parse("(float[4] x) => (int64[1, n] y) { [find] y = NonZero(x) }")
 BRANCH = parse(

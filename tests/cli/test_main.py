@@ -21,7 +21,7 @@ def devices_raises(monkeypatch):
         def describe_adapters():
             raise error
 
-        monkeypatch.setattr("tinyinfer.tools.devices.describe_adapters", describe_adapters)
+        monkeypatch.setattr("tinyinfer.cli.adapters.describe_adapters", describe_adapters)
 
     return arrange
 

@@ -12,9 +12,9 @@ import onnx
 from onnx import defs
 
 from tests.conformance.suite import cases, known_failures
-from tinyinfer.frontend.deferred_sequences import SEQUENCE_OPERATORS
-from tinyinfer.frontend.onnx_control import CONTROL
-from tinyinfer.frontend.onnx_ops import OPERATORS
+from tinyinfer.frontend.onnx.control import CONTROL
+from tinyinfer.frontend.onnx.deferred_sequences import SEQUENCE_OPERATORS
+from tinyinfer.frontend.onnx.ops import OPERATORS
 
 PATH = Path(__file__).parents[2] / "docs" / "operators.md"
 _TEMPLATE = Path(__file__).with_suffix(".md")

@@ -11,8 +11,8 @@ import pytest
 
 from tests.manual.pages import PAGES, ROOT, commands, offline
 from tests.processes import python
+from tinyinfer.batch.worker import Worker
 from tinyinfer.cli import COMMANDS
-from tinyinfer.tools.batch.worker import Worker
 
 # Benchmarks that run here, with these arguments in place of their own. The others take minutes, a GPU or
 # rival runtimes, so their own parsers check their arguments and nothing more.
@@ -39,8 +39,8 @@ def tinyinfer(arguments, cli, monkeypatch):
     if arguments[0] == "view":
         arguments += ["--host", "127.0.0.1", "--port", "0", "--no-browser"]
     # Ray is replaced by one worker here. tests/batch/test_on_ray.py runs the real one.
-    monkeypatch.setattr("tinyinfer.tools.batch.on_ray.require_ray", lambda: None)
-    monkeypatch.setattr("tinyinfer.tools.batch.on_ray.outcomes_on_ray", outcomes_here)
+    monkeypatch.setattr("tinyinfer.batch.on_ray.require_ray", lambda: None)
+    monkeypatch.setattr("tinyinfer.batch.on_ray.outcomes_on_ray", outcomes_here)
     result = cli(*arguments)
     assert result.status == 0 and result.out, result.err
 

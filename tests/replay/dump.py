@@ -13,8 +13,8 @@ import numpy as np
 
 from tinyinfer.compiler import compile_graph
 from tinyinfer.frontend import read_model
-from tinyinfer.frontend.steps import RANDOM_KEY
 from tinyinfer.ir.evaluate import value_of
+from tinyinfer.ir.steps import RANDOM_KEY
 from tinyinfer.plan import MatrixUnit, Target
 from tinyinfer.runtime import Specializer, checked_feeds
 from tinyinfer.runtime.randomness import Keys

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tests.frontend.test_operators import CASES, NEWER_CASES
+from tests.frontend.onnx.test_operators import CASES, NEWER_CASES
 from tests.fuzz.graphs import random_model
 from tests.onnx_models import classifier, encoder, floats, parse, tokens
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import tinyinfer as ti
-from tests.frontend.operator_cases import Case, w
+from tests.frontend.onnx.operator_cases import Case, w
 from tests.onnx_models import VOCABULARY, assert_same, encoder, floats, parse, reference, tokens
 
 X = floats(2, 3, 8)

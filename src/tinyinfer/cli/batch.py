@@ -66,12 +66,12 @@ def batch(
     options.require_one_device(device, adapter)
     how = reading.read_options(preset, resize, crop, layout, bgr, scale, mean, std, decimal, header)
 
-    from tinyinfer.tools.batch.folder import REPORT_FILE
-    from tinyinfer.tools.batch.job import Job, absolute, digest_of
-    from tinyinfer.tools.batch.on_ray import outcomes_on_ray, require_ray
-    from tinyinfer.tools.batch.report import Report
-    from tinyinfer.tools.batch.running import run_job
-    from tinyinfer.tools.batch.worker import Worker
+    from tinyinfer.batch.folder import REPORT_FILE
+    from tinyinfer.batch.job import Job, absolute, digest_of
+    from tinyinfer.batch.on_ray import outcomes_on_ray, require_ray
+    from tinyinfer.batch.report import Report
+    from tinyinfer.batch.running import run_job
+    from tinyinfer.batch.worker import Worker
 
     if ray is not None:
         require_ray()

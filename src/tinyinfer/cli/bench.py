@@ -62,12 +62,12 @@ def bench(
     if max_regression is not None and baseline is None:
         raise typer.BadParameter("it needs --baseline", param_hint="--max-regression")
 
+    from tinyinfer.check.rivals import OnnxRuntime
+    from tinyinfer.cli.adapters import device_name
+    from tinyinfer.cli.summaries import describe_arrays
+    from tinyinfer.measure.baselines import VERSION, read_baseline
+    from tinyinfer.measure.timing import inputs_to_time, time_model
     from tinyinfer.storage import is_url, redacted
-    from tinyinfer.tools.baselines import VERSION, read_baseline
-    from tinyinfer.tools.devices import device_name
-    from tinyinfer.tools.rivals import OnnxRuntime
-    from tinyinfer.tools.summaries import describe_arrays
-    from tinyinfer.tools.timing import inputs_to_time, time_model
 
     before = read_baseline(baseline) if baseline else None
     with options.open_engine(device, adapter, precision, keep_fp32) as engine:

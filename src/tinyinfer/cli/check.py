@@ -9,7 +9,7 @@ from tinyinfer.cli import options, output
 from tinyinfer.cli.output import Column, Table, show_shape
 
 if TYPE_CHECKING:
-    from tinyinfer.tools.checking import Comparison, Culprit
+    from tinyinfer.check.divergence import Comparison, Culprit
 
 _TOLERANCES = {"fp32": 1e-3, "fp16": 2e-2}
 _COLUMNS = (
@@ -56,8 +56,8 @@ def check(
     if suggest and precision != "fp16":
         raise typer.BadParameter("it needs --precision fp16", param_hint="--suggest")
 
-    from tinyinfer.tools.checking import Checker
-    from tinyinfer.tools.devices import device_name
+    from tinyinfer.check.divergence import Checker
+    from tinyinfer.cli.adapters import device_name
 
     engine = options.open_engine("gpu", adapter, precision)
     assert engine.context

@@ -23,8 +23,8 @@ def demo(
     Example:
       tinyinfer demo
     """
-    from tinyinfer.tools.devices import device_name
-    from tinyinfer.tools.digits import classify_digits
+    from tinyinfer.cli.adapters import device_name
+    from tinyinfer.demo.digits import classify_digits
 
     with open_engine(device, adapter, precision) as engine:
         predictions, timings = classify_digits(engine)

@@ -52,14 +52,14 @@ def devices(
         _test(adapter, format)
         return
 
-    from tinyinfer.tools.devices import describe_adapters
+    from tinyinfer.cli.adapters import describe_adapters
 
     adapters = describe_adapters()
     output.print_result(format, output.versioned(1, adapters=adapters), Table(_COLUMNS, adapters))
 
 
 def _test(adapter: str | None, format: output.Format) -> None:
-    from tinyinfer.tools.devices import self_test_report
+    from tinyinfer.cli.adapters import self_test_report
 
     report = self_test_report(adapter)
     facts = {key: report[key] for key in _FACTS} | {"features": ", ".join(report["features"])}

@@ -43,10 +43,10 @@ def export(
     """
     wanted_shapes = options.parse_shapes(shapes)
 
+    from tinyinfer.export import freeze, require_replaceable, write_folder
     from tinyinfer.frontend import read_model
+    from tinyinfer.inputs.files import read_inputs
     from tinyinfer.storage import is_url
-    from tinyinfer.tools.export import freeze, require_replaceable, write_folder
-    from tinyinfer.tools.input_files import read_inputs
 
     require_replaceable(folder)  # before a download that may be long
     loaded = read_model(model)

@@ -47,10 +47,10 @@ def inspect(
     if wgsl and format == "csv":
         raise typer.BadParameter("it cannot go with --format csv", param_hint="--wgsl")
 
+    from tinyinfer.cli.inspection import describe_model, describe_plan
     from tinyinfer.frontend import read_model
-    from tinyinfer.tools.input_files import read_inputs
-    from tinyinfer.tools.inspection import describe_model, describe_plan
-    from tinyinfer.tools.sample_inputs import sample_inputs
+    from tinyinfer.inputs.files import read_inputs
+    from tinyinfer.inputs.samples import sample_inputs
 
     loaded, plan = read_model(model), None
     try:

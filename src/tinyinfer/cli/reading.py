@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 if TYPE_CHECKING:
-    from tinyinfer.tools.input_formats import ReadOptions
+    from tinyinfer.inputs.formats import ReadOptions
 
 DEFAULT_TOP = 5
 
@@ -68,9 +68,9 @@ def read_options(
     if scale is not None and not 0 < scale < math.inf:
         raise typer.BadParameter("it must be above 0", param_hint="--scale")
 
-    from tinyinfer.tools.images import ImageOptions
-    from tinyinfer.tools.input_formats import ReadOptions
-    from tinyinfer.tools.number_tables import TableOptions
+    from tinyinfer.inputs.formats import ReadOptions
+    from tinyinfer.inputs.images import ImageOptions
+    from tinyinfer.inputs.number_tables import TableOptions
 
     kept = (kept, kept) if isinstance(kept, int) else kept
     image = ImageOptions(preset, new_size, kept, layout, bgr, scale, means, deviations)

@@ -62,12 +62,12 @@ def run(
         raise typer.BadParameter("the file's name must end in .npz", param_hint="--output")
     how = reading.read_options(preset, resize, crop, layout, bgr, scale, mean, std, decimal, header)
 
+    from tinyinfer.cli.adapters import device_name
+    from tinyinfer.cli.summaries import summarize_arrays
+    from tinyinfer.inputs.classes import class_scores, top_classes
+    from tinyinfer.inputs.files import read_inputs
+    from tinyinfer.inputs.labels import read_labels
     from tinyinfer.storage.array_files import write_npz
-    from tinyinfer.tools.classes import class_scores, top_classes
-    from tinyinfer.tools.devices import device_name
-    from tinyinfer.tools.input_files import read_inputs
-    from tinyinfer.tools.labels import read_labels
-    from tinyinfer.tools.summaries import summarize_arrays
 
     with options.open_engine(device, adapter, precision, keep_fp32) as engine:
         engine.load_model(model)

@@ -33,9 +33,9 @@ def tune(
     """
     wanted_shapes = options.parse_shapes(shapes)
 
+    from tinyinfer.cli.adapters import device_name
     from tinyinfer.engine import tune_again
-    from tinyinfer.tools.devices import device_name
-    from tinyinfer.tools.timing import inputs_to_time
+    from tinyinfer.measure.timing import inputs_to_time
 
     with options.open_engine("gpu", adapter, precision) as engine:
         feeds, guessed = inputs_to_time(model, files or (), wanted_shapes)

@@ -2,25 +2,27 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
-import onnx
-
 from tinyinfer.errors import InputError, ModelError
-from tinyinfer.frontend.layer_list import LayerList
-from tinyinfer.frontend.onnx_file import ModelFile, Source, open_model, parse_onnx, read_onnx
-from tinyinfer.frontend.onnx_model import OnnxModel
+from tinyinfer.frontend.files import ModelFile, open_model
+from tinyinfer.frontend.layers.model import LayerList
+from tinyinfer.frontend.onnx.file import ModelProto, parse_onnx, read_onnx
+from tinyinfer.frontend.onnx.model import OnnxModel
 from tinyinfer.storage.json_files import parse_json, starts_like_json
 
-ModelSource: TypeAlias = "Source | Mapping[str, Any]"
+ModelSource: TypeAlias = (
+    str | os.PathLike[str] | bytes | bytearray | memoryview | ModelProto | Mapping[str, Any]
+)
 
 
 def read_model(source: ModelSource) -> OnnxModel | LayerList:
     if isinstance(source, Mapping):
         return LayerList(source, lambda location: Path(location).expanduser())
-    if isinstance(source, onnx.ModelProto):
+    if isinstance(source, ModelProto):
         return OnnxModel(read_onnx(source))
     with open_model(source) as file:
         return parse_model(file)

@@ -146,7 +146,9 @@ class Tensor:
 
     def convert_layout(self, layout: Layout) -> Tensor:
         """A copy with its four axes in the other order; a view if it has that layout already."""
-        from tinyinfer.operators import convert_layout  # it needs the compiler, which lies above this room
+        from tinyinfer.toolkit.operators import (
+            convert_layout,  # it needs the compiler, which lies above this room
+        )
 
         return convert_layout(self, checked_layout(layout))
 

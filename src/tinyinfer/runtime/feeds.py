@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
 from tinyinfer.errors import InputError
-from tinyinfer.frontend.model import Model, TensorInfo, computed_as
 from tinyinfer.gpu import GPUContext, Tensor
+from tinyinfer.ir.model import Model, TensorInfo, computed_as
 from tinyinfer.ir.types import DTYPES, Array, as_array, as_dtype
 
 Feed: TypeAlias = Array | Tensor

@@ -13,14 +13,14 @@ import numpy as np
 
 from tinyinfer.compiler import Compiled, compile_graph
 from tinyinfer.errors import InputError, PrecisionError
-from tinyinfer.frontend import Model
-from tinyinfer.frontend.stages import Stage
 from tinyinfer.gpu import GPUContext, Program, Tensor, device_of
 from tinyinfer.gpu.driver import Launch
 from tinyinfer.gpu.program import Extents
 from tinyinfer.gpu.status import Call
 from tinyinfer.gpu.tensor import buffer_of, download_all
 from tinyinfer.ir.graph import Graph
+from tinyinfer.ir.model import Model
+from tinyinfer.ir.stages import Stage
 from tinyinfer.kernels import Choose, Variant, first_choice
 from tinyinfer.plan import Plan
 from tinyinfer.runtime import tuning

@@ -11,11 +11,11 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from tinyinfer.errors import LimitError
-from tinyinfer.frontend import Model
-from tinyinfer.frontend.stages import Stage
 from tinyinfer.ir import ops
 from tinyinfer.ir.evaluate import evaluate, value_of
 from tinyinfer.ir.graph import Graph, Node, topological
+from tinyinfer.ir.model import Model
+from tinyinfer.ir.stages import Stage
 from tinyinfer.ir.types import Array
 from tinyinfer.runtime.feeds import Feed
 from tinyinfer.runtime.specialization import Conditions, Specializer

@@ -11,12 +11,12 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tinyinfer.errors import InputError, ModelError, TinyInferError, UnsupportedError
-from tinyinfer.frontend import Model
-from tinyinfer.frontend.stages import Cut, Stage
-from tinyinfer.frontend.steps import NeedsValueError
 from tinyinfer.ir import ops
 from tinyinfer.ir.dims import Dim, SizeScope, Sym, is_static
 from tinyinfer.ir.graph import Graph, Node, apply, sizes
+from tinyinfer.ir.model import Model
+from tinyinfer.ir.stages import Cut, Stage
+from tinyinfer.ir.steps import NeedsValueError
 from tinyinfer.ir.types import INT64, Array, DType, TensorType
 from tinyinfer.runtime.feeds import Feed
 from tinyinfer.runtime.index_checks import IndexLimit, index_limits

@@ -9,10 +9,10 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from tinyinfer.errors import LimitError, ModelError
-from tinyinfer.frontend.stages import Cut, Stage
-from tinyinfer.frontend.steps import RANDOM_KEY, Loop
 from tinyinfer.ir.dims import expr_of
 from tinyinfer.ir.expr import evaluate
+from tinyinfer.ir.stages import Cut, Stage
+from tinyinfer.ir.steps import RANDOM_KEY, Loop
 from tinyinfer.ir.types import INT64, Array
 from tinyinfer.runtime.feeds import Feed
 from tinyinfer.runtime.randomness import for_a_turn

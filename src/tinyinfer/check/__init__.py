@@ -1,0 +1,1 @@
+"""Compares a GPU's results with a reference's."""

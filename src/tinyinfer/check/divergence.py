@@ -1,0 +1,193 @@
+"""Finds the node at which a GPU's result leaves the reference's, and the nodes that need fp32.
+
+Asking for every value at once would keep kernels from fusing, and store all of them in float32. The fault
+might vanish with that. So the search bisects, and each trial asks for one node's results only.
+"""
+
+from __future__ import annotations
+
+import bisect
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+
+from tinyinfer.check.references import NumpyReference, OnnxRuntimeReference, Reference, error_between
+from tinyinfer.engine import require_nodes
+from tinyinfer.errors import InputError, TinyInferError
+from tinyinfer.frontend.files import open_model
+from tinyinfer.frontend.onnx.file import parse_onnx
+from tinyinfer.frontend.onnx.functions import inlined
+from tinyinfer.frontend.onnx.model import OnnxModel
+from tinyinfer.frontend.onnx.ops import OPERATORS
+from tinyinfer.frontend.sources import is_json
+from tinyinfer.gpu import GPUContext
+from tinyinfer.inputs.files import read_inputs
+from tinyinfer.inputs.samples import Shapes, sample_inputs
+from tinyinfer.ir.steps import RANDOM_KEY
+from tinyinfer.ir.types import Array
+from tinyinfer.runtime import GpuRunner
+from tinyinfer.runtime.randomness import Keys
+
+_MOST_SINGLED_OUT = 8  # nodes to keep in fp32; each costs a search
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One value, on the GPU and in the reference."""
+
+    name: str
+    shape: tuple[int, ...]
+    expected_shape: tuple[int, ...]
+    error: float
+    nans: int
+    infinities: int
+    expected_peak: float  # the largest finite magnitude
+
+    @staticmethod
+    def of(name: str, actual: Array, expected: Array) -> Comparison:
+        nans, infinities = (int(np.count_nonzero(test(actual))) for test in (np.isnan, np.isinf))
+        peak = float(np.abs(expected.astype(float)).max(initial=0, where=np.isfinite(expected)))
+        return Comparison(
+            name, actual.shape, expected.shape, error_between(actual, expected), nans, infinities, peak
+        )
+
+
+@dataclass(frozen=True)
+class Culprit:
+    """A node whose inputs are in order, and whose result is not."""
+
+    node: str
+    operator: str
+    result: Comparison
+    nonfinite_inputs: tuple[Comparison, ...]  # with a NaN or an infinity that the reference has too
+
+
+class Checker:
+    def __init__(
+        self,
+        source: str,
+        files: Iterable[str],
+        shapes: Shapes,
+        context: GPUContext,
+        half: bool,
+        keep_fp32: Sequence[str],
+        tolerance: float,
+    ) -> None:
+        with open_model(source) as file:
+            if is_json(file):
+                raise InputError(f"{file.what} is JSON, and check takes only ONNX models, not layer lists")
+            parsed = parse_onnx(file, whole=True)
+        # Without functions, the reference has the same values as the engine.
+        self._file = replace(parsed, proto=inlined(parsed.proto, OPERATORS))
+        self._model = model = OnnxModel(self._file)
+        model.require_support()
+        require_nodes(model, keep_fp32)
+        sample = sample_inputs(model, read_inputs(files, model.inputs), shapes)
+        self.guessed, self._feeds = sample.guessed, sample.with_values()
+        if model.is_random:
+            self._feeds[RANDOM_KEY] = Keys(0).for_a_run()
+        self._context, self._half, self._kept, self.tolerance = context, half, frozenset(keep_fp32), tolerance
+        self._outputs = tuple(dict.fromkeys(info.name for info in model.outputs))
+        self._maker = {
+            name: number for number, step in enumerate(model.steps) for name in step.writes if name
+        }
+        self._in_file = {name for node in self._file.proto.graph.node for name in node.output if name}
+        self.reference: Reference = NumpyReference(model, self._feeds)
+        self._compare = cache(self._compared)
+
+    def prefer_onnxruntime(self) -> str | None:
+        """Says what stands in the way, if the reference stays NumPy."""
+        if obstacle := OnnxRuntimeReference.obstacle(self._feeds):
+            return obstacle
+        try:
+            reference = OnnxRuntimeReference(self._file, self._feeds)
+            reference.values(self._outputs)
+        except TinyInferError as error:
+            return str(error)
+        self.reference = reference
+        return None
+
+    def outputs(self) -> list[Comparison]:
+        return self._compare(self._outputs)
+
+    def diverges(self, value: Comparison) -> bool:
+        return value.error > self.tolerance
+
+    def culprit(self) -> Culprit | None:
+        """The first node that diverges. If none does, the first to make an output's NaN or infinity."""
+        symptoms: tuple[Callable[[Comparison], bool], ...] = (
+            self.diverges,
+            lambda x: x.nans > 0,
+            lambda x: x.infinities > 0,
+        )
+        for is_bad in symptoms:
+            for output in filter(is_bad, self.outputs()):
+                if output.name in self._maker:
+                    return self._culprit_behind(output, is_bad)
+        return None
+
+    def nodes_to_keep(self) -> list[str] | None:
+        """Few nodes whose staying in fp32 brings every output within the tolerance; None if none would."""
+        expected = self.reference.values(self._outputs)
+
+        def suffice(names: Sequence[str]) -> bool:
+            actual = self._on_gpu(self._outputs, self._kept.union(names))
+            return max(map(error_between, actual, expected)) <= self.tolerance
+
+        needed: list[str] = []
+        candidates = [name for name in self._model.modules if name not in self._kept]
+        if not suffice(candidates):
+            return None
+        # The shortest prefix that suffices ends in a node that is needed. Any others lie before it.
+        while not suffice(needed):
+            if len(needed) == _MOST_SINGLED_OUT:
+                return [*candidates, *reversed(needed)]
+            lengths = range(1, len(candidates))
+            last = bisect.bisect_left(
+                lengths, True, key=lambda length: suffice([*needed, *candidates[:length]])
+            )
+            needed.append(candidates[last])
+            candidates = candidates[:last]
+        return needed[::-1]
+
+    def _culprit_behind(self, bad: Comparison, is_bad: Callable[[Comparison], bool]) -> Culprit:
+        cleared: set[int] = set()
+        while True:
+            number = self._maker[bad.name]
+            suspects = sorted(self._before(number) - cleared)
+            # A fault may fade on its way, so the inputs are tried last, even if a later node cleared them.
+            tried = [suspects[len(suspects) // 2]] if suspects else self._parents(number)
+            results = [value for other in tried for value in self._results(other)]
+            if worse := next(filter(is_bad, results), None):
+                bad = worse
+            elif suspects:
+                cleared |= {*tried, *self._before(tried[0])}
+            else:
+                step = self._model.steps[number]
+                fed = [Comparison.of(name, x, x) for name, x in self._feeds.items() if name in step.reads]
+                odd = (x for x in (*results, *fed) if x.name in step.reads and (x.nans or x.infinities))
+                return Culprit(step.name, step.kind, bad, tuple(odd))
+
+    def _parents(self, number: int) -> list[int]:
+        return sorted({self._maker[name] for name in self._model.steps[number].reads if name in self._maker})
+
+    def _before(self, number: int) -> set[int]:
+        found, pending = set(), [number]
+        while pending:
+            new = [parent for parent in self._parents(pending.pop()) if parent not in found]
+            found.update(new)
+            pending += new
+        return found
+
+    def _results(self, number: int) -> list[Comparison]:
+        names = tuple(name for name in self._model.steps[number].writes if name in self._in_file)
+        return self._compare(names) if names else []
+
+    def _compared(self, names: tuple[str, ...]) -> list[Comparison]:
+        return list(map(Comparison.of, names, self._on_gpu(names, self._kept), self.reference.values(names)))
+
+    def _on_gpu(self, names: Sequence[str], kept: frozenset[str]) -> list[Array]:
+        runner = GpuRunner(self._context, self._model.giving(names), self._half, tune=None, keep_fp32=kept)
+        return [np.asarray(value) for value in runner.run(self._feeds)]

@@ -1,0 +1,1 @@
+"""A digit classifier and ten images, for `tinyinfer demo`."""

@@ -1,0 +1,118 @@
+"""Describes a frozen model as `model.json`, which is all that `model.js` and the page know of it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+from tinyinfer import __version__
+from tinyinfer.errors import blamed
+from tinyinfer.export.frozen import EVERY_BROWSER, FrozenModel
+from tinyinfer.gpu.buffers import aligned
+from tinyinfer.gpu.status import stray_index
+from tinyinfer.gpu.submits import submit_starts
+from tinyinfer.ir.expr import Integer, evaluate
+from tinyinfer.ir.steps import RANDOM_KEY
+from tinyinfer.ir.types import DType
+from tinyinfer.measure.profiler.recording import module_of
+from tinyinfer.plan import Check, Dispatch, grid
+from tinyinfer.runtime.index_checks import IndexLimit
+
+Json: TypeAlias = dict[str, Any]
+
+FORMAT = "tinyinfer-export"
+VERSION = 2  # model.js holds the same number
+
+
+def manifest_of(frozen: FrozenModel, name: str) -> Json:
+    """All but the weights and the list of files."""
+    plan = frozen.compiled.plan
+    buffers = [aligned(max(1, *map(_value, buffer.sizes))) for buffer in plan.buffers]
+    buffers.append(aligned(4 * max([1, *plan.status_ends])))  # the status
+    shaders = list(dict.fromkeys(dispatch.source for dispatch in plan.dispatches))
+    return {
+        "format": FORMAT,
+        "version": VERSION,
+        "exporter": __version__,
+        "name": name,
+        "precision": "fp16" if frozen.half else "fp32",
+        "limits": {
+            "maxStorageBufferBindingSize": max(buffers, default=0),
+            "maxStorageBuffersPerShaderStage": max(
+                (len(d.buffers) + bool(d.checks) for d in plan.dispatches), default=0
+            ),
+            "maxComputeInvocationsPerWorkgroup": max((d.threads for d in plan.dispatches), default=0),
+        },
+        "inputs": [_input(frozen, name) for name in frozen.inputs],
+        "outputs": [
+            _tensor(name, port.dtype, port.shape, port.buffer) for name, port in plan.outputs.items()
+        ],
+        "randomKey": plan.inputs[RANDOM_KEY].buffer if RANDOM_KEY in plan.inputs else None,
+        "buffers": buffers,
+        "shaders": shaders,
+        "dispatches": [
+            _dispatch(frozen, dispatch, shaders.index(dispatch.source), status_end)
+            for dispatch, status_end in zip(plan.dispatches, plan.status_ends, strict=True)
+        ],
+        "checks": [
+            [word, *check.peaks, f"The run failed: {_fault(check)}."] for word, check in plan.checks.items()
+        ],
+        "submits": submit_starts(plan, EVERY_BROWSER, _value),
+    }
+
+
+def _tensor(name: str, dtype: DType, shape: Sequence[Integer], buffer: int | None) -> Json:
+    return {"name": name, "dtype": str(dtype), "shape": list(map(_value, shape)), "buffer": buffer}
+
+
+def _input(frozen: FrozenModel, name: str) -> Json:
+    """One that no kernel reads has no buffer."""
+    feed, port = frozen.inputs[name], frozen.compiled.plan.inputs.get(name)
+    limits = (limit for limit in frozen.sample.conditions.index_limits if limit.input == name)
+    return {
+        **_tensor(name, feed.dtype, feed.shape, port.buffer if port else None),
+        "indices": [_indices(limit, feed.shape) for limit in limits],
+    }
+
+
+def _indices(limit: IndexLimit, shape: tuple[int, ...]) -> Json:
+    """Element i is an index if floor(i / stride) % size is one of `count` places, `step` apart."""
+    table, part = {"entries": _value(limit.length), "node": "".join(limit.nodes[-1:])}, limit.part
+    if part is None:
+        return table | {"stride": 1, "size": 1, "start": 0, "step": 1, "count": 1}
+    return table | {
+        "stride": math.prod(shape[part.axis + 1 :]),
+        "size": shape[part.axis],
+        "start": int(part.start),
+        "step": part.step,
+        "count": int(part.length),
+    }
+
+
+def _fault(check: Check) -> str:
+    if check.kind == "index":
+        return stray_index(check, {})
+    advice = f"--keep-fp32 {check.nodes[-1]}" if check.nodes[-1] else "--precision fp32"
+    return blamed(check.nodes, f"half precision cannot hold its values; export with {advice}")
+
+
+def _dispatch(frozen: FrozenModel, dispatch: Dispatch, shader: int, status_end: int) -> Json:
+    assert not dispatch.uniforms, "only symbolic sizes are passed as uniforms"
+    return {
+        "kernel": dispatch.kernel,
+        "variant": dispatch.variant,
+        "shader": shader,
+        "buffers": dispatch.buffers,
+        "statusBytes": 4 * status_end if dispatch.checks else 0,
+        "grid": grid(_value(dispatch.workgroups)),
+        "threads": dispatch.threads,
+        "nodes": list(dict.fromkeys(dispatch.main_nodes + dispatch.nodes)),
+        "module": module_of(dispatch, frozen.model.modules),
+        "flops": _value(dispatch.flops),
+        "bytes": _value(dispatch.bytes),
+    }
+
+
+def _value(size: Integer) -> int:
+    return int(evaluate(size, {}))

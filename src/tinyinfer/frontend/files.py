@@ -1,0 +1,68 @@
+"""Opens a model's file, of any format, and finds the files beside it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache, partial
+from io import BufferedIOBase, BytesIO
+from pathlib import Path, PureWindowsPath
+from typing import NamedTuple
+
+from tinyinfer import storage
+from tinyinfer.errors import InputError, ModelError
+from tinyinfer.storage.hub import blob_folders
+
+
+class ModelFile(NamedTuple):
+    """An open file that may hold a model of any format."""
+
+    stream: BufferedIOBase  # seekable
+    what: str  # what to call it in a message
+    find_file: Callable[[str], Path] | None  # locates a file beside it; None if it has no folder
+
+    def read(self, size: int = -1) -> bytes:
+        """From its start."""
+        self.stream.seek(0)
+        return self.stream.read(size)
+
+
+@contextmanager
+def open_model(source: object) -> Iterator[ModelFile]:
+    if isinstance(source, bytes | bytearray | memoryview):
+        yield ModelFile(BytesIO(bytes(source)), "the given data", None)
+        return
+    if not isinstance(source, str | os.PathLike):
+        kinds = "a path, a URL, bytes, an onnx.ModelProto or a layer list"
+        raise InputError(f"a model is {kinds}, not {type(source).__name__}")
+    find_file: Callable[[str], Path]
+    if isinstance(source, str) and storage.is_url(source):
+        download = storage.download(source)
+        path, what, find_file = download.path, "the downloaded file", cache(download.fetch_sibling)
+    else:
+        path = Path(source).expanduser()
+        what, find_file = str(path), cache(partial(_beside, path))
+    try:
+        with path.open("rb") as stream:
+            yield ModelFile(stream if stream.seekable() else BytesIO(stream.read()), what, find_file)
+    except OSError as error:
+        raise ModelError(f"cannot read the model {path}: {error.strerror}") from error
+
+
+def _beside(model: Path, location: str) -> Path:
+    """The file at `location`, which must lie in the model's folder."""
+    relative = PureWindowsPath(location)  # takes both kinds of slash
+    if relative.anchor or ".." in relative.parts:
+        raise ModelError(f"the weights file {location!r} is outside the model's folder")
+    # A model that is a link has the folder of each step on the way to its content.
+    folders = [model.parent.resolve()]
+    while model.is_symlink():
+        model = model.parent / model.readlink()
+        folders.append(model.parent.resolve())
+    paths = [folder.joinpath(*relative.parts) for folder in folders]
+    path = next(filter(Path.exists, paths), paths[0])
+    folders += [blobs for folder in folders for blobs in blob_folders(folder)]
+    if not any(map(path.resolve().is_relative_to, folders)):
+        raise ModelError(f"the weights file {location!r} is a link out of the model's folder")
+    return path

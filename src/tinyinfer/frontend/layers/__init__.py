@@ -1,0 +1,1 @@
+"""Reads layer lists."""

@@ -1,0 +1,1 @@
+"""Reads ONNX. Only this package and `onnx_backend` import `onnx`."""

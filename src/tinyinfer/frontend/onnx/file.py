@@ -1,0 +1,105 @@
+"""Finds and parses an ONNX file, and reads its tensors, wherever they are stored."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError
+
+from tinyinfer.errors import ModelError, UnsupportedError
+from tinyinfer.frontend.files import ModelFile
+from tinyinfer.frontend.onnx.names import with_text_names
+from tinyinfer.frontend.onnx.wire import TAKEN, split_weights
+from tinyinfer.ir.types import DTYPES, FLOAT64, Array, DType
+
+ModelProto: TypeAlias = onnx.ModelProto
+
+_ELEMENT_TYPES: dict[int, DType] = {
+    onnx.helper.np_dtype_to_tensor_dtype(dtype): dtype for dtype in (*DTYPES, FLOAT64)
+}
+
+# Files that people mistake for a model, by how they start.
+_LOOKALIKES = {
+    b"version https://git-lfs": "a Git LFS pointer; run `git lfs pull` to get the model itself",
+    b"<": "a web page; download the raw file instead",
+    b"PK\x03\x04": "a zip archive, such as a PyTorch checkpoint; export the model with torch.onnx.export",
+    b"\x80": "a pickle, such as a PyTorch checkpoint; export the model with torch.onnx.export",
+    b"\x1f\x8b": "compressed with gzip; unpack it first",
+}
+
+
+@dataclass(frozen=True)
+class OnnxFile:
+    proto: onnx.ModelProto
+    find_data: Callable[[str], Path] | None  # locates external data; None for a model with no folder
+    taken: Mapping[str, Array] = field(default_factory=dict)  # the bytes that `proto` was parsed without
+
+    def read_tensor(self, tensor: onnx.TensorProto) -> Array:
+        dtype = element_type(tensor.data_type)
+        entries = {entry.key: entry.value for entry in tensor.external_data}
+        try:
+            if tensor.data_location == onnx.TensorProto.EXTERNAL:
+                return self._read_external(tensor, dtype, entries)
+            if entries.get(TAKEN) in self.taken:
+                return self.taken[entries[TAKEN]].view(dtype).reshape(tensor.dims)
+            return onnx.numpy_helper.to_array(tensor)
+        except (ValueError, OSError) as error:
+            raise ModelError(f"cannot read the tensor {tensor.name!r}: {error}") from error
+
+    def _read_external(self, tensor: onnx.TensorProto, dtype: DType, entries: Mapping[str, str]) -> Array:
+        location, offset = entries.get("location", ""), int(entries.get("offset", 0))
+        if self.find_data is None:
+            raise ModelError(
+                f"the weights are in a separate file, {location!r}: load the model by its path or URL"
+            )
+        path, count = self.find_data(location), math.prod(tensor.dims)
+        if not path.is_file():
+            raise ModelError(f"the model's weights file {path} is missing")
+        if offset < 0 or offset + count * dtype.itemsize > path.stat().st_size:
+            raise ModelError(f"the weights file {path} is too short to hold {tensor.name!r}")
+        return np.fromfile(path, dtype, count, offset=offset).reshape(tensor.dims)
+
+
+def read_onnx(proto: onnx.ModelProto) -> OnnxFile:
+    return OnnxFile(_checked(proto, "the ModelProto"), None)
+
+
+def element_type(code: int) -> DType:
+    if code not in _ELEMENT_TYPES:
+        known = code in onnx.TensorProto.DataType.values()
+        raise UnsupportedError(
+            f"element type {onnx.TensorProto.DataType.Name(code).lower() if known else code}"
+        )
+    return _ELEMENT_TYPES[code]
+
+
+def type_name(dtype: DType | None) -> str:
+    """As ONNX spells it, such as `tensor(float)`."""
+    code = 0 if dtype is None else onnx.helper.np_dtype_to_tensor_dtype(dtype)
+    return f"tensor({onnx.TensorProto.DataType.Name(code).lower()})"
+
+
+def parse_onnx(file: ModelFile, whole: bool = False) -> OnnxFile:
+    """With `whole`, the proto keeps all its weights, so that another library can read it."""
+    if not (head := file.read(256)):
+        raise ModelError(f"{file.what} is empty")
+    head = head.removeprefix(b"\xef\xbb\xbf").lstrip()
+    lookalike = next((kind for start, kind in _LOOKALIKES.items() if head.startswith(start)), None)
+    try:
+        data, taken = (file.read(), {}) if whole else split_weights(file.stream)
+        return OnnxFile(_checked(onnx.ModelProto.FromString(data), file.what), file.find_file, taken)
+    except (DecodeError, ModelError) as error:
+        cause = f"it is {lookalike}" if lookalike else "it is cut short, damaged or in another format"
+        raise ModelError(f"{file.what} is not an ONNX model: {cause}") from error
+
+
+def _checked(proto: onnx.ModelProto, what: str) -> onnx.ModelProto:
+    if not proto.graph.output or not proto.opset_import:
+        raise ModelError(f"{what} is not a whole ONNX model: it has no outputs or no opset")
+    return with_text_names(proto)

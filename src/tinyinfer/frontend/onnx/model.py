@@ -1,0 +1,111 @@
+"""An ONNX model, checked once and then lowered for each set of input shapes."""
+
+from __future__ import annotations
+
+import copy
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import onnx
+
+from tinyinfer.errors import ModelError, TinyInferWarning, UnsupportedError
+from tinyinfer.frontend.onnx.deferred_sequences import SEQUENCE_OPERATORS, without_sequences
+from tinyinfer.frontend.onnx.file import OnnxFile
+from tinyinfer.frontend.onnx.functions import inlined
+from tinyinfer.frontend.onnx.graph import DEFAULT_DOMAINS, GraphReader
+from tinyinfer.frontend.onnx.ops import OPERATORS
+from tinyinfer.ir.graph import Node
+from tinyinfer.ir.model import TensorInfo
+from tinyinfer.ir.stages import Cut, Script, Stage
+from tinyinfer.ir.steps import RANDOM_KEY, Block, free_names
+
+_OLDEST_OPSET = 7  # older ones broadcast by other rules
+
+
+@dataclass(frozen=True)
+class Metadata:
+    """What a model says of itself, under ONNX Runtime's names."""
+
+    producer_name: str = ""
+    graph_name: str = ""
+    domain: str = ""
+    description: str = ""
+    graph_description: str = ""
+    version: int = 0
+    custom_metadata_map: dict[str, str] = field(default_factory=dict)
+
+    @staticmethod
+    def of(model: onnx.ModelProto) -> Metadata:
+        return Metadata(
+            model.producer_name,
+            model.graph.name,
+            model.domain,
+            model.doc_string,
+            model.graph.doc_string,
+            model.model_version,
+            {entry.key: entry.value for entry in model.metadata_props},
+        )
+
+
+class OnnxModel:
+    """`unsupported` counts what the model needs and tinyinfer lacks. With any, it cannot be lowered."""
+
+    def __init__(self, file: OnnxFile) -> None:
+        proto = inlined(file.proto, OPERATORS)
+        graph, self.metadata = proto.graph, Metadata.of(proto)
+        self.opset = next(
+            (entry.version for entry in proto.opset_import if entry.domain in DEFAULT_DOMAINS), 0
+        )
+        reader = GraphReader(file, self.opset)
+        if 0 < self.opset < _OLDEST_OPSET:
+            reader.unsupported[f"opset {self.opset} (convert it to {_OLDEST_OPSET} or later)"] += 1
+        declared, defaults = [*map(reader.info, graph.input)], {tensor.name for tensor in graph.initializer}
+        self.inputs = tuple(info for info in declared if info.name not in defaults)
+        self.optional_inputs = tuple(info for info in declared if info.name in defaults)
+        self.outputs = tuple(map(reader.info, graph.output))
+        block, results = reader.block(graph, {}), tuple(info.name for info in self.outputs)
+        if not SEQUENCE_OPERATORS.isdisjoint(reader.operator_counts):
+            try:
+                block = without_sequences(block, results)
+            except UnsupportedError as error:
+                reader.unsupported[str(error)] += 1
+
+        self.operator_counts, self.unsupported = reader.operator_counts, reader.unsupported
+        self.modules, self.is_random, self._uses_float64 = (
+            reader.modules,
+            reader.is_random,
+            reader.uses_float64,
+        )
+        self.weight_bytes = sum(weight.array.nbytes for weight in reader.weights.values())
+        self._first_stage = Stage(Script(reader.weights), block, results)
+        given = {RANDOM_KEY, *reader.weights, *(info.name for info in self.inputs)}
+        for name in () if self.unsupported else free_names(block, self._first_stage.results):
+            if name not in given:
+                raise ModelError(f"the model reads {name!r}, which nothing in it defines")
+
+    @property
+    def steps(self) -> Block:
+        return self._first_stage.block
+
+    def giving(self, names: Sequence[str]) -> OnnxModel:
+        """The same model, with any of its values as the outputs."""
+        other = copy.copy(self)
+        other.outputs = tuple(TensorInfo(name, None, None) for name in names)
+        other._first_stage = replace(self._first_stage, results=tuple(names))
+        return other
+
+    def require_support(self) -> None:
+        if self.unsupported:
+            needs = (
+                f"{what} (x{count})" if count > 1 else what
+                for what, count in sorted(self.unsupported.items())
+            )
+            raise UnsupportedError(f"the model needs what tinyinfer does not support: {', '.join(needs)}")
+        if self._uses_float64:
+            warnings.warn(
+                "the model uses float64, which is computed as float32", TinyInferWarning, stacklevel=3
+            )
+
+    def lower(self, inputs: Mapping[str, Node]) -> dict[str, Node] | Cut:
+        return self._first_stage.lower(inputs)

@@ -1,0 +1,1 @@
+"""Runs tinyinfer behind other libraries' interfaces."""

@@ -1,0 +1,55 @@
+"""What the runtime needs from a model, whatever its format."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Protocol
+
+from tinyinfer.ir.graph import Node
+from tinyinfer.ir.stages import Cut
+from tinyinfer.ir.types import FLOAT32, FLOAT64, DType
+
+
+@dataclass(frozen=True)
+class TensorInfo:
+    """A model's input or output.
+
+    In `shape`, a string or None is an open dimension. `shape` itself is None where the model gives no rank.
+    """
+
+    name: str
+    dtype: DType | None
+    shape: tuple[int | str | None, ...] | None
+
+    def __str__(self) -> str:
+        dims = ["..."] if self.shape is None else ["?" if dim is None else str(dim) for dim in self.shape]
+        return f"{'?' if self.dtype is None else self.dtype}[{', '.join(dims)}]"
+
+
+class Model(Protocol):
+    @property
+    def inputs(self) -> tuple[TensorInfo, ...]: ...
+
+    @property
+    def optional_inputs(self) -> tuple[TensorInfo, ...]:
+        """Inputs that have a default in the model."""
+
+    @property
+    def outputs(self) -> tuple[TensorInfo, ...]: ...
+
+    @property
+    def modules(self) -> Mapping[str, str]:
+        """By a node's name, the dotted path of the module that it came from."""
+
+    @property
+    def is_random(self) -> bool:
+        """Whether it takes `RANDOM_KEY` as a further input."""
+
+    def lower(self, inputs: Mapping[str, Node]) -> dict[str, Node] | Cut:
+        """The outputs, as primitives over `inputs`; or the first stage's, if there are several."""
+
+
+def computed_as(dtype: DType) -> DType:
+    """WebGPU has no float64."""
+    return FLOAT32 if dtype == FLOAT64 else dtype

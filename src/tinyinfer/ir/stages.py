@@ -1,0 +1,169 @@
+"""Lowers steps to primitives, as far as their shapes can be known. What is left is a later *stage*."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from weakref import WeakValueDictionary
+
+from tinyinfer.errors import InputError, LimitError, ModelError, UnsupportedError
+from tinyinfer.ir import ops
+from tinyinfer.ir.graph import FOLD_AT_ONCE, Node, apply, credit
+from tinyinfer.ir.known_values import known
+from tinyinfer.ir.loops import repeated
+from tinyinfer.ir.steps import (
+    Block,
+    Branch,
+    Item,
+    Loop,
+    NeedsValueError,
+    Repeat,
+    Step,
+    Then,
+    free_names,
+)
+from tinyinfer.ir.types import INT64, Array
+
+
+@dataclass
+class Cut:
+    """How a run goes on after a graph that is not the model's last."""
+
+    computed: dict[str, Node] = field(default_factory=dict)  # the graph's outputs
+    passed: dict[str, str] = field(default_factory=dict)  # values that are inputs of the graph
+    known: dict[str, Array] = field(default_factory=dict)  # small constants; they may hold symbolic sizes
+    loop: tuple[Loop, Stage] | None = None  # runs next, with the first stage of its body
+    following: Stage | None = None  # None at the end of a loop's body
+
+
+class Script:
+    """What the stages of one model share."""
+
+    def __init__(self, weights: Mapping[str, ops.Constant]) -> None:
+        self.weights = weights
+        self.expansions: dict[Step, Block] = {}
+        self._stages: WeakValueDictionary[object, Stage] = WeakValueDictionary()
+
+    def stage(
+        self, block: Block, results: tuple[str, ...], values: Mapping[str, Node], is_body: bool
+    ) -> Stage:
+        """Constants are not handed on at run time: the stage holds their recipes, and folds them."""
+        names = free_names(block, results)
+        constants = {name: values[name] for name in names if name in values and _stays_a_recipe(values[name])}
+        key = (block[:1], results, tuple((name, node.key) for name, node in constants.items()))
+        if (stage := self._stages.get(key)) is None:
+            reads = [
+                name
+                for name in names
+                if name not in constants and (name in values or name not in self.weights)
+            ]
+            self._stages[key] = stage = Stage(self, block, results, tuple(reads), constants, is_body)
+        return stage
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    script: Script
+    block: Block
+    results: tuple[str, ...]
+    reads: tuple[str, ...] = ()
+    constants: Mapping[str, Node] = field(default_factory=dict)
+    is_body: bool = False
+
+    def lower(self, inputs: Mapping[str, Node]) -> dict[str, Node] | Cut:
+        values, todo = _Values(self.script.weights, {**self.constants, **inputs}), deque(self.block)
+        for node in inputs.values():
+            node.origin = ()
+        while todo:
+            if isinstance(item := todo[0], Loop):
+                todo.popleft()
+                return self._cut_at_loop(item, tuple(todo), values)
+            try:
+                inserted = self._lower_item(item, values)
+            except NeedsValueError:
+                if item is self.block[0]:
+                    raise UnsupportedError(f"{_where(item)}: its shape depends on too much data") from None
+                following = self.script.stage(tuple(todo), self.results, values.made, self.is_body)
+                return _handing_on(following.reads, values, Cut(following=following))
+            except (ModelError, LimitError, InputError) as error:
+                raise type(error)(f"{_where(item)}: {error}") from error
+            todo.popleft()
+            todo.extendleft(reversed(inserted))
+        if self.is_body:
+            return _handing_on(self.results, values, Cut())
+        return {name: values[name] for name in self.results}
+
+    def _lower_item(self, item: Step | Branch, values: _Values) -> Block:
+        """Returns the steps that must follow at once."""
+        if isinstance(item, Branch):
+            condition = known(values[item.condition])
+            if condition.size != 1:
+                raise ModelError(f"the condition has {condition.size} elements")
+            return item.then if condition.item() else item.otherwise
+        results = item.lower(*(values[name] if name else None for name in item.reads))
+        if not isinstance(results, Then | Repeat):
+            values.define(item.writes, [results] if isinstance(results, Node) else results, item)
+            return ()
+        given = (
+            results.values if isinstance(results, Then) else [results.trips, *results.carried, *results.fixed]
+        )
+        names = tuple(f"{item.writes}#{number}" for number in range(len(given)))
+        values.define(names, given, item)
+        if item not in self.script.expansions:
+            self.script.expansions[item] = (
+                (Step(item.name, item.kind, names, item.writes, results.finish),)
+                if isinstance(results, Then)
+                else repeated(item, results, names)
+            )
+        return self.script.expansions[item]
+
+    def _cut_at_loop(self, loop: Loop, rest: Block, values: _Values) -> Cut:
+        body = self.script.stage(loop.body, loop.body_results, values.made, is_body=True)
+        following = self.script.stage(rest, self.results, values.made, self.is_body)
+        captured = (name for name in (*body.reads, *following.reads) if name in values.made)
+        return _handing_on((*loop.operands, *captured), values, Cut(loop=(loop, body), following=following))
+
+
+class _Values:
+    def __init__(self, weights: Mapping[str, ops.Constant], given: dict[str, Node]) -> None:
+        self.made, self._weights = given, weights
+        self._weight_nodes: dict[str, Node] = {}
+
+    def __getitem__(self, name: str) -> Node:
+        if name in self.made:
+            return self.made[name]
+        if name not in self._weight_nodes:
+            self._weight_nodes[name] = apply(self._weights[name])
+            self._weight_nodes[name].origin = ()
+        return self._weight_nodes[name]
+
+    def define(self, names: Sequence[str], nodes: Sequence[Node], item: Item) -> None:
+        for name, node in zip(names, nodes, strict=False):
+            credit(node, (item.name,))
+            self.made[name] = node
+
+
+def _stays_a_recipe(node: Node) -> bool:
+    """Small int64 constants are mostly sizes. They are handed on, so that one stage serves any values."""
+    return bool(node.key) and not (_is_small_constant(node) and node.dtype == INT64)
+
+
+def _is_small_constant(node: Node) -> bool:
+    return isinstance(node.op, ops.Constant) and node.op.array.size <= FOLD_AT_ONCE
+
+
+def _handing_on(names: Iterable[str], values: _Values, cut: Cut) -> Cut:
+    for name in names:
+        match (node := values[name]).op:
+            case ops.Input(source):
+                cut.passed[name] = source
+            case ops.Constant(array=array) if _is_small_constant(node):
+                cut.known[name] = array
+            case _:
+                cut.computed[name] = node
+    return cut
+
+
+def _where(item: Item) -> str:
+    return f"node {item.name!r} ({item.kind})"

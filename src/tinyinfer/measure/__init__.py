@@ -1,0 +1,1 @@
+"""Benchmarks, their statistics and baselines, and the profiler."""

@@ -1,0 +1,1 @@
+"""Layers written in primitives, which every frontend shares."""

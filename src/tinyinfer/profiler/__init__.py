@@ -1,6 +1,0 @@
-"""Records what the GPUs do, and writes it as a trace in PyTorch's format."""
-
-from tinyinfer.profiler.annotations import mark, measure, span
-from tinyinfer.profiler.session import Profile, profile
-
-__all__ = ["Profile", "mark", "measure", "profile", "span"]

@@ -1,0 +1,1 @@
+"""Operators, users' own kernels, and distance search."""

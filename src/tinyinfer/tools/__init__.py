@@ -1,1 +1,0 @@
-"""The jobs behind the commands. They return plain data and print nothing."""

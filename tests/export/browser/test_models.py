@@ -1,0 +1,113 @@
+"""Exported models in Chromium, against the Python engine."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import tinyinfer as ti
+from tests.export.exporting import DIGITS, awkwardly_named, lookup, reshaped_by_an_input
+from tests.onnx_models import VOCABULARY, assert_same, floats, parse, reference
+from tests.real_models.test_real_models import images, sentences, source_of
+
+pytestmark = pytest.mark.full
+
+TOLERANCE = 1e-4
+
+
+def digits():
+    files = [Path(DIGITS).with_name(f"digit_{digit}.png") for digit in range(10)]
+    return {"image": np.stack([np.asarray(Image.open(file), np.float32)[None] / 255 for file in files])}
+
+
+def shapes_of(feeds):
+    return {name: feed.shape for name, feed in feeds.items()}
+
+
+def from_the_engine(ctx, model, feeds):
+    with ti.InferenceEngine(ctx).load_model(model) as engine:
+        return engine.run(feeds)
+
+
+@pytest.mark.parametrize(
+    ("name", "feeds"),
+    [("digits", digits()), ("minilm", sentences(12, 7)), ("mobilenet_v2_legacy", images(1))],
+)
+def test_real_models_match_the_engine(name, feeds, exported, ctx):
+    model = DIGITS if name == "digits" else source_of(name)
+    outputs, expected = (
+        exported(model, shapes_of(feeds)).loaded().run(feeds),
+        from_the_engine(ctx, model, feeds),
+    )
+    assert list(outputs) == list(expected)
+    for output, wanted in expected.items():
+        np.testing.assert_allclose(outputs[output], wanted, rtol=0, atol=TOLERANCE, strict=True)
+
+
+def test_fp16_needs_no_feature(exported, ctx):
+    feeds = digits()
+    module = exported(DIGITS, shapes_of(feeds), half=True).loaded()
+    assert module.evaluate("return model.device.features.has('shader-f16')") is False
+    (halved,), (exact,) = module.run(feeds).values(), from_the_engine(ctx, DIGITS, feeds).values()
+    assert halved.argmax(axis=1).tolist() == list(range(10))
+    assert 0 < np.abs(halved - exact).max() < 2e-3  # half precision rounds to 1 part in 2,048
+
+
+def test_every_element_type_crosses_at_an_odd_length(exported):
+    types = [
+        "bool",
+        "float16",
+        "float",
+        *(f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)),
+    ]
+    inputs, outputs = (", ".join(f"{type}[3] {side}_{type}" for type in types) for side in "xy")
+    nodes = " ".join(f"y_{type} = Gather(x_{type}, order)" for type in types)
+    model = parse(f"({inputs}) => ({outputs}) {{ {nodes} }}", order=[2, 0, 1])
+    feeds = {
+        "x_bool": np.array([True, False, False]),
+        "x_float16": floats(3).astype("f2"),
+        "x_float": floats(3),
+    }
+    feeds |= {f"x_{type}": np.array([np.iinfo(type).min, 1, np.iinfo(type).max], type) for type in types[3:]}
+    assert_same(
+        exported(model).loaded().run(feeds), {f"y{name[1:]}": x[[2, 0, 1]] for name, x in feeds.items()}
+    )
+
+
+def test_outputs_that_are_constant_empty_or_inputs_and_an_input_that_nothing_reads(exported):
+    model = parse(
+        """(float[3] x, float[2] unread, float[0] none, float one)
+            => (float[3] same, float[3] again, int64[1] size, float[0] empty, float scalar) {
+            same = Identity(x) again = Identity(x) size = Shape(unread) empty = Relu(none) scalar = Neg(one)
+        }"""
+    )
+    feeds = {"x": floats(3), "unread": floats(2), "none": floats(0), "one": floats()}
+    assert_same(exported(model).loaded().run(feeds), reference(model, feeds))
+
+
+def test_weights_that_span_pieces_and_a_run_of_several_submits(exported, monkeypatch):
+    monkeypatch.setattr("tinyinfer.export.pieces.PIECE_BYTES", 500)
+    monkeypatch.setattr("tinyinfer.gpu.submits._FLOPS_OF_A_CORE_IN_A_SUBMIT", 1)
+    feeds = {"ids": np.arange(VOCABULARY)[None], "x": floats(1, VOCABULARY, 1)}
+    module = exported(lookup(), shapes_of(feeds))
+    assert len(module.manifest["weights"]) > 4 and len(module.manifest["submits"]) > 1
+    assert_same(module.loaded().run(feeds), reference(lookup(), feeds))
+
+
+def test_an_input_that_decides_a_shape_becomes_a_constant(exported):
+    fixed, feeds = {"shape": np.array([3, 2])}, {"x": floats(6), "n": np.array([10, 20])}
+    module = exported(reshaped_by_an_input(), given=fixed).loaded()
+    assert_same(module.run(feeds), reference(reshaped_by_an_input(), feeds | fixed))
+
+
+def test_random_numbers_are_new_in_each_run(exported):
+    module = exported(parse("() => (float[1000] y) { y = RandomUniform<shape = [1000]>() }")).loaded()
+    first, second = (module.run({})["y"] for _ in range(2))
+    assert (first != second).mean() > 0.9 and 0.4 < first.mean() < 0.6
+
+
+def test_awkward_names_are_only_keys(exported):
+    model = awkwardly_named()
+    feeds = {model.graph.input[0].name: floats(2, 8)}
+    assert_same(exported(model).loaded().run(feeds), reference(model, feeds))

@@ -1,0 +1,32 @@
+"""Cases of the operators in `ai.onnx.ml`. See `operator_cases`."""
+
+import numpy as np
+
+from tests.frontend.onnx.operator_cases import Case, fixed, ints, of
+from tests.onnx_models import floats
+
+ROWS = np.concatenate([floats(4, 3), of("f4", [0, 0, 0], [-3, -1, -2])])
+LINEAR = {"coefficients": floats(12).tolist(), "intercepts": floats(4).tolist()}
+
+
+def case(name, *operands, **attributes):
+    return Case(f"ai.onnx.ml.{name}", *operands, **attributes)
+
+
+CASES = [
+    case("ArrayFeatureExtractor", floats(2, 3, 5), [4, 0]),
+    case("ArrayFeatureExtractor", fixed(of("i4", 7, 8, 9)), ints(5, 1, low=0, high=3)),
+    case("Scaler", ROWS, offset=[1.0, 2.0, 3.0], scale=[0.5, 2.0, -1.0]),
+    case("Scaler", ints(4, 3), offset=[1.5], scale=[2.0]),
+    case("Imputer", ROWS, imputed_value_floats=[5.0]),
+    case("Imputer", of("f4", [np.nan, 0]), imputed_value_floats=[1.0, 2.0], replaced_value_float=np.nan),
+    *(case("Normalizer", ROWS, norm=norm) for norm in ("MAX", "L1", "L2")),
+    case("LinearRegressor", ROWS, targets=4, **LINEAR),
+    case("LinearRegressor", floats(3), coefficients=[1.0, 2.0, 3.0]),
+    *(
+        case(
+            "LinearClassifier", ROWS, classlabels_ints=[3, 5, 8, 1], post_transform=kind, outputs=2, **LINEAR
+        )
+        for kind in ("NONE", "SOFTMAX", "LOGISTIC")
+    ),
+]
