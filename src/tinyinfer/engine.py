@@ -18,7 +18,7 @@ from tinyinfer.ir.steps import RANDOM_KEY
 from tinyinfer.ir.types import FLOAT64, Array
 from tinyinfer.runtime import Feed, GpuRunner, NumpyRunner, checked_feeds
 from tinyinfer.runtime.randomness import Keys
-from tinyinfer.runtime.stages import MOST_TRIPS
+from tinyinfer.runtime.stages import MAX_TRIPS
 from tinyinfer.runtime.tuning import Finding
 from tinyinfer.runtime.verdicts import vet
 
@@ -58,7 +58,7 @@ class InferenceEngine:
         *,
         tune: bool | None = None,
         seed: int | None = None,
-        max_loop_trips: int = MOST_TRIPS,
+        max_loop_trips: int = MAX_TRIPS,
         keep_fp32: Iterable[str] = (),
     ) -> None:
         if precision not in ("fp32", "fp16"):
@@ -76,7 +76,7 @@ class InferenceEngine:
                 raise InputError("pass a GPUContext or device='cpu', not both")
         self._context = ctx or _open(device)
         self._half = precision == "fp16" and _offers_half(self._context)
-        self._tune, self._seed, self._most_trips = tune, seed, max_loop_trips
+        self._tune, self._seed, self._max_trips = tune, seed, max_loop_trips
         self._keep_fp32 = frozenset(keep_fp32)
         self._loaded: _Loaded | None = None
         self._is_destroyed = False
@@ -118,11 +118,11 @@ class InferenceEngine:
                 model,
                 self._half,
                 self._tune,
-                most_trips=self._most_trips,
+                max_trips=self._max_trips,
                 keep_fp32=self._keep_fp32,
             )
             if self._context
-            else NumpyRunner(model, self._most_trips)
+            else NumpyRunner(model, self._max_trips)
         )
         self._loaded = _Loaded(model, runner, Keys(self._seed) if model.is_random else None)
         return self

@@ -20,14 +20,14 @@ Role: TypeAlias = Literal["input", "output", "weight", "scratch"]
 CheckKind: TypeAlias = Literal["index", "half", "angle"]
 
 # Below this, values near half precision's subnormals, which start at 2⁻¹⁴, lose digits.
-LEAST_HALF_PEAK = 2.0**-10
-LARGEST_HALF = 65504.0
+MIN_HALF_PEAK = 2.0**-10
+MAX_HALF = 65504.0
 # Half precision leaves an angle wrong by about a thousandth of itself.
-LARGEST_ROUNDED_ANGLE = 32.0
+MAX_ROUNDED_ANGLE = 32.0
 _PEAKS: dict[CheckKind, tuple[float, float]] = {
     "index": (0, 0),
-    "half": (LEAST_HALF_PEAK, LARGEST_HALF),
-    "angle": (0, LARGEST_ROUNDED_ANGLE),
+    "half": (MIN_HALF_PEAK, MAX_HALF),
+    "angle": (0, MAX_ROUNDED_ANGLE),
 }
 
 

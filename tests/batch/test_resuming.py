@@ -116,7 +116,7 @@ def test_after_a_kill_the_same_command_goes_on(tmp_path, cli):
 @pytest.mark.parametrize("renames", range(5))
 def test_a_stop_before_any_rename_loses_and_doubles_nothing(renames, expected, cli, monkeypatch):
     """Renames are the only steps that change what a later run sees: job.json, three parts, results.csv."""
-    monkeypatch.setattr("tinyinfer.batch.folder._MOST_FILES", 4)
+    monkeypatch.setattr("tinyinfer.batch.folder._MAX_FILES", 4)
     allowed, replace = iter(range(renames)), Path.replace
 
     def dying(path, target):

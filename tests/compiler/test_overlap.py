@@ -41,7 +41,7 @@ def head_of(monkeypatch):
                 0 if count == min(length, len(separable)) > 0 else 1 for count in range(len(separable) + 1)
             )
 
-        monkeypatch.setattr(overlap, "_FEWEST_BYTES_IN_A_PART", 4)
+        monkeypatch.setattr(overlap, "_MIN_PART_BYTES", 4)
         monkeypatch.setattr(overlap, "_times_by_head", times)
 
     return force

@@ -17,7 +17,7 @@ from tinyinfer.compiler.patterns import find_composites
 from tinyinfer.compiler.precision import halve_inputs
 from tinyinfer.compiler.siblings import merge_sibling_matmuls
 from tinyinfer.ir import build, ops
-from tinyinfer.ir.graph import constant, credit, elementwise
+from tinyinfer.ir.graph import constant, elementwise, set_origin
 
 SAME = [ops.Window(3, 1, 1, 1, 1)] * 2
 
@@ -207,7 +207,7 @@ def test_every_pass_keeps_the_meaning_of_random_graphs(data):
 
 def test_a_rewritten_node_names_only_the_nodes_that_it_replaces():
     def named(name, node):
-        credit(node, (name,))
+        set_origin(node, (name,))
         return node
 
     def layers(x):

@@ -14,7 +14,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 OPEN = "n"  # the dimension that varies
 _LENGTHS = (1, 2, 3, 4, 5, 7, 8, 12, 16, 33)
-_MOST_ELEMENTS = 20_000  # for each item along the open dimension
+_MAX_ELEMENTS = 20_000  # for each item along the open dimension
 
 
 class Value(NamedTuple):
@@ -63,7 +63,7 @@ class Builder:
         return self.input(shape) if OPEN in shape or not self.between(0, 3) else self.weight(*shape)
 
     def add(self, operator, operands, shape, is_exact=False, **attributes):
-        if shape.count(OPEN) > 1 or np.prod([length for length in shape if length != OPEN]) > _MOST_ELEMENTS:
+        if shape.count(OPEN) > 1 or np.prod([length for length in shape if length != OPEN]) > _MAX_ELEMENTS:
             raise Unfit
         names = [
             x.name if isinstance(x, Value) else "" if x is None else self.constant(x, np.int64).name

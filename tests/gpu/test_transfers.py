@@ -27,7 +27,7 @@ def test_a_large_upload_arrives_whole_through_kept_staging_buffers(ctx):
 
 def test_uploads_that_outrun_the_staging_buffers_wait_for_them(monkeypatch):
     monkeypatch.setattr(staging, "PIECE", 1 << 20)
-    monkeypatch.setattr(staging, "_MOST_PIECES", 2)
+    monkeypatch.setattr(staging, "_MAX_PIECES", 2)
     arrays = [noise((5 << 20) + 3, seed) for seed in range(3)]
     with ti.GPUContext() as ctx:
         tensors = [ti.Tensor.from_array(ctx, array) for array in arrays]
@@ -63,7 +63,7 @@ def test_ctrl_c_at_the_worst_moment_leaves_the_next_upload_whole(ctx, monkeypatc
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(driver, call, interrupted)
         ti.Tensor.from_array(ctx, data)
-    for _ in range(staging._MOST_PIECES):
+    for _ in range(staging._MAX_PIECES):
         np.testing.assert_array_equal(ti.Tensor.from_array(ctx, data).download(), data)
 
 

@@ -10,7 +10,7 @@ from tinyinfer.inputs.files import feeds_in
 from tinyinfer.inputs.formats import ReadOptions
 from tinyinfer.inputs.labels import read_labels
 from tinyinfer.inputs.number_tables import TableOptions
-from tinyinfer.inputs.spreadsheets import MOST_TEXT_BYTES
+from tinyinfer.inputs.spreadsheets import MAX_TEXT_BYTES
 
 TABLE = [[1.5, -2, 1234.25], [0, 4, 6.75]]
 LABELS = ["cat", "café", "dog, big"]
@@ -147,7 +147,7 @@ def test_a_number_does_not_become_infinity():
 
 def test_text_past_the_limit_is_refused():
     with pytest.raises(ti.InputError, match="over 64 MiB"):
-        read(b"1" * (MOST_TEXT_BYTES + 1))
+        read(b"1" * (MAX_TEXT_BYTES + 1))
 
 
 @pytest.fixture

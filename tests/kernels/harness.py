@@ -117,11 +117,11 @@ def for_examples(count, strategy, name=""):
     return call
 
 
-def off_tile(tile, most_tiles=2):
+def off_tile(tile, max_tiles=2):
     """Lengths that end inside a tile: in whole octets, whole quads or neither, which load differently."""
     ends = st.sampled_from([8, 4, 1]).flatmap(
         lambda unit: st.integers(1, max(tile // unit - 1, 1)).map(unit.__mul__)
     )
     return st.builds(
-        lambda whole, end: (most_tiles - 1 - whole) * tile + end, st.integers(0, most_tiles - 1), ends
+        lambda whole, end: (max_tiles - 1 - whole) * tile + end, st.integers(0, max_tiles - 1), ends
     )

@@ -11,7 +11,7 @@ import pytest
 import tinyinfer as ti
 from tests.onnx_models import classifier, floats
 from tinyinfer.gpu import device_of
-from tinyinfer.gpu.driver import MOST_TIMED_PASSES
+from tinyinfer.gpu.driver import MAX_TIMED_PASSES
 from tinyinfer.gpu.timestamps import time_passes
 from tinyinfer.measure.profiler import annotations
 from tinyinfer.measure.profiler.recording import on_host_clock
@@ -153,7 +153,7 @@ def test_operators_tables_and_kernels_in_several_threads(ctx, portable_ctx, tmp_
 
 
 def test_more_dispatches_than_a_query_set_or_a_page_holds(ctx, tmp_path):
-    count, launches = 2 * MOST_TIMED_PASSES + 50, []
+    count, launches = 2 * MAX_TIMED_PASSES + 50, []
     bound = ti.Kernel(ctx, DOUBLE).bind(x=np.zeros(4))
     with device_of(ctx) as device, pytest.MonkeyPatch.context() as patch:
         patch.setattr(device, "dispatch", lambda encoded: launches.extend(encoded.launches))

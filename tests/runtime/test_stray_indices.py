@@ -204,7 +204,7 @@ def test_a_call_that_fails_in_a_later_stage_leaves_no_fault_behind(ctx):
 
 
 def test_a_fault_outlasts_a_full_log(ctx, monkeypatch):
-    monkeypatch.setattr(status, "_MOST_LOGGED_RUNS", 3)
+    monkeypatch.setattr(status, "_MAX_LOGGED_RUNS", 3)
     engine = lookup(ctx)
     wrong, *_, last = (engine.infer(tensor(ctx, index)) for index in (7, *[1] * 9))
     with pytest.raises(ti.InputError):

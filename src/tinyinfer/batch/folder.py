@@ -28,7 +28,7 @@ _LOCK_FILE, _WITHDRAWN_REPORT = ".lock", ".tinyinfer-withdrawn.csv"
 _PART = re.compile(r"part-([0-9]+)\.npz")
 _OUTPUT = "outputs/"
 # Results are written when any of these is reached. That bounds both memory and the work that a kill undoes.
-_MOST_FILES, _MOST_BYTES, _MOST_SECONDS = 1024, 32 << 20, 2.0
+_MAX_FILES, _MAX_BYTES, _MAX_SECONDS = 1024, 32 << 20, 2.0
 
 
 class Part(NamedTuple):
@@ -116,8 +116,8 @@ class Folder:
         """Keep a result. Gives the parts that this made it write."""
         self._waiting.append(outcome)
         self._waiting_bytes += sum(array.nbytes for array in _rows_of(outcome).values())
-        is_full = len(self._waiting) >= _MOST_FILES or self._waiting_bytes >= _MOST_BYTES
-        return self.flush() if is_full or time.monotonic() - self._written_at >= _MOST_SECONDS else []
+        is_full = len(self._waiting) >= _MAX_FILES or self._waiting_bytes >= _MAX_BYTES
+        return self.flush() if is_full or time.monotonic() - self._written_at >= _MAX_SECONDS else []
 
     def flush(self) -> list[Part]:
         """Write the waiting results: a part for each set of output shapes."""

@@ -22,7 +22,7 @@ from tinyinfer.storage.urls import scheme_of
 
 Skip: TypeAlias = Callable[[str, str], None]  # takes a kind of thing, and the name of one
 
-_MOST_WEB_LEVELS = 16  # a server may make up folders without end
+_MAX_WEB_LEVELS = 16  # a server may make up folders without end
 
 
 def list_inputs(source: str, own: Sequence[str], skip: Skip) -> Iterator[InputFile]:
@@ -37,7 +37,7 @@ def list_inputs(source: str, own: Sequence[str], skip: Skip) -> Iterator[InputFi
     if is_store_url(folder):
         files = (InputFile(name, info.location, info.version) for name, info in files_below(folder).items())
     elif is_url(folder):
-        files = _on_the_web(folder, "", levels or _MOST_WEB_LEVELS)
+        files = _on_the_web(folder, "", levels or _MAX_WEB_LEVELS)
     else:
         files = _on_disk([os.path.realpath(folder)], "", levels, set(map(os.path.realpath, own)), skip)
     for file in files:

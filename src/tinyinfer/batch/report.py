@@ -10,7 +10,7 @@ from tinyinfer.inputs.classes import class_scores, top_classes
 from tinyinfer.inputs.labels import read_labels
 from tinyinfer.ir.types import Array
 
-_MOST_VALUES_IN_A_CELL = 16
+_MAX_VALUES_PER_CELL = 16
 _CLASS_COLUMNS = ("item", "rank", "class", "label", "score")
 
 
@@ -55,4 +55,4 @@ class Report:
 
 
 def _in_a_cell(array: Array) -> Any:
-    return array.squeeze().tolist() if array.size <= _MOST_VALUES_IN_A_CELL else None
+    return array.squeeze().tolist() if array.size <= _MAX_VALUES_PER_CELL else None

@@ -9,7 +9,7 @@ from tinyinfer.ir import build, ops
 from tinyinfer.ir.graph import Graph, Node, apply, constant, sizes
 from tinyinfer.ir.known_values import known
 from tinyinfer.ir.model import Model
-from tinyinfer.ir.stages import Cut, Stage
+from tinyinfer.ir.stages import GraphBreak, Stage
 from tinyinfer.ir.steps import Loop, NeedsValueError
 from tinyinfer.ir.types import TensorType
 
@@ -41,16 +41,18 @@ class _Unroller:
         self._inputs, self._turns = inputs, 0
 
     def results(self, stage: Model | Stage, feeds: Mapping[str, Node]) -> dict[str, Node]:
-        while isinstance(cut := stage.lower(feeds), Cut):
-            values = cut.computed | {name: self._inputs[source] for name, source in cut.passed.items()}
-            values |= {name: constant(array) for name, array in cut.known.items()}
-            if not cut.following:
+        while isinstance(graph_break := stage.lower(feeds), GraphBreak):
+            values = graph_break.computed | {
+                name: self._inputs[source] for name, source in graph_break.passed.items()
+            }
+            values |= {name: constant(array) for name, array in graph_break.known.items()}
+            if not graph_break.following:
                 return values
-            if not cut.loop:
+            if not graph_break.loop:
                 raise NeedsValueError
-            values |= self._repeat(*cut.loop, values)
-            stage, feeds = cut.following, {name: values[name] for name in cut.following.reads}
-        return cut
+            values |= self._repeat(*graph_break.loop, values)
+            stage, feeds = graph_break.following, {name: values[name] for name in graph_break.following.reads}
+        return graph_break
 
     def _repeat(self, loop: Loop, body: Stage, values: dict[str, Node]) -> dict[str, Node]:
         trips = known(values[loop.trips]).item() if loop.trips else MAX_TURNS + 1

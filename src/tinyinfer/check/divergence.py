@@ -30,7 +30,7 @@ from tinyinfer.ir.types import Array
 from tinyinfer.runtime import GpuRunner
 from tinyinfer.runtime.randomness import Keys
 
-_MOST_SINGLED_OUT = 8  # nodes to keep in fp32; each costs a search
+_MAX_SINGLED_OUT = 8  # nodes to keep in fp32; each costs a search
 
 
 @dataclass(frozen=True)
@@ -142,7 +142,7 @@ class Checker:
             return None
         # The shortest prefix that suffices ends in a node that is needed. Any others lie before it.
         while not suffice(needed):
-            if len(needed) == _MOST_SINGLED_OUT:
+            if len(needed) == _MAX_SINGLED_OUT:
                 return [*candidates, *reversed(needed)]
             lengths = range(1, len(candidates))
             last = bisect.bisect_left(

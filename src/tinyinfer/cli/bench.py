@@ -22,7 +22,7 @@ _STAGES = {
     "gpu_median_ms": "GPU median",
 }
 _NOT_IN_CSV = ("histogram", "samples_ms")
-_LONGEST_BAR = 40
+_MAX_BAR = 40
 _DEFAULT_REGRESSION = 5.0
 
 
@@ -119,7 +119,7 @@ def _print(format: output.Format, report: dict[str, Any]) -> None:
 def _histogram(bins: list[dict[str, Any]]) -> Table:
     most = max(row["runs"] for row in bins)
     edges = (Column(f"{end}_ms", f"{end.title()} ms", "{:,.3f}".format) for end in ("from", "to"))
-    rows = [row | {"bar": "#" * -(-_LONGEST_BAR * row["runs"] // most)} for row in bins]
+    rows = [row | {"bar": "#" * -(-_MAX_BAR * row["runs"] // most)} for row in bins]
     return Table((*edges, Column("runs", "Runs"), Column("bar", "")), rows)
 
 

@@ -10,7 +10,7 @@ from tinyinfer.compiler.sensitivity import PERIODIC, PRODUCTS
 from tinyinfer.errors import InputError, blamed
 from tinyinfer.ir import ops
 from tinyinfer.ir.evaluate import value_of
-from tinyinfer.ir.graph import Graph, Node, apply, credit, elementwise, sizes
+from tinyinfer.ir.graph import Graph, Node, apply, elementwise, set_origin, sizes
 from tinyinfer.ir.types import FLOAT32
 
 CHECKS = (ops.CheckIndex(), ops.Elementwise("check_angle"))
@@ -35,7 +35,7 @@ def check_angles(graph: Graph, kept: Set[str], is_later_stage: bool) -> Graph:
         if node.op in PERIODIC and node.dtype == FLOAT32 and before > 1 and kept.isdisjoint(names_of(node)):
             operands = (elementwise("check_angle", operands[0]), *operands[1:])
         rebuilt[node] = node if operands == node.inputs else Node(node.op, operands, node.type)
-        credit(rebuilt[node], node.origin or ())
+        set_origin(rebuilt[node], node.origin or ())
     return Graph(graph.inputs, {name: rebuilt[node] for name, node in graph.outputs.items()})
 
 

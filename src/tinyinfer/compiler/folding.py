@@ -13,7 +13,7 @@ from tinyinfer.ir.dims import exprs_of, is_one, same_shape
 from tinyinfer.ir.evaluate import value_of
 from tinyinfer.ir.graph import Graph, Node, apply, constant
 from tinyinfer.ir.types import FLOAT32, Array
-from tinyinfer.plan import LEAST_HALF_PEAK
+from tinyinfer.plan import MIN_HALF_PEAK
 
 _SAMPLED_ROWS = 16
 
@@ -69,10 +69,10 @@ def _scale_out_of_weights(node: Node, rewriter: Rewriter) -> Node | None:
     x, weight = node.inputs
     values = value_of(weight)
     # A few rows clear nearly every weight.
-    if _column_peaks(values[..., :_SAMPLED_ROWS, :]).min() >= LEAST_HALF_PEAK:
+    if _column_peaks(values[..., :_SAMPLED_ROWS, :]).min() >= MIN_HALF_PEAK:
         return None
     peaks = _column_peaks(values)
-    is_tiny = (peaks >= np.finfo(FLOAT32).tiny) & (peaks < LEAST_HALF_PEAK)
+    is_tiny = (peaks >= np.finfo(FLOAT32).tiny) & (peaks < MIN_HALF_PEAK)
     if not is_tiny.any():
         return None
     scale = constant(np.ldexp(1.0, np.frexp(peaks)[1] * is_tiny), FLOAT32)  # powers of two round nothing

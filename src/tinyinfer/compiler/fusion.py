@@ -15,9 +15,9 @@ from tinyinfer.ir.types import FLOAT32, DType
 from tinyinfer.kernels import ANCHORS, Group
 from tinyinfer.plan import Target
 
-_MOST_NODES_IN_A_KERNEL = 96  # bounds a shader's compile time, and the recursion that writes it
+_MAX_NODES_PER_KERNEL = 96  # bounds a shader's compile time, and the recursion that writes it
 # In elements. A larger one that is made of few is cheaper to compute than to read.
-_LARGEST_SPREAD_CONSTANT = 1 << 14
+_MAX_SPREAD_CONSTANT = 1 << 14
 _STATUS = "status"  # the binding, among the nodes that a kernel reads
 
 
@@ -88,9 +88,7 @@ def fixed_nodes(graph: Graph) -> set[Node]:
     for node in graph.nodes:
         given = sum(hint(x.size) for x in node.inputs)
         most = 0 if isinstance(node.op, ops.Broadcast) else 4 * given
-        spreads = not isinstance(node.op, ops.Constant) and hint(node.size) > max(
-            most, _LARGEST_SPREAD_CONSTANT
-        )
+        spreads = not isinstance(node.op, ops.Constant) and hint(node.size) > max(most, _MAX_SPREAD_CONSTANT)
         if node.key and not spreads and fixed.issuperset(node.inputs):
             fixed.add(node)
     return fixed
@@ -112,7 +110,7 @@ def _take_epilogues(graph: Graph, work: list[Node], roots: set[Node]) -> set[Nod
     for anchor in sorted(anchors, key=lambda node: sum(hint(x.size) for x in node.inputs if not x.key)):
         run, length, waiting = [anchor], 1, set(graph.users[anchor])
         queue = sorted(position[user] for user in waiting)
-        while queue and run[-1] not in roots and len(run) < _MOST_NODES_IN_A_KERNEL // 2:
+        while queue and run[-1] not in roots and len(run) < _MAX_NODES_PER_KERNEL // 2:
             node = work[heapq.heappop(queue)]
             is_elementwise = isinstance(node.op, ops.Elementwise | ops.Cast)
             if not is_elementwise or not same_shape(node.shape, anchor.shape) or node in taken:
@@ -189,7 +187,7 @@ def _store_to_fit(
             if len(reads[node]) >= target.max_storage_bindings:
                 # A large weight's parts cannot be stored as one, but the check of an index into it can.
                 roots.add(max(inline, key=lambda x: (x.op in CHECKS, len(reads[x]))))
-            elif len(computes[node]) > _MOST_NODES_IN_A_KERNEL:
+            elif len(computes[node]) > _MAX_NODES_PER_KERNEL:
                 roots.add(max(inline, key=lambda x: len(computes[x])))
             else:
                 break

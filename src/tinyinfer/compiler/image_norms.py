@@ -14,7 +14,7 @@ from tinyinfer.ir.graph import Graph, Node, elementwise
 from tinyinfer.ir.types import FLOAT32
 from tinyinfer.kernels.kernel import typical
 
-_SHORTEST_SPREAD_ROW = 1 << 14  # elements; below it, four more dispatches cost more than they save
+_MIN_SPREAD_ROW = 1 << 14  # elements; below it, four more dispatches cost more than they save
 
 
 def spread_image_norms(graph: Graph) -> Graph:
@@ -30,7 +30,7 @@ def _by_lines(node: Node, rewriter: Rewriter) -> Node | None:
     (batch, channels, *space), groups = image.shape, node.shape[1]
     if not isinstance(channels, int) or not isinstance(groups, int) or channels % groups:
         return None
-    if typical(node.shape[2]) < _SHORTEST_SPREAD_ROW:
+    if typical(node.shape[2]) < _MIN_SPREAD_ROW:
         return None
 
     def by_group(of_lines: Node) -> Node:

@@ -10,12 +10,12 @@ from __future__ import annotations
 from tinyinfer.compiler.rewriting import Rewriter, rewrite
 from tinyinfer.ir import build, ops
 from tinyinfer.ir.dims import ceil_div, element_count, is_one, same_shape
-from tinyinfer.ir.graph import Graph, Node, apply, credit, elementwise
+from tinyinfer.ir.graph import Graph, Node, apply, elementwise, set_origin
 from tinyinfer.kernels import depthwise
 from tinyinfer.kernels.kernel import typical
 
 # One workgroup makes each result of a reduction, so a longer one is done in two stages.
-_LONGEST_REDUCTION = 1 << 16
+_MAX_REDUCTION = 1 << 16
 _STAGE_LENGTH = 1 << 12
 
 
@@ -75,7 +75,7 @@ def _through_elementwise(node: Node, view: Node) -> Node:
 
 def _then(original: Node, inner: Node, view: ops.Op) -> Node:
     """`view` of `inner`, after `inner` has had its own chance to sink."""
-    credit(inner, original.origin or ())
+    set_origin(inner, original.origin or ())
     inner = _sink(inner) or inner
     if isinstance(view, ops.Transpose):
         return build.transpose(inner, view.order)
@@ -111,7 +111,7 @@ def _staged_reduction(node: Node, rewriter: Rewriter) -> Node | None:
         return None
     (x,), function, axes = node.inputs, node.op.function, node.op.axes
     length = element_count(x.shape[axis] for axis in axes)
-    if typical(length) <= _LONGEST_REDUCTION:
+    if typical(length) <= _MAX_REDUCTION:
         return None
     # The reduced axes become one, where the last of them was.
     before = [axis for axis in range(axes[-1]) if axis not in axes]

@@ -11,9 +11,9 @@ from tinyinfer.ir.dims import hint
 from tinyinfer.ir.evaluate import value_of
 from tinyinfer.ir.graph import Node
 from tinyinfer.ir.types import FLOAT32, Array
-from tinyinfer.plan import LARGEST_HALF, LEAST_HALF_PEAK
+from tinyinfer.plan import MAX_HALF, MIN_HALF_PEAK
 
-_MOST_COMPUTED_ELEMENTS = 1 << 12
+_MAX_COMPUTED_ELEMENTS = 1 << 12
 
 
 class Magnitudes:
@@ -24,17 +24,17 @@ class Magnitudes:
         return _is_weight(node) and self.peak(node) > limit
 
     def is_tiny(self, node: Node) -> bool:
-        return _is_weight(node) and 0 < self.peak(node) < LEAST_HALF_PEAK
+        return _is_weight(node) and 0 < self.peak(node) < MIN_HALF_PEAK
 
     def _peak(self, constant: Node) -> float:
         """At least the largest magnitude in `constant`. Large ones are not computed for this."""
         op, peaks = constant.op, map(self.peak, constant.inputs)
         if isinstance(op, ops.Constant):
             return op.peak
-        if hint(constant.size) >= _MOST_COMPUTED_ELEMENTS:
+        if hint(constant.size) >= _MAX_COMPUTED_ELEMENTS:
             if isinstance(op, ops.View | ops.Concat | ops.Cast | ops.Pad):
                 return max(*peaks, abs(getattr(op, "fill", 0)))
-            if op == ops.Elementwise("mul") and (bound := next(peaks) * next(peaks)) <= LARGEST_HALF:
+            if op == ops.Elementwise("mul") and (bound := next(peaks) * next(peaks)) <= MAX_HALF:
                 return bound
         return ops.Constant("", value_of(constant)).peak
 
@@ -49,7 +49,7 @@ def has_tiny_line(node: Node, axis: int) -> bool:
     if not _is_weight(node) or node.rank < 2:
         return False
     peaks = peaks_along(value_of(node), axis)
-    return bool(np.any((peaks > 0) & (peaks < LEAST_HALF_PEAK)))
+    return bool(np.any((peaks > 0) & (peaks < MIN_HALF_PEAK)))
 
 
 def _is_weight(node: Node) -> bool:

@@ -9,7 +9,7 @@ from tinyinfer.compiler.rewriting import with_inputs
 from tinyinfer.compiler.slicing import made_of, parts_read
 from tinyinfer.ir import ops
 from tinyinfer.ir.dims import hint, is_static
-from tinyinfer.ir.graph import Graph, Node, apply, credit
+from tinyinfer.ir.graph import Graph, Node, apply, set_origin
 
 
 def narrow(graph: Graph) -> Graph:
@@ -28,7 +28,7 @@ def narrow(graph: Graph) -> Graph:
             result = operands[0]
         else:
             result = node if tuple(operands) == node.inputs else with_inputs(node, operands)
-        credit(result, node.origin or ())
+        set_origin(result, node.origin or ())
         rebuilt[node] = result
     return Graph(graph.inputs, {name: rebuilt[node] for name, node in graph.outputs.items()})
 

@@ -18,18 +18,18 @@ from tinyinfer.compiler.slicing import made_of, parts_read
 from tinyinfer.ir import ops
 from tinyinfer.ir.dims import hint, is_static
 from tinyinfer.ir.expr import evaluate
-from tinyinfer.ir.graph import Graph, Node, apply, credit, topological
+from tinyinfer.ir.graph import Graph, Node, apply, set_origin, topological
 from tinyinfer.kernels.products import as_product
 from tinyinfer.plan import Target
 
-_MOST_PARTS = 4
-_FEWEST_BYTES_IN_A_PART = 1 << 20
+_MAX_PARTS = 4
+_MIN_PART_BYTES = 1 << 20
 
 # Rough rates, in microseconds. They only size the head, and a wrong size costs little either way.
 _UPLOADED_BYTES = 2e4
 _BYTES_OF_A_CORE, _FLOPS_OF_A_CORE, _MATRIX_FLOPS_OF_A_CORE = 1.5e4, 2.7e5, 1.4e6
 _KERNEL = 8  # to fill the GPU and to drain it
-_LEAST_GAIN = 0.95
+_MIN_GAIN = 0.95
 
 
 class Batch(NamedTuple):
@@ -62,7 +62,7 @@ def large_batch(graph: Graph) -> Batch | None:
         return None
     largest = graph.inputs[name := max(sizes, key=sizes.__getitem__)]
     samples = hint(largest.shape[0])
-    parts = min(_MOST_PARTS, samples, sizes[name] // _FEWEST_BYTES_IN_A_PART)
+    parts = min(_MAX_PARTS, samples, sizes[name] // _MIN_PART_BYTES)
     if parts < 2 or not all(is_static(node.shape) for node in (largest, *graph.nodes)):
         return None
     return Batch(name, largest, [samples * part // parts for part in range(parts + 1)])
@@ -74,7 +74,7 @@ def split_head(graph: Graph, batch: Batch, fused: Fused, target: Target) -> Grap
     separable = [group for group in fused.groups if group.root in axes]
     times = list(_times_by_head(separable, fused, batch, target))
     length = times.index(min(times))
-    if times[length] > _LEAST_GAIN * times[0]:
+    if times[length] > _MIN_GAIN * times[0]:
         return None
     head = dict.fromkeys(group.root for group in separable[:length])
     inside = [node for node in topological(head, stop=lambda node: node not in axes) if node in axes]
@@ -86,7 +86,7 @@ def split_head(graph: Graph, batch: Batch, fused: Fused, target: Target) -> Grap
             rebuilt[node] = apply(ops.Join(axes[node]), *(part[node] for part in parts))
         else:
             rebuilt[node] = node if operands == node.inputs else with_inputs(node, operands)
-        credit(rebuilt[node], node.origin or ())
+        set_origin(rebuilt[node], node.origin or ())
     return Graph(graph.inputs, {name: rebuilt[node] for name, node in graph.outputs.items()})
 
 
@@ -135,7 +135,7 @@ def _for_samples(
         reads = zip(node.inputs, parts_read(node, part) or (), strict=True)
         operands = [made[x] if x in axes else apply(read, x) if read else x for x, read in reads]
         made[node] = made_of(node, part, operands)
-        credit(made[node], node.origin or ())
+        set_origin(made[node], node.origin or ())
     return made
 
 

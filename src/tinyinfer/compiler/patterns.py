@@ -13,7 +13,7 @@ from tinyinfer.ir.graph import Graph, Node, apply, elementwise
 from tinyinfer.kernels.attention import WIDEST_HEAD
 
 # Attention scales its scores last. Past this, or below its inverse, float32 may not hold them until then.
-_LARGEST_SCALE = 1e20
+_MAX_SCALE = 1e20
 
 
 class _Mask(NamedTuple):
@@ -114,7 +114,7 @@ def _attention(node: Node, rewriter: Rewriter) -> Node | None:
         ):
             return None
         visible, fill = (mask.visible, mask.fill) if mask else (None, None)
-        if not 1 / _LARGEST_SCALE < abs(scale := scale * query_scale * keys_scale) < _LARGEST_SCALE:
+        if not 1 / _MAX_SCALE < abs(scale := scale * query_scale * keys_scale) < _MAX_SCALE:
             return None
         op = ops.Attention(scale, zero_nan_rows=softmax is not weights, fill=fill)
         extras = (build.with_rank(x, scores.rank) for x in (bias, visible) if x)

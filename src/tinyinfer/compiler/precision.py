@@ -15,9 +15,9 @@ from tinyinfer.compiler.sensitivity import PRODUCTS, deciding, magnified, magnif
 from tinyinfer.ir import ops
 from tinyinfer.ir.graph import Graph, Node, elementwise
 from tinyinfer.ir.types import FLOAT16, FLOAT32, DType
-from tinyinfer.plan import LARGEST_HALF
+from tinyinfer.plan import MAX_HALF
 
-_FEWEST_HALVED_WEIGHTS = 1 << 12  # rounding a bias or a scale would cost accuracy and save nothing
+_MIN_HALVED_WEIGHTS = 1 << 12  # rounding a bias or a scale would cost accuracy and save nothing
 _GROWING = frozenset({"exp", "pow", "sinh", "cosh", "tan"})
 _BOUNDED = frozenset(
     {"tanh", "sigmoid", "erf", "erfc", "sin", "cos", "atan", "asin", "acos", "sign", "log", "standardize"}
@@ -53,7 +53,7 @@ class Precision:
         if node in self._deciding or node in self._exact:
             return node.dtype
         if node.key:
-            is_large = node in self._factors or node.size >= _FEWEST_HALVED_WEIGHTS
+            is_large = node in self._factors or node.size >= _MIN_HALVED_WEIGHTS
             return FLOAT16 if self._may_halve(node) and is_large and self._fits(node) else node.dtype
         if not self._may_halve(node):
             return node.dtype
@@ -79,7 +79,7 @@ class Precision:
 
     def _is_wide(self, node: Node) -> bool:
         if node.key:
-            return node.dtype != FLOAT16 and not self._magnitudes.peak(node) <= LARGEST_HALF
+            return node.dtype != FLOAT16 and not self._magnitudes.peak(node) <= MAX_HALF
         match node.op:
             case ops.Input() | ops.Softmax(log=False) | ops.Normalize() | ops.MatMul() | ops.Conv():
                 return False

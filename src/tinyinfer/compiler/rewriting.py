@@ -7,9 +7,9 @@ from collections.abc import Callable, Container, Sequence
 from typing import TypeAlias
 
 from tinyinfer.ir import build, ops
-from tinyinfer.ir.graph import Graph, Node, apply, credit
+from tinyinfer.ir.graph import Graph, Node, apply, set_origin
 
-_MOST_NODES_REPLACED = 32
+_MAX_NODES_REPLACED = 32
 
 
 class Rewriter:
@@ -41,10 +41,10 @@ class Rewriter:
 
     def _improved(self, old: Node, inputs: tuple[Node, ...], rules: Sequence[Rule]) -> Node:
         node = old if inputs == old.inputs else with_inputs(old, inputs)
-        credit(node, old.origin or ())
+        set_origin(node, old.origin or ())
         for rule in rules:
             if not node.key and (replacement := rule(node, self)):
-                credit(replacement, _origins_replaced(node, replacement))
+                set_origin(replacement, _origins_replaced(node, replacement))
                 node = replacement
         return node
 
@@ -85,7 +85,7 @@ def number(node: Node) -> float | None:
 
 
 def _origins_replaced(old: Node, new: Node) -> tuple[str, ...]:
-    replaced = _nearest(old, _MOST_NODES_REPLACED, short_of=set(_nearest(new, 2 * _MOST_NODES_REPLACED)))
+    replaced = _nearest(old, _MAX_NODES_REPLACED, short_of=set(_nearest(new, 2 * _MAX_NODES_REPLACED)))
     return tuple(dict.fromkeys(name for node in reversed(replaced) for name in node.origin or ()))
 
 

@@ -9,13 +9,13 @@ from tinyinfer.compiler.magnitudes import Magnitudes
 from tinyinfer.ir import ops
 from tinyinfer.ir.graph import Node, topological
 from tinyinfer.ir.types import FLOAT32
-from tinyinfer.plan import LEAST_HALF_PEAK
+from tinyinfer.plan import MIN_HALF_PEAK
 
 PRODUCTS = (ops.MatMul, ops.Conv, ops.Attention)
 # They keep the absolute error of their first operand, the *angle*, however large that is.
 PERIODIC = frozenset(map(ops.Elementwise, ("sin", "cos", "tan", "rem")))
 
-_LARGEST_ROUNDED_BIAS = 256  # halves are a quarter apart there
+_MAX_ROUNDED_BIAS = 256  # halves are a quarter apart there
 _JUMPING = frozenset({"floor", "ceil", "round"})
 
 
@@ -31,12 +31,12 @@ def magnified(nodes: Sequence[Node], magnitudes: Magnitudes) -> set[Node]:
         if node.op == ops.Elementwise("div"):
             return magnitudes.is_tiny(node.inputs[1])
         multiplies = isinstance(node.op, ops.MatMul | ops.Conv) or node.op == ops.Elementwise("mul")
-        return multiplies and any(magnitudes.exceeds(x, 1 / LEAST_HALF_PEAK) for x in node.inputs)
+        return multiplies and any(magnitudes.exceeds(x, 1 / MIN_HALF_PEAK) for x in node.inputs)
 
     found = _behind_angles(nodes) | _trail(nodes, has_large_factor)
     for node in nodes:  # so large a bias cancels an offset in the input, or is one that a norm will take away
         product, bias = split_bias(node)
-        if bias and magnitudes.exceeds(bias, _LARGEST_ROUNDED_BIAS):
+        if bias and magnitudes.exceeds(bias, _MAX_ROUNDED_BIAS):
             found.update((node, *product.inputs))
     return found
 
@@ -44,7 +44,7 @@ def magnified(nodes: Sequence[Node], magnitudes: Magnitudes) -> set[Node]:
 def magnifies_tiny_rows(node: Node) -> bool:
     """Whether it may be a norm, and has no epsilon that would leave a tiny row tiny."""
     if isinstance(node.op, ops.Normalize):
-        return node.op.epsilon < LEAST_HALF_PEAK**2
+        return node.op.epsilon < MIN_HALF_PEAK**2
     return node.op == ops.Elementwise("div") and not node.inputs[1].key
 
 

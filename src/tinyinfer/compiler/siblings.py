@@ -7,9 +7,9 @@ from collections import defaultdict
 from tinyinfer.compiler.folding import split_bias
 from tinyinfer.compiler.rewriting import with_inputs
 from tinyinfer.ir import build, ops
-from tinyinfer.ir.graph import Graph, Node, credit
+from tinyinfer.ir.graph import Graph, Node, set_origin
 
-_MOST_WEIGHT_BYTES = 64 << 20  # larger products fill a GPU by themselves, and must still fit one binding
+_MAX_WEIGHT_BYTES = 64 << 20  # larger products fill a GPU by themselves, and must still fit one binding
 
 
 def merge_sibling_matmuls(graph: Graph) -> Graph:
@@ -23,7 +23,7 @@ def merge_sibling_matmuls(graph: Graph) -> Graph:
         elif node not in rebuilt:
             inputs = tuple(rebuilt[operand] for operand in node.inputs)
             rebuilt[node] = node if inputs == node.inputs else with_inputs(node, inputs)
-            credit(rebuilt[node], node.origin or ())
+            set_origin(rebuilt[node], node.origin or ())
     return Graph(graph.inputs, {name: rebuilt[node] for name, node in graph.outputs.items()})
 
 
@@ -44,7 +44,7 @@ def _families(graph: Graph) -> list[list[Node]]:
         family
         for family in by_input.values()
         if len(family) > 1
-        and sum(4 * int(split_bias(x)[0].inputs[1].size) for x in family) <= _MOST_WEIGHT_BYTES
+        and sum(4 * int(split_bias(x)[0].inputs[1].size) for x in family) <= _MAX_WEIGHT_BYTES
     ]
 
 
@@ -60,8 +60,10 @@ def _merged(family: list[Node], x: Node) -> list[Node]:
             for bias, width in zip(biases, widths, strict=True)
         ]
         wide += build.concat(each, 0)
-    credit(wide, tuple(dict.fromkeys(name for node in (*products, *family) for name in node.origin or ())))
+    set_origin(
+        wide, tuple(dict.fromkeys(name for node in (*products, *family) for name in node.origin or ()))
+    )
     parts = [build.slice_axis(wide, wide.rank - 1, sum(widths[:n]), width) for n, width in enumerate(widths)]
     for part in parts:
-        credit(part, ())
+        set_origin(part, ())
     return parts

@@ -13,7 +13,7 @@ from tinyinfer.errors import UnsupportedError
 from tinyinfer.inputs.samples import SampleInputs, Shapes, sample_inputs
 from tinyinfer.ir.evaluate import value_of
 from tinyinfer.ir.model import Model
-from tinyinfer.ir.stages import Cut
+from tinyinfer.ir.stages import GraphBreak
 from tinyinfer.ir.types import Array
 from tinyinfer.plan import Target
 
@@ -57,17 +57,17 @@ def freeze(
 ) -> FrozenModel:
     require_nodes(model, keep_fp32)
     sample = sample_inputs(model, given, shapes)
-    if sample.conditions.cut:
-        raise UnsupportedError(f"cannot export this model: {_reason_for(sample.conditions.cut)}")
+    if sample.conditions.graph_break:
+        raise UnsupportedError(f"cannot export this model: {_reason_for(sample.conditions.graph_break)}")
     compiled = compile_graph(sample.graph, EVERY_BROWSER, half=half, keep_fp32=keep_fp32)
     return FrozenModel(model, sample, compiled, half)
 
 
-def _reason_for(cut: Cut) -> str:
-    if cut.loop:
-        loop, _ = cut.loop
+def _reason_for(graph_break: GraphBreak) -> str:
+    if graph_break.loop:
+        loop, _ = graph_break.loop
         return f"node {loop.name!r} ({loop.kind}) is a loop, and an export is one fixed list of kernels"
-    assert cut.following
-    item = cut.following.block[0]
+    assert graph_break.following
+    item = graph_break.following.block[0]
     decided = "the branch taken at" if item.kind == "If" else "the shape of the result of"
     return f"{decided} node {item.name!r} ({item.kind}) depends on the data, and an export's shapes are fixed"

@@ -19,7 +19,7 @@ from tinyinfer.plan import MatrixUnit
 
 _MATRIX_FEATURE = "chromium-experimental-subgroup-matrix"
 _ADAPTER_TOGGLES = ("allow_unsafe_apis", "vulkan_enable_f16_on_nvidia", "use_vulkan_memory_model")
-_LONGEST_WAIT_NS = 50_000_000  # Python sees Ctrl-C only between waits
+_MAX_WAIT_NS = 50_000_000  # Python sees Ctrl-C only between waits
 
 _consumed: WeakSet[Handle] = WeakSet()
 
@@ -85,7 +85,7 @@ class DawnDriver(Driver):
     def _poll(self, request: Request, patience: float) -> None:
         waited_for = ffi.new("WGPUFutureWaitInfo *", (request.future, False))
         status = lib.wgpuInstanceWaitAny(
-            _helpers.get_wgpu_instance(), 1, waited_for, _LONGEST_WAIT_NS if patience else 0
+            _helpers.get_wgpu_instance(), 1, waited_for, _MAX_WAIT_NS if patience else 0
         )
         if status == lib.WGPUWaitStatus_Error:
             raise DeviceError("cannot wait for the GPU; it may have been lost or reset")

@@ -44,8 +44,8 @@ _PORTABLE_LIMITS = {
 }
 # WebGPU does not tell how large a GPU is, so go by its kind. Too high a guess costs less than too low.
 _CORES = {"discrete": 128, "integrated": 16, "unknown": 32, "software": 8}
-_MOST_PIPELINES = 2048
-_FEWEST_STAGED_BYTES = 2 << 20
+_MAX_PIPELINES = 2048
+_MIN_STAGED_BYTES = 2 << 20
 _UPLOAD_PIECE = 64 << 20  # bounds the driver's staging memory
 
 T = TypeVar("T")
@@ -299,7 +299,7 @@ class Device:
 
     def write(self, buffer: DeviceBuffer, array: Array, often: bool = True) -> None:
         """`often` says that writes of this size may recur, so that staging buffers are worth keeping."""
-        if often and array.nbytes >= _FEWEST_STAGED_BYTES:
+        if often and array.nbytes >= _MIN_STAGED_BYTES:
             for _ in self.write_in_parts(buffer, array, [array.nbytes]):
                 pass
             return
@@ -372,7 +372,7 @@ class Device:
         self._allocator.collect()
 
     def _forget_old_pipelines(self) -> None:
-        while len(self._pipelines) > _MOST_PIPELINES:
+        while len(self._pipelines) > _MAX_PIPELINES:
             self._pipelines.popitem(last=False)
 
     def _layout(self, dispatch: Dispatch) -> tuple[Handle, Handle]:

@@ -28,7 +28,7 @@ Handle: TypeAlias = Any  # an object of the binding
 Usage: TypeAlias = Literal["storage", "uniform", "upload", "readback", "timestamps"]
 
 UNIFORM_BLOCK = 256  # bytes; the alignment that every device accepts for a binding's offset
-MOST_TIMED_PASSES = 2048  # a query set holds 4,096 timestamps
+MAX_TIMED_PASSES = 2048  # a query set holds 4,096 timestamps
 PASS_TIMES_BYTES = 16
 
 # Waking from a blocking wait takes about as long as a small model runs, so short waits spin.
@@ -214,8 +214,8 @@ class Driver(ABC):
         encoder = self.lib.wgpuDeviceCreateCommandEncoder(self._device, self.ffi.NULL)
         writes = self.ffi.new("WGPUPassTimestampWrites *", {"querySet": queries._internal})
         descriptor = self.ffi.new("WGPUComputePassDescriptor *", {"timestampWrites": writes})
-        for first in range(0, len(passes), MOST_TIMED_PASSES):
-            some = passes[first : first + MOST_TIMED_PASSES]
+        for first in range(0, len(passes), MAX_TIMED_PASSES):
+            some = passes[first : first + MAX_TIMED_PASSES]
             for number, launches in enumerate(some):
                 writes.beginningOfPassWriteIndex, writes.endOfPassWriteIndex = 2 * number, 2 * number + 1
                 self._encode_pass(encoder, launches, descriptor)

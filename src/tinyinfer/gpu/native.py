@@ -18,7 +18,7 @@ from tinyinfer.gpu.requests import Request, Requests
 
 parse_ahead(ffi)
 
-_SHORTEST_RESET = 0.01  # seconds
+_MIN_RESET = 0.01  # seconds
 
 
 class NativeDriver(Driver):
@@ -70,7 +70,7 @@ class NativeDriver(Driver):
 
     def submit(self, commands: Any) -> None:
         # A submit aborts the process too, so a loss must be found first.
-        if (now := time.perf_counter()) > self._last_submit + _SHORTEST_RESET:
+        if (now := time.perf_counter()) > self._last_submit + _MIN_RESET:
             self._process_events()
         self._last_submit = now
         self._require_alive()

@@ -22,7 +22,7 @@ from tinyinfer.ir.expr import evaluate
 from tinyinfer.ir.types import Array
 from tinyinfer.plan import Dispatch, Plan, grid
 
-_LONGEST_GUESSED_RUN = 0.05  # seconds; beside a longer one, encoding takes no time
+_MAX_SECONDS_TO_ENCODE_AHEAD = 0.05  # seconds; beside a longer one, encoding takes no time
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +104,10 @@ class Program:
         self._submit(extents, arrays, launches, copies, self._ahead)
         # A command buffer is good for one submit, so the next run's are encoded while the GPU is busy.
         self._runs_alike += 1
-        if self._runs_alike >= self._runs_before_guessing and self._last_seconds < _LONGEST_GUESSED_RUN:
+        if (
+            self._runs_alike >= self._runs_before_guessing
+            and self._last_seconds < _MAX_SECONDS_TO_ENCODE_AHEAD
+        ):
             for number in range(len(extents.submits)):
                 self._ahead[number] = self._encode(extents, number, launches, copies)
         device.staging.recycle()

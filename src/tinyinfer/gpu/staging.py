@@ -16,7 +16,7 @@ from tinyinfer.gpu.driver import Copy, Driver, Handle
 from tinyinfer.gpu.requests import Request
 
 PIECE = 8 << 20
-_MOST_PIECES = 8
+_MAX_PIECES = 8
 
 
 @dataclass(eq=False)
@@ -46,8 +46,8 @@ class Staging:
         """Each step submits `data` up to the next of `ends`, while other threads go on with what follows."""
         self._driver.end_interrupted_read()  # it stops the copier, so it cannot wait for the first submit
         loads = _loads(ends)
-        for first in range(0, len(loads), _MOST_PIECES):
-            yield from self._send(destination, data, loads[first : first + _MOST_PIECES])
+        for first in range(0, len(loads), _MAX_PIECES):
+            yield from self._send(destination, data, loads[first : first + _MAX_PIECES])
 
     def recycle(self) -> None:
         """Ask for the used pieces back. They come when the GPU is done with them."""
@@ -82,7 +82,7 @@ class Staging:
         """Mapped pieces. It waits for the GPU only when there are as many as may be kept."""
         self.recycle()
         free = sum(1 for piece in self._pieces if piece.mapping and self._driver.is_settled(piece.mapping))
-        for _ in range(min(count - free, _MOST_PIECES - len(self._pieces))):
+        for _ in range(min(count - free, _MAX_PIECES - len(self._pieces))):
             self._pieces.insert(0, _Piece(self._driver.create_buffer(PIECE, "upload")))
         self.recycle()
         taken, self._is_changing = self._pieces[:count], True

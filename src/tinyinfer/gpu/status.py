@@ -17,8 +17,8 @@ from tinyinfer.ir.expr import evaluate
 from tinyinfer.plan import Check, Plan
 
 _LOG_BYTES = 1 << 20
-_MOST_LOGGED_RUNS = 4096
-_MOST_FAULTY_CALLS = 64  # an older one is still raised by its Tensors
+_MAX_LOGGED_RUNS = 4096
+_MAX_FAULTY_CALLS = 64  # an older one is still raised by its Tensors
 
 
 @dataclass(eq=False)
@@ -94,7 +94,7 @@ class StatusLog:
         self._driver = driver
         self._buffer: Handle | None = None
         self._runs: list[QueuedRun] = []
-        self._faulty: deque[Call] = deque(maxlen=_MOST_FAULTY_CALLS)
+        self._faulty: deque[Call] = deque(maxlen=_MAX_FAULTY_CALLS)
 
     @property
     def used(self) -> int:
@@ -102,7 +102,7 @@ class StatusLog:
         return self._runs[-1].end if self._runs else 0
 
     def has_room(self, size: int) -> bool:
-        return self.used + size <= _LOG_BYTES and len(self._runs) < _MOST_LOGGED_RUNS
+        return self.used + size <= _LOG_BYTES and len(self._runs) < _MAX_LOGGED_RUNS
 
     def copy_in(self, status: Handle, size: int) -> Copy:
         """Once that is submitted, call `add`."""

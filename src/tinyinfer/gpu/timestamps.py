@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from tinyinfer.gpu.driver import MOST_TIMED_PASSES, PASS_TIMES_BYTES, Copy, Driver, Handle, Launch
+from tinyinfer.gpu.driver import MAX_TIMED_PASSES, PASS_TIMES_BYTES, Copy, Driver, Handle, Launch
 from tinyinfer.ir.types import Array
 
 if TYPE_CHECKING:
@@ -31,8 +31,8 @@ class Stopwatch:
 
     def __init__(self, driver: Driver, lock: AbstractContextManager[Any]) -> None:
         self._driver, self._lock = driver, lock
-        self._queries = driver.handle.create_query_set(type="timestamp", count=2 * MOST_TIMED_PASSES)
-        self._resolved = driver.create_buffer(MOST_TIMED_PASSES * PASS_TIMES_BYTES, "timestamps")
+        self._queries = driver.handle.create_query_set(type="timestamp", count=2 * MAX_TIMED_PASSES)
+        self._resolved = driver.create_buffer(MAX_TIMED_PASSES * PASS_TIMES_BYTES, "timestamps")
         self._page, self._used = driver.create_buffer(_PAGE_BYTES, "readback"), 0
         self.encode([[]])  # the binding takes its time over the first
 

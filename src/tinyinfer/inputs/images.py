@@ -18,7 +18,7 @@ from tinyinfer.ir.types import Array
 Size: TypeAlias = tuple[int, int]  # height and width
 Tell: TypeAlias = Callable[[str], None]
 
-MOST_PIXELS = 80_000_000
+MAX_PIXELS = 80_000_000
 _FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "GIF", "TIFF")
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 _IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -83,10 +83,10 @@ def _image_axes(
 
 
 def _decoded(data: bytes, what: str, tell: Tell) -> Image.Image:
-    too_large = InputError(f"{what} has more than {MOST_PIXELS:,} pixels, the limit for an image")
+    too_large = InputError(f"{what} has more than {MAX_PIXELS:,} pixels, the limit for an image")
     try:
         image = Image.open(io.BytesIO(data), formats=_FORMATS)
-        if image.width * image.height > MOST_PIXELS:
+        if image.width * image.height > MAX_PIXELS:
             raise too_large
         tell(f"read a {image.height}x{image.width} {image.format} in {image.mode}")
         image.load()
@@ -158,8 +158,8 @@ def _resized(
         raise InputError(
             f"{what} at {_shown(size)} is too small to give {_shown(crop)}: set a larger --resize"
         )
-    if crop[0] * crop[1] > MOST_PIXELS:
-        raise InputError(f"{what} at {_shown(crop)} would have more than {MOST_PIXELS:,} pixels")
+    if crop[0] * crop[1] > MAX_PIXELS:
+        raise InputError(f"{what} at {_shown(crop)} would have more than {MAX_PIXELS:,} pixels")
     if size != own:
         tell(f"resized to {_shown(size)}")
     if crop != size:

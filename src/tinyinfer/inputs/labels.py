@@ -17,8 +17,8 @@ _HEADING = re.compile(r"(?i)((class|label|category|display)[ _]?)?(names?|labels
 _INDEX = re.compile(r"[0-9]{1,9}")
 _INDEXED_LINE = re.compile(r"(?m)^ *([0-9]+)(?:: *| +)(?=\S)")  # as in "0 cat" and "0: cat"
 _INDEX_HEADING = re.compile(r"(?i)((class|label|category)[ _]?)?(id|idx|index)")
-_MOST_HEADING_ROWS = 5
-_LEAST_DISTINCT = 0.9  # of the names; ImageNet has two classes called "crane"
+_MAX_HEADING_ROWS = 5
+_MIN_DISTINCT = 0.9  # of the names; ImageNet has two classes called "crane"
 
 
 def read_labels(location: str, classes: int) -> list[str]:
@@ -112,7 +112,7 @@ def _from_text(text: str, what: str, classes: int) -> list[str]:
             return labels
     labels = _numbered(split_rows(_INDEXED_LINE.sub("\\1\t", text), "\t", what), what)
     # In "1 star", "2 stars" and "3 stars", the numbers are what tells the names apart.
-    if labels and len(set(labels)) >= _LEAST_DISTINCT * len(labels):
+    if labels and len(set(labels)) >= _MIN_DISTINCT * len(labels):
         return labels
     for delimiter, rows in readings.items():
         if len(rows) == 1 and len(rows[0].cells) == classes:
@@ -137,7 +137,7 @@ def _numbered(rows: list[Row], what: str) -> list[str] | None:
         is_body = [len(row.cells) > 1 and _INDEX.fullmatch("".join(row.cells[column:][:1])) for row in rows]
         start = next((index for index, is_number in enumerate(is_body) if is_number), len(rows))
         body = rows[start:]
-        if start <= _MOST_HEADING_ROWS and len(body) > 1 and all(len(row.cells) == width for row in body):
+        if start <= _MAX_HEADING_ROWS and len(body) > 1 and all(len(row.cells) == width for row in body):
             indices = [row.cells[column] for row in body]
             found |= {column: start} if _in_order(indices, indices) else {}
     if not found:
@@ -187,7 +187,7 @@ def _require_rising_numbers(heading: list[Row], body: list[Row], what: str) -> N
 
 def _without_heading(rows: list[Row], classes: int, what: str) -> list[str]:
     names, extra = [row.cells[0] for row in rows], len(rows) - classes
-    if 0 < extra <= _MOST_HEADING_ROWS:
+    if 0 < extra <= _MAX_HEADING_ROWS:
         gaps = [index for index in range(1, len(rows)) if rows[index].line > rows[index - 1].line + 1]
         if _HEADING.fullmatch(names[extra - 1]) or gaps == [extra]:
             return names[extra:]

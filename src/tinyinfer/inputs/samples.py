@@ -22,7 +22,7 @@ from tinyinfer.runtime.specialization import Conditions, UnfitShapesError
 
 Shapes: TypeAlias = Mapping[str | None, tuple[int, ...]]  # by input name; None stands for the only input
 
-_MOST_ELEMENTS = 1 << 32  # no kernel can index more
+_MAX_ELEMENTS = 1 << 32  # no kernel can index more
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class SampleInputs:
     @property
     def is_whole(self) -> bool:
         """If not, `graph` is the first stage, which ends where data decides a shape or a loop begins."""
-        return self.conditions.cut is None
+        return self.conditions.graph_break is None
 
     def with_values(self) -> dict[str, Array]:
         """Seeded. Floats lie in [0, 1) and indices in their table; all else is 1, as in a mask."""
@@ -95,7 +95,7 @@ def sample_inputs(model: Model, given: Mapping[str, Array], shapes: Shapes) -> S
         ) from error
     limits: dict[str, int] = {}
     for name, limit, *_ in conditions.index_limits:
-        limits[name] = min(evaluate(limit, {}), limits.get(name, _MOST_ELEMENTS))
+        limits[name] = min(evaluate(limit, {}), limits.get(name, _MAX_ELEMENTS))
     feeds = {name: np.asarray(feed) for name, feed in checked.items()}
     return SampleInputs(graph, feeds, tuple(placeholders), guessed, limits, conditions)
 
@@ -122,6 +122,6 @@ def _settled(info: TensorInfo, sizes: Mapping[str, int]) -> tuple[int, ...]:
 
 
 def _placeholder(info: TensorInfo, shape: tuple[int, ...]) -> Array:
-    if math.prod(max(size, 1) for size in shape) > _MOST_ELEMENTS:
+    if math.prod(max(size, 1) for size in shape) > _MAX_ELEMENTS:
         raise InputError(f"input {info.name!r} of shape {list(shape)} is too large for any device")
     return np.broadcast_to(np.zeros((), FLOAT32 if info.dtype is None else computed_as(info.dtype)), shape)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from tinyinfer.errors import InputError
 
-MOST_TEXT_BYTES = 64 << 20
+MAX_TEXT_BYTES = 64 << 20
 DELIMITERS = "\t;|,"  # the comma last, since it also occurs inside numbers and names
 _EXCEL_HINT = re.compile(r'\A"?sep=(.)"?[,;\t]*$', re.IGNORECASE | re.MULTILINE)
 
@@ -22,8 +22,8 @@ class Row(NamedTuple):
 
 
 def require_text_size(data: bytes, what: str) -> None:
-    if len(data) > MOST_TEXT_BYTES:
-        raise InputError(f"{what} is over {MOST_TEXT_BYTES >> 20} MiB, the limit for text: save it as .npy")
+    if len(data) > MAX_TEXT_BYTES:
+        raise InputError(f"{what} is over {MAX_TEXT_BYTES >> 20} MiB, the limit for text: save it as .npy")
 
 
 def decode_text(data: bytes, what: str) -> str:

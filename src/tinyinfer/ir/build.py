@@ -11,8 +11,8 @@ from tinyinfer.ir.graph import Node, Operand, apply, constant, elementwise, size
 from tinyinfer.ir.types import FLOAT16, FLOAT32, INT32, INT64, DType
 
 # A kernel binds each operand of a concat, and WebGPU promises only eight bindings.
-_MOST_CONCAT_OPERANDS = 4
-_LONGEST_SCAN = 256  # one thread walks it
+_MAX_CONCAT_OPERANDS = 4
+_MAX_SCAN = 256  # one thread walks it
 
 
 def normal_axis(axis: int, rank: int) -> int:
@@ -107,9 +107,9 @@ def concat(parts: Sequence[Node], axis: int) -> Node:
     op = ops.Concat(axis)
     op.infer(*(part.type for part in parts))
     parts = [part for part in parts if part.shape[axis] != 0] or parts[:1]
-    while len(parts) > _MOST_CONCAT_OPERANDS:
-        starts = range(0, len(parts), _MOST_CONCAT_OPERANDS)
-        parts = [concat(parts[start : start + _MOST_CONCAT_OPERANDS], axis) for start in starts]
+    while len(parts) > _MAX_CONCAT_OPERANDS:
+        starts = range(0, len(parts), _MAX_CONCAT_OPERANDS)
+        parts = [concat(parts[start : start + _MAX_CONCAT_OPERANDS], axis) for start in starts]
     return parts[0] if len(parts) == 1 else apply(op, *parts)
 
 
@@ -128,12 +128,12 @@ def scan(function: ops.ReduceKind, x: Node, axis: int) -> Node:
     """Each element folded with all before it. A long axis is scanned in blocks, and then their totals are."""
     rows = move_axis(x, axis, -1)
     *outer, length = rows.shape
-    if length <= _LONGEST_SCAN:
+    if length <= _MAX_SCAN:
         return move_axis(apply(ops.Scan(function), rows), -1, axis)
-    count, identity = ceil_div(length, _LONGEST_SCAN), ops.Reduce(function, ()).identity(x.dtype)
-    padded = pad_axis(rows, len(outer), 0, count * _LONGEST_SCAN - length, identity)
-    blocks = apply(ops.Scan(function), reshape(padded, (*outer, count, _LONGEST_SCAN)))
-    totals = scan(function, slice_axis(blocks, len(outer) + 1, _LONGEST_SCAN - 1, 1), len(outer))
+    count, identity = ceil_div(length, _MAX_SCAN), ops.Reduce(function, ()).identity(x.dtype)
+    padded = pad_axis(rows, len(outer), 0, count * _MAX_SCAN - length, identity)
+    blocks = apply(ops.Scan(function), reshape(padded, (*outer, count, _MAX_SCAN)))
+    totals = scan(function, slice_axis(blocks, len(outer) + 1, _MAX_SCAN - 1, 1), len(outer))
     carried = slice_axis(pad_axis(totals, len(outer), 1, 0, identity), len(outer), 0, count)
     joined = reshape(elementwise(function, carried, blocks), padded.shape)
     return move_axis(slice_axis(joined, len(outer), 0, length), -1, axis)

@@ -21,7 +21,7 @@ Operand: TypeAlias = "Node | float | Sym"
 
 # Results up to this many elements are folded at once, which is how shape arithmetic disappears.
 # Larger ones stay recipes until a plan needs their data.
-FOLD_AT_ONCE = 64
+MAX_EAGER_FOLD = 64
 _TOO_MANY_ELEMENTS = 1 << 32  # kernels index in 32 bits
 
 
@@ -151,7 +151,7 @@ def apply(op: Op, *inputs: Node) -> Node:
         return pinned_if_empty(empty) if is_static(shape) else empty
     inputs = tuple(map(pinned_if_empty, inputs))
     known = [x.op for x in inputs if isinstance(x.op, Constant)]
-    if len(known) == len(inputs) and _is_static(op, type) and type.size <= FOLD_AT_ONCE:
+    if len(known) == len(inputs) and _is_static(op, type) and type.size <= MAX_EAGER_FOLD:
         if not any(operand.is_symbolic for operand in known):
             return constant(compute(op, type.dtype, [operand.array for operand in known]))
         if op.folds_sizes and type.dtype in (INT64, BOOL):
@@ -192,7 +192,7 @@ def elementwise(function: str, *operands: Operand) -> Node:
     return apply(Elementwise(function), *nodes)
 
 
-def credit(result: Node, origin: tuple[str, ...]) -> None:
+def set_origin(result: Node, origin: tuple[str, ...]) -> None:
     """Give `origin` to the nodes behind `result` that have none yet."""
     for node in topological([result], stop=lambda node: node.origin is not None):
         if node.origin is None:

@@ -12,8 +12,8 @@ from tinyinfer.ir.graph import Node, apply, sizes, topological
 from tinyinfer.ir.steps import NeedsValueError
 from tinyinfer.ir.types import INT32, INT64, Array
 
-_MOST_SIZES = 16  # in a vector that may be a shape; a longer one is data
-_MOST_FOLDED = 1 << 26  # elements
+_MAX_SIZES = 16  # in a vector that may be a shape; a longer one is data
+_MAX_FOLDED = 1 << 26  # elements
 
 
 def known(node: Node) -> Array:
@@ -32,9 +32,9 @@ def known(node: Node) -> Array:
     rebuilt: dict[Node, Node] = {}
     float_sizes = FloatSizes()
     for x in nodes:
-        if hint(x.size) > _MOST_FOLDED and not isinstance(x.op, ops.Constant):
+        if hint(x.size) > _MAX_FOLDED and not isinstance(x.op, ops.Constant):
             raise LimitError(
-                f"its shape depends on {x.type}, and the limit for that is {_MOST_FOLDED:,} elements"
+                f"its shape depends on {x.type}, and the limit for that is {_MAX_FOLDED:,} elements"
             )
         if has_sizes and (whole := float_sizes.as_integers(x, rebuilt)):
             rebuilt[x] = whole
@@ -57,4 +57,4 @@ def is_made_of_sizes(node: Node) -> bool:
 
 def _may_be_sizes(node: Node) -> bool:
     is_arithmetic = isinstance(node.op, ops.Input | ops.Cast | ops.Elementwise) or node.op.folds_sizes
-    return is_arithmetic and node.dtype.kind in "iub" and node.rank <= 1 and hint(node.size) <= _MOST_SIZES
+    return is_arithmetic and node.dtype.kind in "iub" and node.rank <= 1 and hint(node.size) <= _MAX_SIZES

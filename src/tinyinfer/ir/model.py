@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from tinyinfer.ir.graph import Node
-from tinyinfer.ir.stages import Cut
+from tinyinfer.ir.stages import GraphBreak
 from tinyinfer.ir.types import FLOAT32, FLOAT64, DType
 
 
@@ -46,7 +46,7 @@ class Model(Protocol):
     def is_random(self) -> bool:
         """Whether it takes `RANDOM_KEY` as a further input."""
 
-    def lower(self, inputs: Mapping[str, Node]) -> dict[str, Node] | Cut:
+    def lower(self, inputs: Mapping[str, Node]) -> dict[str, Node] | GraphBreak:
         """The outputs, as primitives over `inputs`; or the first stage's, if there are several."""
 
 

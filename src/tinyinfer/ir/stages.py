@@ -9,25 +9,25 @@ from weakref import WeakValueDictionary
 
 from tinyinfer.errors import InputError, LimitError, ModelError, UnsupportedError
 from tinyinfer.ir import ops
-from tinyinfer.ir.graph import FOLD_AT_ONCE, Node, apply, credit
+from tinyinfer.ir.graph import MAX_EAGER_FOLD, Node, apply, set_origin
 from tinyinfer.ir.known_values import known
 from tinyinfer.ir.loops import repeated
 from tinyinfer.ir.steps import (
     Block,
     Branch,
+    Continuation,
     Item,
     Loop,
     NeedsValueError,
     Repeat,
     Step,
-    Then,
     free_names,
 )
 from tinyinfer.ir.types import INT64, Array
 
 
 @dataclass
-class Cut:
+class GraphBreak:
     """How a run goes on after a graph that is not the model's last."""
 
     computed: dict[str, Node] = field(default_factory=dict)  # the graph's outputs
@@ -37,7 +37,7 @@ class Cut:
     following: Stage | None = None  # None at the end of a loop's body
 
 
-class Script:
+class StageTable:
     """What the stages of one model share."""
 
     def __init__(self, weights: Mapping[str, ops.Constant]) -> None:
@@ -64,34 +64,34 @@ class Script:
 
 @dataclass(frozen=True, eq=False)
 class Stage:
-    script: Script
+    table: StageTable
     block: Block
     results: tuple[str, ...]
     reads: tuple[str, ...] = ()
     constants: Mapping[str, Node] = field(default_factory=dict)
     is_body: bool = False
 
-    def lower(self, inputs: Mapping[str, Node]) -> dict[str, Node] | Cut:
-        values, todo = _Values(self.script.weights, {**self.constants, **inputs}), deque(self.block)
+    def lower(self, inputs: Mapping[str, Node]) -> dict[str, Node] | GraphBreak:
+        values, todo = _Values(self.table.weights, {**self.constants, **inputs}), deque(self.block)
         for node in inputs.values():
             node.origin = ()
         while todo:
             if isinstance(item := todo[0], Loop):
                 todo.popleft()
-                return self._cut_at_loop(item, tuple(todo), values)
+                return self._break_at_loop(item, tuple(todo), values)
             try:
                 inserted = self._lower_item(item, values)
             except NeedsValueError:
                 if item is self.block[0]:
                     raise UnsupportedError(f"{_where(item)}: its shape depends on too much data") from None
-                following = self.script.stage(tuple(todo), self.results, values.made, self.is_body)
-                return _handing_on(following.reads, values, Cut(following=following))
+                following = self.table.stage(tuple(todo), self.results, values.made, self.is_body)
+                return _handing_on(following.reads, values, GraphBreak(following=following))
             except (ModelError, LimitError, InputError) as error:
                 raise type(error)(f"{_where(item)}: {error}") from error
             todo.popleft()
             todo.extendleft(reversed(inserted))
         if self.is_body:
-            return _handing_on(self.results, values, Cut())
+            return _handing_on(self.results, values, GraphBreak())
         return {name: values[name] for name in self.results}
 
     def _lower_item(self, item: Step | Branch, values: _Values) -> Block:
@@ -102,27 +102,31 @@ class Stage:
                 raise ModelError(f"the condition has {condition.size} elements")
             return item.then if condition.item() else item.otherwise
         results = item.lower(*(values[name] if name else None for name in item.reads))
-        if not isinstance(results, Then | Repeat):
+        if not isinstance(results, Continuation | Repeat):
             values.define(item.writes, [results] if isinstance(results, Node) else results, item)
             return ()
         given = (
-            results.values if isinstance(results, Then) else [results.trips, *results.carried, *results.fixed]
+            results.values
+            if isinstance(results, Continuation)
+            else [results.trips, *results.carried, *results.fixed]
         )
         names = tuple(f"{item.writes}#{number}" for number in range(len(given)))
         values.define(names, given, item)
-        if item not in self.script.expansions:
-            self.script.expansions[item] = (
+        if item not in self.table.expansions:
+            self.table.expansions[item] = (
                 (Step(item.name, item.kind, names, item.writes, results.finish),)
-                if isinstance(results, Then)
+                if isinstance(results, Continuation)
                 else repeated(item, results, names)
             )
-        return self.script.expansions[item]
+        return self.table.expansions[item]
 
-    def _cut_at_loop(self, loop: Loop, rest: Block, values: _Values) -> Cut:
-        body = self.script.stage(loop.body, loop.body_results, values.made, is_body=True)
-        following = self.script.stage(rest, self.results, values.made, self.is_body)
+    def _break_at_loop(self, loop: Loop, rest: Block, values: _Values) -> GraphBreak:
+        body = self.table.stage(loop.body, loop.body_results, values.made, is_body=True)
+        following = self.table.stage(rest, self.results, values.made, self.is_body)
         captured = (name for name in (*body.reads, *following.reads) if name in values.made)
-        return _handing_on((*loop.operands, *captured), values, Cut(loop=(loop, body), following=following))
+        return _handing_on(
+            (*loop.operands, *captured), values, GraphBreak(loop=(loop, body), following=following)
+        )
 
 
 class _Values:
@@ -140,7 +144,7 @@ class _Values:
 
     def define(self, names: Sequence[str], nodes: Sequence[Node], item: Item) -> None:
         for name, node in zip(names, nodes, strict=False):
-            credit(node, (item.name,))
+            set_origin(node, (item.name,))
             self.made[name] = node
 
 
@@ -150,19 +154,19 @@ def _stays_a_recipe(node: Node) -> bool:
 
 
 def _is_small_constant(node: Node) -> bool:
-    return isinstance(node.op, ops.Constant) and node.op.array.size <= FOLD_AT_ONCE
+    return isinstance(node.op, ops.Constant) and node.op.array.size <= MAX_EAGER_FOLD
 
 
-def _handing_on(names: Iterable[str], values: _Values, cut: Cut) -> Cut:
+def _handing_on(names: Iterable[str], values: _Values, graph_break: GraphBreak) -> GraphBreak:
     for name in names:
         match (node := values[name]).op:
             case ops.Input(source):
-                cut.passed[name] = source
+                graph_break.passed[name] = source
             case ops.Constant(array=array) if _is_small_constant(node):
-                cut.known[name] = array
+                graph_break.known[name] = array
             case _:
-                cut.computed[name] = node
-    return cut
+                graph_break.computed[name] = node
+    return graph_break
 
 
 def _where(item: Item) -> str:

@@ -19,7 +19,7 @@ class NeedsValueError(Exception):
     """A shape or a branch depends on data that a kernel must compute first. The graph is cut there."""
 
 
-class Then(NamedTuple):
+class Continuation(NamedTuple):
     """What an operator returns if its result's shape depends on `values`, which it has computed itself.
 
     `finish` is called on them, perhaps in another graph, so it must not hold on to nodes or sizes.
@@ -44,7 +44,7 @@ class Repeat(NamedTuple):
     finish: Callable[..., Sequence[Node]]
 
 
-Results: TypeAlias = Node | Sequence[Node] | Then | Repeat
+Results: TypeAlias = Node | Sequence[Node] | Continuation | Repeat
 Item: TypeAlias = "Step | Branch | Loop"
 Block: TypeAlias = tuple[Item, ...]
 

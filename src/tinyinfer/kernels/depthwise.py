@@ -15,8 +15,8 @@ from tinyinfer.kernels.shader import ANYWHERE, Axis, Shader
 from tinyinfer.plan import Target
 
 _THREADS = 128
-_MOST_TAPS = 256  # they are unrolled
-_FEWEST_ROLLED_ROWS = 5  # a taller window is faster if its rows stay a loop
+_MAX_TAPS = 256  # they are unrolled
+_MIN_ROLLED_ROWS = 5  # a taller window is faster if its rows stay a loop
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Strip:
 def suits(conv: Node) -> bool:
     assert isinstance(conv.op, ops.Conv)
     windows, one_channel_each = conv.op.windows, conv.inputs[1].shape[-2] == 1
-    return one_channel_each and len(windows) <= 2 and math.prod(w.size for w in windows) <= _MOST_TAPS
+    return one_channel_each and len(windows) <= 2 and math.prod(w.size for w in windows) <= _MAX_TAPS
 
 
 def variants(conv: Node, target: Target) -> list[Strip]:
@@ -84,7 +84,7 @@ def generate(group: Group, conv: Node, target: Target, choose: Choose) -> Kernel
         ceil_div(tasks, _THREADS),
         2 * expr_of(conv.size) * down.size * across.size,
         tasks=tasks,
-        is_rolled=down.size >= _FEWEST_ROLLED_ROWS,
+        is_rolled=down.size >= _MIN_ROLLED_ROWS,
         down=down,
         across=across,
         top=expr_of(down.before),

@@ -10,7 +10,7 @@ from tinyinfer.ir.types import DType
 from tinyinfer.kernels import scalars
 from tinyinfer.kernels.kernel import Checked
 from tinyinfer.kernels.library import render
-from tinyinfer.plan import LARGEST_HALF, LARGEST_ROUNDED_ANGLE, CheckKind
+from tinyinfer.plan import MAX_HALF, MAX_ROUNDED_ANGLE, CheckKind
 
 _SAMPLES = 64  # threads whose peaks tell whether a whole tensor is tiny. Each costs an atomic operation.
 
@@ -80,6 +80,6 @@ class Interface:
             sizes=self.uniforms.values(),
             checks={check.kind for check in self.checks},
             peaks=self._peaks,
-            largest_half=LARGEST_HALF,
-            largest_angle=LARGEST_ROUNDED_ANGLE,
+            largest_half=MAX_HALF,
+            largest_angle=MAX_ROUNDED_ANGLE,
         )

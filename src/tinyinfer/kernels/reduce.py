@@ -15,7 +15,7 @@ from tinyinfer.kernels.shader import Axis, Shader
 from tinyinfer.plan import Target
 
 _THREADS = 256
-_MOST_TURNS = 4096  # of one thread's loop; also keeps float32 sums accurate
+_MAX_TURNS = 4096  # of one thread's loop; also keeps float32 sums accurate
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ def variants(anchor: Node, target: Target) -> list[Team]:
     results, length = typical(anchor.size), typical(element_count(shape[axis] for axis in axes))
     # Across the results, share the work only while there are too few of them to keep the device busy.
     members = length // 8 if along else min(length // 8, 4 * _THREADS * target.cores // results, 128)
-    best = power_of_two(max(members, length // _MOST_TURNS), _THREADS)
+    best = power_of_two(max(members, length // _MAX_TURNS), _THREADS)
     other = power_of_two(length // 2, _THREADS)
     return list(dict.fromkeys([Team(best, along), Team(other, along), Team(best, not along)]))
 

@@ -15,8 +15,8 @@ from tinyinfer.kernels.scalars import literal
 from tinyinfer.kernels.shader import Axis, Shader
 from tinyinfer.plan import Target
 
-_MOST_HELD = 16  # quads that one thread keeps in registers
-_FEWEST_THREADS, _MOST_THREADS = 128, 256
+_MAX_HELD = 16  # quads that one thread keeps in registers
+_MIN_THREADS, _MAX_THREADS = 128, 256
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Team:
 
     @property
     def threads(self) -> int:
-        return max(self.members, _FEWEST_THREADS)
+        return max(self.members, _MIN_THREADS)
 
     def __str__(self) -> str:
         return f"teams of {self.members}, " + (f"holding {4 * self.held} each" if self.held else "streamed")
@@ -38,19 +38,19 @@ def variants(anchor: Node, target: Target) -> list[Team]:
     # With few rows the time goes in waiting for memory, so each thread takes one quad. With many, it goes
     # in exchanging statistics, so teams are smaller.
     share = 1 if rows < 8 * target.cores else 4
-    best = power_of_two(-(-quads // share), _MOST_THREADS)
+    best = power_of_two(-(-quads // share), _MAX_THREADS)
     teams = []
     for members in dict.fromkeys(
         [
             best,
             max(best // 2, 1),
             max(best // 4, 1),
-            min(best * 2, _MOST_THREADS),
-            min(best * 4, _MOST_THREADS),
+            min(best * 2, _MAX_THREADS),
+            min(best * 4, _MAX_THREADS),
         ]
     ):
         held = -(-quads // members)
-        teams.append(Team(members, held if isinstance(length, int) and held <= _MOST_HELD else 0))
+        teams.append(Team(members, held if isinstance(length, int) and held <= _MAX_HELD else 0))
     return list(dict.fromkeys([*teams, Team(best, 0)]))
 
 

@@ -39,10 +39,10 @@ _MATRIX_TILINGS = (
     (2, 4, 8, 2, 2, 4),
     (1, 2, 8, 1, 2, 4),
 )
-_MOST_VECTOR_ROWS = 4
+_MAX_VECTOR_ROWS = 4
 _SPLITS = (1, 2, 3, 4, 8)
-_MOST_STEPS = 1 << 15  # Mesa's software driver ends a loop after 65,535 turns
-_LEAST_GAIN = 0.85  # a second kernel and its buffer must earn their place
+_MAX_STEPS = 1 << 15  # Mesa's software driver ends a loop after 65,535 turns
+_MIN_GAIN = 0.85  # a second kernel and its buffer must earn their place
 
 
 @dataclass(frozen=True)
@@ -92,9 +92,7 @@ def catalog(target: Target, half: bool) -> list[Tiling | MatrixTiling]:
 def ranked(problem: Problem, target: Target, half: bool) -> list[AnyTiling]:
     """The likely fastest first."""
     tiled = [split for tiling in catalog(target, half) for split in _split_forms(tiling, problem, target)]
-    tiled.sort(
-        key=lambda tiling: estimate(tiling, problem, target) / (_LEAST_GAIN if tiling.splits > 1 else 1)
-    )
+    tiled.sort(key=lambda tiling: estimate(tiling, problem, target) / (_MIN_GAIN if tiling.splits > 1 else 1))
     return [*_vector_tilings(problem, target), *tiled]
 
 
@@ -121,7 +119,7 @@ def _split_forms(
 ) -> list[Tiling | MatrixTiling]:
     """`tiling` with as few splits as it can have, and with the best larger number if it leaves cores idle."""
     steps = math.ceil(problem.depth / tiling.depth)
-    fewest = replace(tiling, splits=math.ceil(steps / _MOST_STEPS))
+    fewest = replace(tiling, splits=math.ceil(steps / _MAX_STEPS))
     if _workgroups(fewest, problem) >= 2 * target.cores:
         return [fewest]
     more = [replace(tiling, splits=splits) for splits in _SPLITS if fewest.splits < splits <= steps // 2]
@@ -130,12 +128,12 @@ def _split_forms(
 
 def _vector_tilings(problem: Problem, target: Target) -> list[VectorTiling]:
     """Wider tiles read B in longer runs, so take the widest that still gives each core a workgroup."""
-    if problem.rows > _MOST_VECTOR_ROWS:
+    if problem.rows > _MAX_VECTOR_ROWS:
         return []
     tilings = [VectorTiling(problem.rows, columns) for columns in (32, 16, 8)]
     tilings.sort(key=lambda tiling: -min(_workgroups(tiling, problem), target.cores))
     best = tilings[0]
     # A very long sum for a few results: only splitting it can occupy the cores.
     splits = min(target.cores // _workgroups(best, problem), problem.depth // (8 * best.depth), _SPLITS[-1])
-    splits = max(splits, math.ceil(problem.depth / (best.depth * _MOST_STEPS)))
+    splits = max(splits, math.ceil(problem.depth / (best.depth * _MAX_STEPS)))
     return [replace(best, splits=splits), *tilings] if splits > 1 else tilings

@@ -27,20 +27,20 @@ from tinyinfer.runtime import tuning
 from tinyinfer.runtime.feeds import Feed
 from tinyinfer.runtime.specialization import Conditions, Signature, Specializer, signature_of
 from tinyinfer.runtime.stacks import GpuStack
-from tinyinfer.runtime.stages import MOST_TRIPS, Outcome, finish
+from tinyinfer.runtime.stages import MAX_TRIPS, Outcome, finish
 from tinyinfer.runtime.verdicts import vet
 from tinyinfer.runtime.weights import Weights
 from tinyinfer.runtime.winners import Winners
 
 # Beyond these, the plans that were used longest ago are dropped. The latest always stays.
-_MOST_PLANS = 256
-_MOST_PLANS_OF_A_STAGE = 16
-_MOST_BYTES_IN_OTHER_PLANS = 512 << 20
-_MOST_SIGNATURES = 512
+_MAX_PLANS = 256
+_MAX_PLANS_PER_STAGE = 16
+_MAX_BYTES_IN_OTHER_PLANS = 512 << 20
+_MAX_SIGNATURES = 512
 _STAGES_BETWEEN_WAITS = 256  # a long loop must not queue without bound, or Ctrl-C would not stop it
-_FEWEST_HELD_ELEMENTS = 65  # fewer may be wanted on the host
+_MIN_HELD_ELEMENTS = 65  # fewer may be wanted on the host
 # In one run, after which all is float32. One fault can hide the next, and each takes a compile.
-_MOST_WIDENINGS = 6
+_MAX_WIDENINGS = 6
 
 T = TypeVar("T")
 
@@ -64,7 +64,7 @@ class GpuRunner:
         half: bool = False,
         tune: bool | None = False,
         default: Choose = first_choice,
-        most_trips: int = MOST_TRIPS,
+        max_trips: int = MAX_TRIPS,
         keep_fp32: Set[str] = frozenset(),
     ) -> None:
         self._default, self._keep_fp32 = default, frozenset(keep_fp32)
@@ -74,7 +74,7 @@ class GpuRunner:
         self._context, self._device, self._half, self._tunes = context, device_of(context), half, tune
         self._verdict = vet(self._device)
         self._winners = None if tune is False else Winners(self._device)
-        self._model, self.most_trips, self._stages_run = model, most_trips, 0
+        self._model, self.max_trips, self._stages_run = model, max_trips, 0
         self._specializers: dict[Model | Stage, Specializer] = {model: Specializer(model, symbolic=True)}
         self._weights = Weights(self._device)
         self._programs: OrderedDict[Program, tuple[Model | Stage, Conditions]] = OrderedDict()
@@ -98,7 +98,7 @@ class GpuRunner:
             except PrecisionError:
                 if len(self._too_narrow) == len(self._keep_fp32):  # it is another engine's
                     raise
-            if tries == _MOST_WIDENINGS:
+            if tries == _MAX_WIDENINGS:
                 self._too_narrow.update(self._model.modules)
         raise AssertionError
 
@@ -106,7 +106,7 @@ class GpuRunner:
         wants_tensors = any(isinstance(feed, Tensor) for feed in feeds.values())
         feeds = self._with_deciding_values(self._model, feeds)
         ready = self.ready_for(feeds)
-        if not wants_tensors and not ready.conditions.cut:
+        if not wants_tensors and not ready.conditions.graph_break:
             try:
                 outputs = list[Feed](ready.program.run(ready.extents, feeds))  # type: ignore[arg-type]
             except InputError:
@@ -138,7 +138,7 @@ class GpuRunner:
     def hold(self, value: Feed) -> Feed:
         # Integers stay on the host, where they can be checked as indices.
         is_worth_it = (
-            not isinstance(value, Tensor) and value.dtype.kind == "f" and value.size >= _FEWEST_HELD_ELEMENTS
+            not isinstance(value, Tensor) and value.dtype.kind == "f" and value.size >= _MIN_HELD_ELEMENTS
         )
         return Tensor.from_array(self._context, value) if is_worth_it else value
 
@@ -163,7 +163,7 @@ class GpuRunner:
             or (ready.conditions.values and ready.conditions.sizes_for(feeds) != ready.sizes)
         ):
             ready = self._find(stage, feeds) or self._build(stage, feeds)
-            if len(self._by_signature) >= _MOST_SIGNATURES:
+            if len(self._by_signature) >= _MAX_SIGNATURES:
                 del self._by_signature[next(iter(self._by_signature))]
             self._by_signature[key] = ready
         self._programs.move_to_end(ready.program)
@@ -179,7 +179,7 @@ class GpuRunner:
         ready.conditions.check_indices(feeds, ready.sizes)
         names = ready.program.plan.outputs
         results = ready.program.queue(ready.extents, feeds, call=self._call) if names else []
-        return Outcome(dict(zip(names, results, strict=True)), ready.conditions.cut, ready.sizes)
+        return Outcome(dict(zip(names, results, strict=True)), ready.conditions.graph_break, ready.sizes)
 
     def _find(self, stage: Model | Stage, feeds: Mapping[str, Feed]) -> Ready | None:
         for program, (owner, conditions) in self._programs.items():
@@ -261,14 +261,14 @@ class GpuRunner:
     def _make_room(self, stage: Model | Stage) -> None:
         programs = self._programs
         own = [program for program, (owner, _) in programs.items() if owner is stage]
-        if len(own) >= _MOST_PLANS_OF_A_STAGE:
+        if len(own) >= _MAX_PLANS_PER_STAGE:
             del programs[own[0]]
         # A run needs the latest plan of each stage, so memory is only taken from the others.
         latest = {owner: program for program, (owner, _) in programs.items() if owner is not stage}
         others = [program for program, (owner, _) in programs.items() if latest.get(owner) is not program]
-        while sum(program.own_bytes for program in others) > _MOST_BYTES_IN_OTHER_PLANS:
+        while sum(program.own_bytes for program in others) > _MAX_BYTES_IN_OTHER_PLANS:
             del programs[others.pop(0)]
-        if len(programs) >= _MOST_PLANS:
+        if len(programs) >= _MAX_PLANS:
             programs.popitem(last=False)
         in_use = {self._model, stage, *(owner for owner, _ in programs.values())}
         self._specializers = {owner: found for owner, found in self._specializers.items() if owner in in_use}

@@ -19,9 +19,9 @@ from tinyinfer.ir.stages import Stage
 from tinyinfer.ir.types import Array
 from tinyinfer.runtime.feeds import Feed
 from tinyinfer.runtime.specialization import Conditions, Specializer
-from tinyinfer.runtime.stages import MOST_TRIPS, Outcome, finish
+from tinyinfer.runtime.stages import MAX_TRIPS, Outcome, finish
 
-_MOST_GRAPHS = 128
+_MAX_GRAPHS = 128
 
 
 class _Stack(list[Feed]):
@@ -37,9 +37,9 @@ class _Lowered(NamedTuple):
 
 
 class NumpyRunner:
-    def __init__(self, model: Model, most_trips: int = MOST_TRIPS) -> None:
-        self._model, self.most_trips = model, most_trips
-        self._lowered: deque[_Lowered] = deque(maxlen=_MOST_GRAPHS)
+    def __init__(self, model: Model, max_trips: int = MAX_TRIPS) -> None:
+        self._model, self.max_trips = model, max_trips
+        self._lowered: deque[_Lowered] = deque(maxlen=_MAX_GRAPHS)
         self._constants: WeakValueDictionary[str, Array] = WeakValueDictionary()
         self._lock = threading.Lock()
 
@@ -59,7 +59,7 @@ class NumpyRunner:
         conditions.check_indices(feeds, {})
         given = {node: np.asarray(feeds[name]) for name, node in graph.inputs.items()}
         results = evaluate(list(graph.outputs.values()), constants | given)
-        return Outcome(dict(zip(graph.outputs, results, strict=True)), conditions.cut, {})
+        return Outcome(dict(zip(graph.outputs, results, strict=True)), conditions.graph_break, {})
 
     def new_stack(self, expected_rows: int) -> _Stack:
         return _Stack()

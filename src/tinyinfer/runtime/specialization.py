@@ -15,7 +15,7 @@ from tinyinfer.ir import ops
 from tinyinfer.ir.dims import Dim, SizeScope, Sym, is_static
 from tinyinfer.ir.graph import Graph, Node, apply, sizes
 from tinyinfer.ir.model import Model
-from tinyinfer.ir.stages import Cut, Stage
+from tinyinfer.ir.stages import GraphBreak, Stage
 from tinyinfer.ir.steps import NeedsValueError
 from tinyinfer.ir.types import INT64, Array, DType, TensorType
 from tinyinfer.runtime.feeds import Feed
@@ -23,8 +23,8 @@ from tinyinfer.runtime.index_checks import IndexLimit, index_limits
 
 Signature: TypeAlias = tuple[tuple[str, type, DType, tuple[int, ...]], ...]
 
-_MOST_DECIDING_VALUES = 4096  # in one input; each run compares them with those that a plan was built for
-_LARGEST_SIZE = 2**31 - 1
+_MAX_DECIDING_VALUES = 4096  # in one input; each run compares them with those that a plan was built for
+_MAX_SIZE = 2**31 - 1
 
 
 class Sizes(np.ndarray[Any, np.dtype[np.int64]]):
@@ -49,7 +49,7 @@ class Conditions:
     constants: list[str] = field(default_factory=list)  # those of `values` that came as `Sizes`
     on_host: dict[str, bool] = field(default_factory=dict)  # for inputs whose place the plan was made for
     index_limits: list[IndexLimit] = field(default_factory=list)
-    cut: Cut | None = None
+    graph_break: GraphBreak | None = None
     is_later_stage: bool = False
 
     def sizes_for(self, feeds: Mapping[str, Feed]) -> dict[str, int] | None:
@@ -73,9 +73,7 @@ class Conditions:
             pairs += zip(value.flat, given.ravel().tolist(), strict=True) if value.dtype == object else []
         found: dict[str, int] = {}
         for dim, size in pairs:
-            if size != (
-                found.setdefault(str(dim), min(size, _LARGEST_SIZE)) if isinstance(dim, Sym) else dim
-            ):
+            if size != (found.setdefault(str(dim), min(size, _MAX_SIZE)) if isinstance(dim, Sym) else dim):
                 return None
         return found if all(guard.holds(found) for guard in self.scope.guards) else None
 
@@ -111,7 +109,7 @@ class Specializer:
             return conditions.values[name]
 
         def peek(name: str) -> Array:
-            if lent[name].size > _MOST_DECIDING_VALUES:
+            if lent[name].size > _MAX_DECIDING_VALUES:
                 raise NeedsValueError
             before_reading(name)
             self.deciding.add(name)
@@ -129,8 +127,8 @@ class Specializer:
             raise self._blame(error, feeds) from error
         finally:
             lent.clear()  # the nodes may outlive this run, and must not keep its inputs alive
-        if isinstance(lowered, Cut):
-            conditions.cut, lowered = replace(lowered, computed={}), lowered.computed
+        if isinstance(lowered, GraphBreak):
+            conditions.graph_break, lowered = replace(lowered, computed={}), lowered.computed
         graph = Graph(inputs, lowered)
         conditions.index_limits = index_limits(graph)
         return graph, conditions
@@ -140,7 +138,7 @@ class Specializer:
         if size != first:
             self._changed.add(place)
         # 0 and 1 stay baked in, since emptiness and broadcasting change what operators do.
-        if not self._symbolic or place not in self._changed or not 2 <= size <= _LARGEST_SIZE:
+        if not self._symbolic or place not in self._changed or not 2 <= size <= _MAX_SIZE:
             return size
         # Sizes that have changed alike, such as those of ids and their mask, are taken to be one.
         if (first, size) not in symbols:

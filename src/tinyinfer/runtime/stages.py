@@ -11,21 +11,21 @@ import numpy as np
 from tinyinfer.errors import LimitError, ModelError
 from tinyinfer.ir.dims import expr_of
 from tinyinfer.ir.expr import evaluate
-from tinyinfer.ir.stages import Cut, Stage
+from tinyinfer.ir.stages import GraphBreak, Stage
 from tinyinfer.ir.steps import RANDOM_KEY, Loop
 from tinyinfer.ir.types import INT64, Array
 from tinyinfer.runtime.feeds import Feed
 from tinyinfer.runtime.randomness import for_a_turn
 from tinyinfer.runtime.specialization import Sizes
 
-MOST_TRIPS = 100_000
+MAX_TRIPS = 100_000
 
 
 class Outcome(NamedTuple):
     """What one stage gave."""
 
     results: dict[str, Feed]
-    cut: Cut | None
+    graph_break: GraphBreak | None
     sizes: Mapping[str, int]
 
 
@@ -36,7 +36,7 @@ class Stack(Protocol):
 
 
 class Backend(Protocol):
-    most_trips: int
+    max_trips: int
 
     def run_stage(self, stage: Stage, feeds: Mapping[str, Feed]) -> Outcome: ...
 
@@ -48,21 +48,21 @@ class Backend(Protocol):
 
 def finish(backend: Backend, outcome: Outcome, feeds: Mapping[str, Feed]) -> dict[str, Feed]:
     """The results of the last stage, given the outcome of the first."""
-    while cut := outcome.cut:
-        values = outcome.results | {name: feeds[source] for name, source in cut.passed.items()}
-        values |= {name: _worked_out(array, outcome.sizes) for name, array in cut.known.items()}
-        if cut.loop:
-            values |= _repeat(backend, *cut.loop, values)
-        if not cut.following:
+    while graph_break := outcome.graph_break:
+        values = outcome.results | {name: feeds[source] for name, source in graph_break.passed.items()}
+        values |= {name: _worked_out(array, outcome.sizes) for name, array in graph_break.known.items()}
+        if graph_break.loop:
+            values |= _repeat(backend, *graph_break.loop, values)
+        if not graph_break.following:
             return values
-        feeds = {name: values[name] for name in cut.following.reads}
-        outcome = backend.run_stage(cut.following, feeds)
+        feeds = {name: values[name] for name in graph_break.following.reads}
+        outcome = backend.run_stage(graph_break.following, feeds)
     return outcome.results
 
 
 def _repeat(backend: Backend, loop: Loop, body: Stage, values: dict[str, Feed]) -> dict[str, Feed]:
     """Nothing is read back, unless a kernel computes the condition."""
-    where, limit = f"node {loop.name!r} ({loop.kind})", backend.most_trips
+    where, limit = f"node {loop.name!r} ({loop.kind})", backend.max_trips
     trips = _only_element(values[loop.trips], f"{where}: the trip count") if loop.trips else None
     too_long = LimitError(
         f"{where} takes more than {limit:,} turns; raise the engine's max_loop_trips to allow it"

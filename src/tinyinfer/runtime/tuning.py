@@ -24,7 +24,7 @@ from tinyinfer.plan import Plan
 from tinyinfer.runtime.winners import Winners
 from tinyinfer.storage import progress_bar
 
-_MOST_VARIANTS = 10  # at a site; they come with the likely fastest first
+_MAX_VARIANTS = 10  # at a site; they come with the likely fastest first
 _REPEATS = 5
 _MARGIN = 0.98  # a gain smaller than this may be noise, so the default stays
 
@@ -51,7 +51,7 @@ def tune(device: Device, trial: Trial, winners: Winners, again: bool = False) ->
 
     def choose(site: str, variants: Sequence[Variant]) -> int:
         if len(variants) > 1 and (again or winners.position(site, variants) is None):
-            offered[site] = variants[:_MOST_VARIANTS]
+            offered[site] = variants[:_MAX_VARIANTS]
             return round % len(offered[site])
         return winners.choose(site, variants)
 

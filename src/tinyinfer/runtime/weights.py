@@ -21,7 +21,7 @@ from tinyinfer.ir.types import Array
 from tinyinfer.storage import spilled
 
 _THREADS = min(8, os.cpu_count() or 1)
-_FEWEST_SPILLED_BYTES = 1 << 20  # less is not worth a file
+_MIN_SPILLED_BYTES = 1 << 20  # less is not worth a file
 
 
 class Weights:
@@ -68,7 +68,7 @@ def _in_order(recipe: Node) -> Array:
 
 def _spill(sources: Sequence[ops.Constant]) -> bool:
     """They cannot simply go: a plan for other sizes may fold them another way."""
-    if sum(source.array.nbytes for source in sources) < _FEWEST_SPILLED_BYTES:
+    if sum(source.array.nbytes for source in sources) < _MIN_SPILLED_BYTES:
         return False
     for source, array in zip(sources, spilled([source.array for source in sources]), strict=True):
         source.move_to(array)

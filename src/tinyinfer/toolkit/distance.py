@@ -18,8 +18,8 @@ from tinyinfer.kernels import distance as kernels
 from tinyinfer.plan import Plan
 
 _STORED_AS_GIVEN = tuple(map(np.dtype, ("uint8", "uint16", "uint32", "int32", "float32")))
-_MOST_WORKING_BYTES = 256 << 20  # a larger batch goes in slices
-_MOST_PROGRAMS = 4
+_MAX_WORKING_BYTES = 256 << 20  # a larger batch goes in slices
+_MAX_PROGRAMS = 4
 
 
 class DistanceTable:
@@ -127,7 +127,7 @@ class DistanceTable:
     def _program(self, samples: int, sums: kernels.Sums, k: int | None) -> tuple[Program, Extents]:
         key = (samples, sums, k)
         if key not in self._programs:
-            if len(self._programs) >= _MOST_PROGRAMS:
+            if len(self._programs) >= _MAX_PROGRAMS:
                 self._programs.popitem(last=False)
             program = Program(self._context, self._plan(*key), self._parts)
             self._programs[key] = program, program.extents({})
@@ -145,7 +145,7 @@ class DistanceTable:
 
     def _samples_at_once(self, sums: kernels.Sums, k: int | None) -> int:
         sizes = _working_bytes(self._plan(1, sums, k))
-        count = min(_MOST_WORKING_BYTES // sum(sizes), self._device.target.max_binding_bytes // max(sizes))
+        count = min(_MAX_WORKING_BYTES // sum(sizes), self._device.target.max_binding_bytes // max(sizes))
         return count - count % kernels.SAMPLE_BLOCK or max(count, 1)
 
     def _exact_sums(self, batch: Array) -> kernels.Sums:

@@ -20,7 +20,7 @@ from tinyinfer.nn import layers
 from tinyinfer.runtime import GpuRunner
 from tinyinfer.toolkit.custom_operator import Operator
 
-_MOST_RUNNERS = 512
+_MAX_RUNNERS = 512
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,7 +155,7 @@ def _queue(key: Hashable, inputs: Sequence[Tensor], model: Callable[[], _OneLaye
         runner = device.runners.pop(key, None) or GpuRunner(context, model(), default=choose)
         program, _, _, extents = runner.ready_for(feeds)
         device.runners[key] = runner
-        if len(device.runners) > _MOST_RUNNERS:
+        if len(device.runners) > _MAX_RUNNERS:
             device.runners.popitem(last=False)
         y: Tensor = program.queue(extents, feeds, keep=False)[0]
         return y

@@ -9,7 +9,7 @@ from tests.frontend.onnx.operator_cases import Case, f, fixed, ints, of, w
 from tests.onnx_models import assert_same, parse, reference
 
 LOWEST = np.finfo(np.float32).min
-MOST_WORKGROUPS = 65_535  # along one axis of a dispatch
+MAX_WORKGROUPS = 65_535  # along one axis of a dispatch
 FAR = of("f4", -3e38, -500, -89, -43.5, -9, -1e-20, 0, 1e-20, 9, 43.5, 89, 500, 3e38)
 
 CASES = {
@@ -44,11 +44,9 @@ CASES = {
     "a gather of nothing": Case("Gather", f(4, 2), ints(0, 3)),
     "a resize of no images": Case("Resize", f(0, 1, 2, 2), None, [1, 1, 1.5, 2], mode="linear"),
     "a norm over 80,000 values": Case("InstanceNormalization", f(1, 2, 200, 400) + 3, w(2), w(2)),
-    "more rows than workgroups": Case("LogSoftmax", f(MOST_WORKGROUPS + 9, 2)),
-    "more products than workgroups": Case(
-        "MatMul", f(MOST_WORKGROUPS + 2, 1, 2), f(MOST_WORKGROUPS + 2, 2, 1)
-    ),
-    "more bytes than workgroups": Case("Not", np.arange(MOST_WORKGROUPS * 1030) % 3 == 0),
+    "more rows than workgroups": Case("LogSoftmax", f(MAX_WORKGROUPS + 9, 2)),
+    "more products than workgroups": Case("MatMul", f(MAX_WORKGROUPS + 2, 1, 2), f(MAX_WORKGROUPS + 2, 2, 1)),
+    "more bytes than workgroups": Case("Not", np.arange(MAX_WORKGROUPS * 1030) % 3 == 0),
     "more operands than bindings": Case("Max", *(f(5, seed=seed) for seed in range(33))),
     "more parts than bindings": Case(
         "Concat", *(ints(length, dtype="i1") for length in range(1, 36)), axis=0

@@ -15,7 +15,7 @@ import numpy as np
 from tinyinfer.errors import InputError, ModelError, UnsupportedError
 from tinyinfer.frontend.layers.weight_files import read_weights
 from tinyinfer.ir import build, ops
-from tinyinfer.ir.graph import FOLD_AT_ONCE, Node, apply, credit
+from tinyinfer.ir.graph import MAX_EAGER_FOLD, Node, apply, set_origin
 from tinyinfer.ir.model import TensorInfo
 from tinyinfer.ir.types import FLOAT32, TensorType, as_array, convert
 from tinyinfer.nn import layers
@@ -78,7 +78,7 @@ class LayerList:
                 x = self._apply(step, x)
             except ModelError as error:
                 raise ModelError(f"layer {step.name!r} ({step.layer.__name__}): {error}") from error
-            credit(x, (step.name,))
+            set_origin(x, (step.name,))
         return {self._output: x}
 
     def _apply(self, step: _Step, x: Node) -> Node:
@@ -161,4 +161,4 @@ def _weight(value: object, role: str, key: str, named: Mapping[str, object]) -> 
     if np.isnan(array).any():
         raise ModelError(f"{role} holds NaN")
     array = array.copy()  # the caller may change theirs before the first run uploads it
-    return ops.Constant.of(array) if array.size <= FOLD_AT_ONCE else ops.Constant(key, array)
+    return ops.Constant.of(array) if array.size <= MAX_EAGER_FOLD else ops.Constant(key, array)

@@ -21,7 +21,7 @@ from tinyinfer.frontend.onnx.module_paths import module_path
 from tinyinfer.frontend.onnx.nibbles import NIBBLE_READERS, NIBBLE_TYPES, read_nibbles
 from tinyinfer.frontend.onnx.ops import OPERATORS
 from tinyinfer.ir import ops
-from tinyinfer.ir.graph import FOLD_AT_ONCE
+from tinyinfer.ir.graph import MAX_EAGER_FOLD
 from tinyinfer.ir.model import TensorInfo, computed_as
 from tinyinfer.ir.steps import RANDOM_KEY, Block, Item, Step
 from tinyinfer.ir.types import FLOAT64
@@ -139,7 +139,9 @@ class GraphReader:
         self.uses_float64 |= array.dtype == FLOAT64
         with np.errstate(over="ignore"):  # a mask of float64's lowest value becomes minus infinity
             array = array.astype(computed_as(array.dtype), copy=False)
-        return ops.Constant.of(array) if array.size <= FOLD_AT_ONCE else ops.Constant(f"weight {name}", array)
+        return (
+            ops.Constant.of(array) if array.size <= MAX_EAGER_FOLD else ops.Constant(f"weight {name}", array)
+        )
 
 
 def _in_order(items: Sequence[Item]) -> Block:

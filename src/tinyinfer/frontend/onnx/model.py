@@ -17,7 +17,7 @@ from tinyinfer.frontend.onnx.graph import DEFAULT_DOMAINS, GraphReader
 from tinyinfer.frontend.onnx.ops import OPERATORS
 from tinyinfer.ir.graph import Node
 from tinyinfer.ir.model import TensorInfo
-from tinyinfer.ir.stages import Cut, Script, Stage
+from tinyinfer.ir.stages import GraphBreak, Stage, StageTable
 from tinyinfer.ir.steps import RANDOM_KEY, Block, free_names
 
 _OLDEST_OPSET = 7  # older ones broadcast by other rules
@@ -78,7 +78,7 @@ class OnnxModel:
             reader.uses_float64,
         )
         self.weight_bytes = sum(weight.array.nbytes for weight in reader.weights.values())
-        self._first_stage = Stage(Script(reader.weights), block, results)
+        self._first_stage = Stage(StageTable(reader.weights), block, results)
         given = {RANDOM_KEY, *reader.weights, *(info.name for info in self.inputs)}
         for name in () if self.unsupported else free_names(block, self._first_stage.results):
             if name not in given:
@@ -107,5 +107,5 @@ class OnnxModel:
                 "the model uses float64, which is computed as float32", TinyInferWarning, stacklevel=3
             )
 
-    def lower(self, inputs: Mapping[str, Node]) -> dict[str, Node] | Cut:
+    def lower(self, inputs: Mapping[str, Node]) -> dict[str, Node] | GraphBreak:
         return self._first_stage.lower(inputs)

@@ -19,8 +19,8 @@ from tinyinfer.ir.types import Array
 
 TAKEN = "tinyinfer.taken"  # among a tensor's `external_data`: the key to the bytes that were taken from it
 
-_FEWEST_TAKEN_BYTES = 1 << 16  # smaller tensors stay, since ONNX's shape inference reads their values
-_MOST_TENSOR_FIELDS = 64  # before the raw data; a tensor with more has a field for each of its numbers
+_MIN_TAKEN_BYTES = 1 << 16  # smaller tensors stay, since ONNX's shape inference reads their values
+_MAX_TENSOR_FIELDS = 64  # before the raw data; a tensor with more has a field for each of its numbers
 _VARINT, _SIZED, _FIXED_BYTES = 0, 2, {1: 8, 5: 4}  # protobuf's wire types
 
 
@@ -41,7 +41,7 @@ def split_weights(file: BufferedIOBase) -> tuple[bytes, dict[str, Array]]:
 
     def tensor(size: int) -> bytes:
         kept, end = bytearray(), file.tell() + size
-        for field in itertools.islice(_fields(file, end), _MOST_TENSOR_FIELDS):
+        for field in itertools.islice(_fields(file, end), _MAX_TENSOR_FIELDS):
             if _is_large(field, onnx.TensorProto.RAW_DATA_FIELD_NUMBER):
                 taken[key := str(len(taken))] = data = np.empty(field.size, np.uint8)
                 if file.readinto(data.data) < field.size:
@@ -73,7 +73,7 @@ def _rewritten(file: BufferedIOBase, size: int, number: int, rewrite: Callable[[
 
 
 def _is_large(field: _Field, number: int) -> bool:
-    return field.number == number and field.size >= _FEWEST_TAKEN_BYTES
+    return field.number == number and field.size >= _MIN_TAKEN_BYTES
 
 
 def _fields(file: BufferedIOBase, end: int) -> Iterator[_Field]:

@@ -6,7 +6,14 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from tinyinfer.errors import ModelError
-from tinyinfer.frontend.onnx.ops.coordinates import below, positions, repeat, take_from_each, trailed, within
+from tinyinfer.frontend.onnx.ops.coordinates import (
+    below,
+    positions,
+    repeat,
+    take_from_each,
+    with_trailing_axes,
+    within,
+)
 from tinyinfer.frontend.onnx.ops.registry import operator
 from tinyinfer.ir import build
 from tinyinfer.ir.dims import Dim
@@ -62,7 +69,7 @@ def masked(bias: Node | None, visible: Sequence[Node], dtype: DType) -> Node:
     return build.where(allowed, build.full((), 0, dtype) if bias is None else bias, -math.inf)
 
 
-@operator("Attention", most_outputs=4)
+@operator("Attention", max_outputs=4)
 def attention(
     query: Node,
     keys: Node,
@@ -102,8 +109,8 @@ def attention(
         else:
             bias = build.pad(build.cast(mask, query.dtype), pads, -math.inf)
     if key_counts is not None:
-        visible.append(key < trailed(key_counts, 3))
-        first = trailed(key_counts, 3) - query.shape[2]
+        visible.append(key < with_trailing_axes(key_counts, 3))
+        first = with_trailing_axes(key_counts, 3) - query.shape[2]
     place = first + positions(query.shape[2], 1)
     if is_causal or right_window_size >= 0:
         visible.append(key < place + (1 if is_causal else right_window_size + 1))
@@ -169,8 +176,8 @@ def write_cache(cache: Node, update: Node, starts: Node | None, axis: int, is_ci
     if update.size == 0:
         return build.move_axis(cache, 1, axis)
     room = cache.shape[1]
-    source = positions(room) - (0 if starts is None else trailed(build.cast(starts, INT64), 1))
+    source = positions(room) - (0 if starts is None else with_trailing_axes(build.cast(starts, INT64), 1))
     if is_circular:
         source = elementwise("rem", elementwise("rem", source, room) + room, room)
-    is_new = trailed(within(source, 0, update.shape[1]), cache.rank - 2)
+    is_new = with_trailing_axes(within(source, 0, update.shape[1]), cache.rank - 2)
     return build.move_axis(build.where(is_new, take_from_each(update, source), cache), 1, axis)

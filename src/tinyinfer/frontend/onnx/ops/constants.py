@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tinyinfer.errors import ModelError, UnsupportedError
-from tinyinfer.frontend.onnx.ops.coordinates import positions, trailed, unstack
+from tinyinfer.frontend.onnx.ops.coordinates import positions, unstack, with_trailing_axes
 from tinyinfer.frontend.onnx.ops.operands import dims, dtype_of, scalar
 from tinyinfer.frontend.onnx.ops.registry import operator
 from tinyinfer.ir import build, ops
@@ -81,7 +81,7 @@ def eye_like(x: Node, *, dtype: int = 0, k: int = 0) -> Node:
 @operator("OneHot")
 def one_hot(indices: Node, depth: Node, values: Node, *, axis: int = -1, opset: int) -> Node:
     length = int(scalar(depth)) if depth.dtype.kind == "f" else dims(depth)[0]
-    hot = trailed(build.cast(indices, INT64), 1)
+    hot = with_trailing_axes(build.cast(indices, INT64), 1)
     hot = build.where(hot < 0, hot + length, hot) if opset >= 11 else hot
     off, on = unstack(values, 0)
     return build.move_axis(build.where(elementwise("equal", hot, positions(length)), on, off), -1, axis)
@@ -98,7 +98,7 @@ def identity(x: Node) -> Node:
     return x
 
 
-@operator("Dropout", most_outputs=2)
+@operator("Dropout", max_outputs=2)
 def dropout(
     x: Node,
     ratio: Node | float | None = None,

@@ -10,14 +10,14 @@ from tinyinfer.ir.graph import Node, Operand, elementwise, sizes
 from tinyinfer.ir.types import INT64, DType
 
 
-def trailed(x: Node, axes: int) -> Node:
+def with_trailing_axes(x: Node, axes: int) -> Node:
     """`x` with that many more axes of length 1 at its end."""
     return build.reshape(x, (*x.shape, *[1] * axes))
 
 
 def positions(length: Dim, trailing: int = 0, dtype: DType = INT64) -> Node:
     """0, 1, ..., along an axis that `trailing` others follow."""
-    return trailed(build.cast(build.iota(length), dtype), trailing)
+    return with_trailing_axes(build.cast(build.iota(length), dtype), trailing)
 
 
 def positions_in(x: Node, axis: int) -> Node:
@@ -61,7 +61,7 @@ def unstack(x: Node, axis: int) -> list[Node]:
 
 def stack(parts: Sequence[Node]) -> Node:
     """Along a new last axis."""
-    return build.concat([trailed(part, 1) for part in parts], parts[0].rank)
+    return build.concat([with_trailing_axes(part, 1) for part in parts], parts[0].rank)
 
 
 def total(x: Node, axis: int) -> Node:

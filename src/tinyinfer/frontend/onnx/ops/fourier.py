@@ -5,16 +5,16 @@ import math
 import numpy as np
 
 from tinyinfer.errors import LimitError, ModelError, UnsupportedError
-from tinyinfer.frontend.onnx.ops.coordinates import positions, stack, trailed, unstack
+from tinyinfer.frontend.onnx.ops.coordinates import positions, stack, unstack, with_trailing_axes
 from tinyinfer.frontend.onnx.ops.operands import dtype_of, ints, scalar
 from tinyinfer.frontend.onnx.ops.registry import operator
 from tinyinfer.ir import build, ops
 from tinyinfer.ir.graph import Node, apply, constant
 from tinyinfer.ir.types import FLOAT32, Array
 
-_LONGEST_DIRECT = 1024  # a longer transform is made of shorter ones, if its length has factors
+_MAX_DIRECT = 1024  # a longer transform is made of shorter ones, if its length has factors
 _LONGEST = 1 << 24  # tables of this length are made on the host
-_LONGEST_PRIME = 2048  # the matrix of a direct transform takes 16 bytes times its length squared
+_MAX_PRIME = 2048  # the matrix of a direct transform takes 16 bytes times its length squared
 
 
 @operator("DFT")
@@ -60,14 +60,14 @@ def stft(
         if frame_length is None
         else ints(frame_length)[0]
     )
-    x = build.cast(trailed(signal, 1) if signal.rank == 2 else signal, FLOAT32)
+    x = build.cast(with_trailing_axes(signal, 1) if signal.rank == 2 else signal, FLOAT32)
     frames = apply(ops.Windows((ops.Window(length, ints(frame_step)[0]),)), x)
-    frames = frames if window is None else frames * trailed(build.cast(window, FLOAT32), 1)
+    frames = frames if window is None else frames * with_trailing_axes(build.cast(window, FLOAT32), 1)
     return build.cast(_transform(frames, -1, length // 2 + 1 if onesided else length), signal.dtype)
 
 
 def _fitted(signal: Node, length: int) -> Node:
-    """Cut, or filled up with zeros."""
+    """GraphBreak, or filled up with zeros."""
     kept = min(int(signal.shape[-2]), length)
     pads = [(0, 0)] * (signal.rank - 2) + [(0, length - kept), (0, 0)]
     return build.pad(build.slice_axis(signal, signal.rank - 2, 0, kept), pads)
@@ -80,10 +80,10 @@ def _transform(x: Node, sign: int, bins: int) -> Node:
         raise ModelError(f"{x.type} is neither a real nor a complex signal")
     _require_short(length)
     rows = max(factor for factor in range(1, math.isqrt(length) + 1) if length % factor == 0)
-    if length <= _LONGEST_DIRECT or rows == 1:
-        if length > _LONGEST_PRIME:
+    if length <= _MAX_DIRECT or rows == 1:
+        if length > _MAX_PRIME:
             raise UnsupportedError(
-                f"a length with the prime factor {length} is not supported, past {_LONGEST_PRIME}"
+                f"a length with the prime factor {length} is not supported, past {_MAX_PRIME}"
             )
         cos, sin = _turns(length, bins, length, sign)
         matrix = np.stack([np.stack([cos, sin], -1), np.stack([-sin, cos], -1)][:parts], 1)

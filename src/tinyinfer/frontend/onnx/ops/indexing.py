@@ -3,7 +3,7 @@
 from typing import Literal
 
 from tinyinfer.errors import ModelError
-from tinyinfer.frontend.onnx.ops.coordinates import below, positions_in, take_from_each, trailed
+from tinyinfer.frontend.onnx.ops.coordinates import below, positions_in, take_from_each, with_trailing_axes
 from tinyinfer.frontend.onnx.ops.operands import Ints, Scalar, axes_of, dims, flat_positions, ints, scalar
 from tinyinfer.frontend.onnx.ops.registry import operator
 from tinyinfer.ir import build, ops
@@ -82,7 +82,7 @@ def reverse_sequence(
     x: Node, lengths: Node, *, batch_axis: Literal[0, 1] = 1, time_axis: Literal[0, 1] = 0
 ) -> Node:
     x = build.move_axis(x, batch_axis, 0)
-    time, ends = build.iota(x.shape[1]), trailed(below(lengths, x.shape[1] + 1), 1)
+    time, ends = build.iota(x.shape[1]), with_trailing_axes(below(lengths, x.shape[1] + 1), 1)
     return build.move_axis(take_from_each(x, build.where(time < ends, ends - 1 - time, time)), 0, batch_axis)
 
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 import functools
 from typing import NamedTuple
 
-from tinyinfer.frontend.onnx.ops.coordinates import total, trailed, unstack
+from tinyinfer.frontend.onnx.ops.coordinates import total, unstack, with_trailing_axes
 from tinyinfer.ir import build
 from tinyinfer.ir.dims import hint
 from tinyinfer.ir.graph import Node, elementwise
 
-_MOST_UNROLLED_TAPS = 8  # a sum that is spelled out joins its reader's kernel; a reduction needs its own
+_MAX_UNROLLED_TAPS = 8  # a sum that is spelled out joins its reader's kernel; a reduction needs its own
 
 
 class Taps(NamedTuple):
@@ -32,12 +32,12 @@ def cubic_filter(distance: Node, a: float = -0.75) -> Node:
 
 def weighted(x: Node, axis: int, taps: Taps) -> Node:
     """What the taps read along `axis`, times their weights. The taps' axes stand in for `axis`."""
-    return build.gather(x, taps.indices, axis) * trailed(taps.weights, x.rank - 1 - axis)
+    return build.gather(x, taps.indices, axis) * with_trailing_axes(taps.weights, x.rank - 1 - axis)
 
 
 def blend(x: Node, axis: int, taps: Taps) -> Node:
     """`weighted`, summed over the taps."""
-    if hint(taps.indices.shape[-1]) > _MOST_UNROLLED_TAPS:
+    if hint(taps.indices.shape[-1]) > _MAX_UNROLLED_TAPS:
         return total(weighted(x, axis, taps), axis + taps.indices.rank - 1)
     each = map(Taps, unstack(taps.indices, -1), unstack(taps.weights, -1))
     return functools.reduce(Node.__add__, (weighted(x, axis, tap) for tap in each))

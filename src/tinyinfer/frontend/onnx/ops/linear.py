@@ -1,7 +1,7 @@
 """Matrix products and determinants."""
 
 from tinyinfer.errors import ModelError, UnsupportedError
-from tinyinfer.frontend.onnx.ops.coordinates import pick, positions, take_from_each, trailed
+from tinyinfer.frontend.onnx.ops.coordinates import pick, positions, take_from_each, with_trailing_axes
 from tinyinfer.frontend.onnx.ops.operands import widened
 from tinyinfer.frontend.onnx.ops.registry import operator
 from tinyinfer.ir import build
@@ -9,7 +9,7 @@ from tinyinfer.ir.dims import element_count
 from tinyinfer.ir.graph import Node, elementwise
 from tinyinfer.ir.types import FLOAT32, INT64
 
-_LARGEST_DETERMINANT = 64  # its steps are unrolled
+_MAX_DETERMINANT = 64  # its steps are unrolled
 
 
 @operator("MatMul")
@@ -48,8 +48,8 @@ def gemm(
 def determinant(x: Node) -> Node:
     """Gaussian elimination, one step for each column, each on the row that is largest there."""
     outer, size = x.shape[:-2], int(x.shape[-1])
-    if size > _LARGEST_DETERMINANT:
-        raise UnsupportedError(f"matrices of more than {_LARGEST_DETERMINANT} rows are not supported")
+    if size > _MAX_DETERMINANT:
+        raise UnsupportedError(f"matrices of more than {_MAX_DETERMINANT} rows are not supported")
     count = element_count(outer)
     rest, product = build.reshape(widened(x), (count, size, size)), build.full((count, 1), 1, FLOAT32)
     for left in reversed(range(size)):
@@ -60,7 +60,7 @@ def determinant(x: Node) -> Node:
         pivot = pick(row, 2, 0)
         product = product * build.where(elementwise("and", chosen, 1) > 0, -pivot, pivot)
         others = take_from_each(rest, positions(left) + build.cast(positions(left) + 1 > chosen, INT64))
-        factors = build.slice_axis(others, 2, 0, 1) / trailed(
+        factors = build.slice_axis(others, 2, 0, 1) / with_trailing_axes(
             build.where(elementwise("equal", pivot, 0), 1, pivot), 1
         )
         rest = build.slice_axis(others - factors * row, 2, 1, left)

@@ -37,7 +37,7 @@ def quick_gelu(x: Node, *, alpha: float = 1.702) -> Node:
     return swish(x, alpha=alpha)
 
 
-@operator("com.microsoft.SkipLayerNormalization", most_outputs=4)
+@operator("com.microsoft.SkipLayerNormalization", max_outputs=4)
 def skip_layer_normalization(
     x: Node,
     skip: Node,
@@ -51,7 +51,7 @@ def skip_layer_normalization(
     return [*layer_normalization(summed, scale, shift, epsilon=epsilon, outputs=3), summed]
 
 
-@operator("com.microsoft.SkipSimplifiedLayerNormalization", most_outputs=4)
+@operator("com.microsoft.SkipSimplifiedLayerNormalization", max_outputs=4)
 def skip_rms_normalization(
     x: Node, skip: Node, scale: Node, bias: Node | None = None, *, epsilon: float = 1e-12
 ) -> list[Node]:
@@ -66,7 +66,7 @@ def skip_rms_normalization(
     ]
 
 
-@operator("com.microsoft.EmbedLayerNormalization", most_outputs=3)
+@operator("com.microsoft.EmbedLayerNormalization", max_outputs=3)
 def embed_layer_normalization(
     tokens: Node,
     segments: Node | None,

@@ -13,7 +13,14 @@ from tinyinfer.frontend.onnx.ops.attention import (
     rotary_embedding,
     split_heads,
 )
-from tinyinfer.frontend.onnx.ops.coordinates import nonnegative, positions, stack, trailed, unstack, within
+from tinyinfer.frontend.onnx.ops.coordinates import (
+    nonnegative,
+    positions,
+    stack,
+    unstack,
+    with_trailing_axes,
+    within,
+)
 from tinyinfer.frontend.onnx.ops.registry import operator
 from tinyinfer.frontend.onnx.ops.shapes import split
 from tinyinfer.ir import build
@@ -55,7 +62,7 @@ def rotary_embedding_at(
     )
 
 
-@operator("com.microsoft.MultiHeadAttention", most_outputs=3)
+@operator("com.microsoft.MultiHeadAttention", max_outputs=3)
 def multi_head_attention(
     query: Node,
     keys: Node | None = None,
@@ -124,7 +131,7 @@ def _unpadded(mask: Node, batch: Dim, key: Node) -> Node:
         return build.reshape(mask, (mask.shape[0], 1, *[1] * (3 - mask.rank), *mask.shape[1:])) > 0
 
     def part(number: int) -> Node:
-        return trailed(build.cast(build.slice_axis(mask, 0, number * batch, batch), INT64), 3)
+        return with_trailing_axes(build.cast(build.slice_axis(mask, 0, number * batch, batch), INT64), 3)
 
     if mask.shape in ((batch,), (3 * batch + 2,)):  # the longer adds offsets, for kernels that drop padding
         return key < part(0)
@@ -167,7 +174,7 @@ def attend_projected(
     return [y] if outputs == 1 else [y, build.move_axis(stack(present), -1, 0)]
 
 
-@operator("com.microsoft.Attention", most_outputs=2, attributes_of=attend_projected)
+@operator("com.microsoft.Attention", max_outputs=2, attributes_of=attend_projected)
 def self_attention(
     x: Node,
     weights: Node,

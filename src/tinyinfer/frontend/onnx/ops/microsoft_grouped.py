@@ -12,7 +12,7 @@ from tinyinfer.frontend.onnx.ops.attention import (
     split_heads,
     write_cache,
 )
-from tinyinfer.frontend.onnx.ops.coordinates import nonnegative, positions, trailed
+from tinyinfer.frontend.onnx.ops.coordinates import nonnegative, positions, with_trailing_axes
 from tinyinfer.frontend.onnx.ops.normalization import rms_normalization
 from tinyinfer.frontend.onnx.ops.operands import dims
 from tinyinfer.frontend.onnx.ops.registry import operator
@@ -23,7 +23,7 @@ from tinyinfer.ir.graph import Node
 from tinyinfer.ir.types import INT64
 
 
-@operator("com.microsoft.GroupQueryAttention", most_outputs=3)
+@operator("com.microsoft.GroupQueryAttention", max_outputs=3)
 def group_query_attention(
     query: Node,
     keys: Node | None,
@@ -87,7 +87,7 @@ def group_query_attention(
     else:
         starts = checked(ends - length, min(room, past + new) - length + 1)
         ends = starts + length
-    places = trailed(starts, 1) + positions(length)
+    places = with_trailing_axes(starts, 1) + positions(length)
 
     if do_rotary:
         if cos is None or sin is None:
@@ -102,7 +102,11 @@ def group_query_attention(
     keys = _appended(past_keys, keys, starts, filled, room)
     values = _appended(past_values, values, starts, filled, room)
 
-    key, place, end = positions(room), build.reshape(places, (batch, 1, length, 1)), trailed(ends, 3)
+    key, place, end = (
+        positions(room),
+        build.reshape(places, (batch, 1, length, 1)),
+        with_trailing_axes(ends, 3),
+    )
     last = end - 1 if not causal else build.minimum(place, end - 1) if is_prompt else place
     visible, first = [key < last + 1], place + (1 - local_window_size)
     if local_window_size >= 0:
@@ -133,12 +137,15 @@ def _appended(past: Node | None, new: Node, starts: Node, filled: Node, room: Di
     """What lies past `filled` is cleared: it may be anything, and a NaN would survive a weight of 0."""
     cache = new if past is None else past  # with no past, all of it is written
     written = write_cache(build.pad_axis(cache, 2, 0, room - cache.shape[2]), new, starts, 2)
-    return build.where(positions(room, 1) < trailed(filled, 3), written, 0)
+    return build.where(positions(room, 1) < with_trailing_axes(filled, 3), written, 0)
 
 
 def _with_sinks(keys: Node, values: Node, bias: Node, sinks: Node) -> tuple[Node, Node, Node]:
     """A sink takes its share of the softmax and gives nothing: a further key and value of zeros."""
     batch, _, length, room = bias.shape
     rows = (batch, sinks.size, length)
-    columns = [build.broadcast(bias, (*rows, room)), build.broadcast(trailed(sinks, 2), (*rows, 1))]
+    columns = [
+        build.broadcast(bias, (*rows, room)),
+        build.broadcast(with_trailing_axes(sinks, 2), (*rows, 1)),
+    ]
     return build.pad_axis(keys, 2, 0, 1), build.pad_axis(values, 2, 0, 1), build.concat(columns, 3)

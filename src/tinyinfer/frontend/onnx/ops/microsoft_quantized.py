@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from tinyinfer.errors import ModelError
 from tinyinfer.frontend.onnx.ops import activations, recurrent, windows
-from tinyinfer.frontend.onnx.ops.coordinates import clamp, repeat, trailed, within
+from tinyinfer.frontend.onnx.ops.coordinates import clamp, repeat, with_trailing_axes, within
 from tinyinfer.frontend.onnx.ops.indexing import gather
 from tinyinfer.frontend.onnx.ops.microsoft import matmul_integer_to_float, unpacked
 from tinyinfer.frontend.onnx.ops.microsoft_attention import attend_projected
@@ -154,7 +154,7 @@ def quantized_gemm(
     return requantized(sums, a_scale * alpha, b_scale, y_scale, y_zero)
 
 
-@operator("com.microsoft.QAttention", most_outputs=2, attributes_of=attend_projected)
+@operator("com.microsoft.QAttention", max_outputs=2, attributes_of=attend_projected)
 def quantized_attention(
     x: Node,
     weights: Node,
@@ -171,7 +171,7 @@ def quantized_attention(
     return attend_projected(projected, mask, past, None, **shared)
 
 
-@operator("com.microsoft.DynamicQuantizeLSTM", most_outputs=3, attributes_of=recurrent.recurrent)
+@operator("com.microsoft.DynamicQuantizeLSTM", max_outputs=3, attributes_of=recurrent.recurrent)
 def quantized_lstm(
     x: Node,
     w: Node,
@@ -238,5 +238,7 @@ def gather_block_quantized(
         picked = picked - gathered(zeros)
     elif is_packed:
         picked = picked - (1 << bits - 1)
-    is_known = trailed(within(given, -length, length), data.rank - 1 - axis)  # any other index gives zeros
+    is_known = with_trailing_axes(
+        within(given, -length, length), data.rank - 1 - axis
+    )  # any other index gives zeros
     return build.where(is_known, picked * gathered(build.resident(scales)), 0)

@@ -12,7 +12,7 @@ from tinyinfer.ir.graph import Node, elementwise
 from tinyinfer.ir.types import FLOAT32
 
 
-@operator("BatchNormalization", most_outputs=3)
+@operator("BatchNormalization", max_outputs=3)
 def batch_normalization(
     x: Node,
     scale: Node,
@@ -68,7 +68,7 @@ def group_normalization(
     return _per_channel(build.reshape(normalized, x.shape), scale, bias)
 
 
-@operator("LayerNormalization", most_outputs=3)
+@operator("LayerNormalization", max_outputs=3)
 def layer_normalization(
     x: Node,
     scale: Node,

@@ -10,7 +10,7 @@ from tinyinfer.frontend.onnx.ops.registry import operator
 from tinyinfer.ir import build, ops
 from tinyinfer.ir.dims import element_count
 from tinyinfer.ir.graph import Node, apply, constant, elementwise, sizes
-from tinyinfer.ir.steps import Then
+from tinyinfer.ir.steps import Continuation
 from tinyinfer.ir.types import BOOL, FLOAT32, INT32, INT64
 
 
@@ -34,7 +34,7 @@ operator("CumSum")(partial(_cumulative, "add"))
 operator("CumProd")(partial(_cumulative, "mul"))
 
 
-@operator("TopK", most_outputs=2)
+@operator("TopK", max_outputs=2)
 def top_k(x: Node, k: Ints | int, *, axis: int = -1, largest: int = 1, sorted: int = 1) -> tuple[Node, Node]:
     rows, count = build.move_axis(x, axis, -1), k if isinstance(k, int) else dims(k)[0]
     if not 0 <= count <= rows.shape[-1]:
@@ -45,8 +45,8 @@ def top_k(x: Node, k: Ints | int, *, axis: int = -1, largest: int = 1, sorted: i
 
 
 @operator("NonZero")
-def non_zero(x: Node) -> Then:
-    return Then([*_counted(build.cast(x, BOOL)), sizes(x.shape)], _coordinates)
+def non_zero(x: Node) -> Continuation:
+    return Continuation([*_counted(build.cast(x, BOOL)), sizes(x.shape)], _coordinates)
 
 
 def _coordinates(counts: Node, total: Node, shape: Node) -> Node:
@@ -61,18 +61,18 @@ def _coordinates(counts: Node, total: Node, shape: Node) -> Node:
 
 
 @operator("Compress")
-def compress(x: Node, condition: Node, *, axis: int | None = None) -> Then:
+def compress(x: Node, condition: Node, *, axis: int | None = None) -> Continuation:
     x, axis = _along(x, axis)
     condition = build.slice_axis(condition, 0, 0, min(condition.size, x.shape[axis]))
-    return Then([x, *_counted(condition)], partial(_compressed, axis))
+    return Continuation([x, *_counted(condition)], partial(_compressed, axis))
 
 
 def _compressed(axis: int, x: Node, counts: Node, total: Node) -> Node:
     return build.gather(x, _selected(counts, total), axis)
 
 
-@operator("Unique", most_outputs=4)
-def unique(x: Node, *, axis: int | None = None, sorted: int = 1) -> Then:
+@operator("Unique", max_outputs=4)
+def unique(x: Node, *, axis: int | None = None, sorted: int = 1) -> Continuation:
     x, axis = _along(x, axis)
     length = x.shape[axis]
     rows = build.reshape(build.move_axis(x, axis, 0), (length, x.size // max(length, 1)))
@@ -83,7 +83,7 @@ def unique(x: Node, *, axis: int | None = None, sorted: int = 1) -> Then:
     here, before = (build.gather(rows, build.gather(order, build.iota(length) - n, 0), 0) for n in (0, 1))
     differs = build.reduce("max", elementwise("not", elementwise("equal", here, before)), [1])
     starts = elementwise("or", build.reshape(differs, [length]), build.iota(length) < 1)
-    return Then([x, order, *_counted(starts)], partial(_unique_results, axis, bool(sorted)))
+    return Continuation([x, order, *_counted(starts)], partial(_unique_results, axis, bool(sorted)))
 
 
 def _unique_results(
@@ -108,7 +108,7 @@ def non_max_suppression(
     score_threshold: Node | None = None,
     *,
     center_point_box: Literal[0, 1] = 0,
-) -> Then:
+) -> Continuation:
     (batch, classes, length), boxes = scores.shape, build.cast(boxes, FLOAT32)
     a, b = (build.slice_axis(boxes, 2, start, 2) for start in (0, 2))
     corners = [a - b / 2, a + b / 2] if center_point_box else [build.minimum(a, b), build.maximum(a, b)]
@@ -127,7 +127,7 @@ def non_max_suppression(
         build.cast(build.maximum(build.minimum(most or sizes(0), length), 0), INT32),
         iou_threshold or constant(0, FLOAT32),
     )
-    return Then([order, *_counted(kept)], _kept_boxes)
+    return Continuation([order, *_counted(kept)], _kept_boxes)
 
 
 def _kept_boxes(order: Node, counts: Node, total: Node) -> Node:

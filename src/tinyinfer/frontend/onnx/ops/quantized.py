@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from tinyinfer.errors import ModelError
-from tinyinfer.frontend.onnx.ops.coordinates import repeat, total, trailed
+from tinyinfer.frontend.onnx.ops.coordinates import repeat, total, with_trailing_axes
 from tinyinfer.frontend.onnx.ops.operands import dtype_of
 from tinyinfer.frontend.onnx.ops.registry import operator
 from tinyinfer.frontend.onnx.ops.windows import AutoPad, windows_of
@@ -16,7 +16,7 @@ from tinyinfer.ir.graph import Node, apply, elementwise
 from tinyinfer.ir.types import FLOAT16, FLOAT32, INT32, DType, value_range
 
 _UINT8 = np.dtype(np.uint8)
-_LONGEST_EXACT_SUM = 256  # that many products of at most 255 * 255 stay below 2**24, so float32 holds them
+_MAX_EXACT_SUM = 256  # that many products of at most 255 * 255 stay below 2**24, so float32 holds them
 
 
 @operator("QuantizeLinear")
@@ -54,7 +54,7 @@ def dequantize(
     return build.cast(y, dtype_of(output_dtype) if output_dtype else scale.dtype)
 
 
-@operator("DynamicQuantizeLinear", most_outputs=3)
+@operator("DynamicQuantizeLinear", max_outputs=3)
 def dynamic_quantize(x: Node) -> tuple[Node, Node, Node]:
     lowest = build.minimum(build.reshape(build.reduce("min", x, range(x.rank)), ()), 0)
     highest = build.maximum(build.reshape(build.reduce("max", x, range(x.rank)), ()), 0)
@@ -66,7 +66,7 @@ def dynamic_quantize(x: Node) -> tuple[Node, Node, Node]:
 @operator("MatMulInteger")
 def matmul_integer(a: Node, b: Node, a_zero: Node | None = None, b_zero: Node | None = None) -> Node:
     left = build.reshape(a, (1, *a.shape)) if a.rank == 1 else a
-    right = trailed(b, 1) if b.rank == 1 else b
+    right = with_trailing_axes(b, 1) if b.rank == 1 else b
     y = _exact_product(
         _centered(build.resident(left), _by_row(a_zero)), _centered(build.resident(right), b_zero)
     )
@@ -101,7 +101,7 @@ def conv_integer(
     weight = _centered(build.resident(build.transpose(weight, (*range(2, weight.rank), 1, 0))), weight_zero)
     places = ops.Conv(tuple(windows), group).infer(image.type, weight.type).shape[:-1]
     taps, rows = element_count(kernel), element_count(places)
-    if channels == 1 and taps <= _LONGEST_EXACT_SUM:  # depthwise, which has a faster kernel that is exact too
+    if channels == 1 and taps <= _MAX_EXACT_SUM:  # depthwise, which has a faster kernel that is exact too
         return build.move_axis(build.cast(build.conv(image, weight, windows, group), INT32), -1, 1)
     patches = build.reshape(apply(ops.Windows(tuple(windows)), image), (rows, taps, group, channels))
     y = _exact_product(
@@ -152,12 +152,16 @@ def _spread(parameter: Node, x: Node, axis: int, block_size: int) -> Node:
         return build.slice_axis(repeat(parameter, axis, block_size), axis, 0, x.shape[axis])
     if parameter.shape != (x.shape[axis],):
         raise ModelError(f"the scale or zero point {parameter.type} does not fit axis {axis} of {x.type}")
-    return trailed(parameter, x.rank - 1 - axis)
+    return with_trailing_axes(parameter, x.rank - 1 - axis)
 
 
 def _by_row(parameter: Node | None) -> Any:
     """The parameters of a product's left factor are one for each row, if they are a vector."""
-    return trailed(parameter, 1) if parameter and parameter.rank == 1 and parameter.size != 1 else parameter
+    return (
+        with_trailing_axes(parameter, 1)
+        if parameter and parameter.rank == 1 and parameter.size != 1
+        else parameter
+    )
 
 
 def _centered(x: Node, zero_point: Node | None) -> Node:
@@ -182,9 +186,9 @@ def requantized(sums: Node, a_scale: Node, b_scale: Node, y_scale: Node, y_zero:
 def _exact_product(a: Node, b: Node) -> Node:
     """The int32 product of float matrices of whole numbers up to 255, by the float kernel in exact pieces."""
     depth = a.shape[-1]
-    if depth <= _LONGEST_EXACT_SUM or depth != b.shape[-2]:
+    if depth <= _MAX_EXACT_SUM or depth != b.shape[-2]:
         return build.cast(build.matmul(a, b), INT32)
-    pieces = int(ceil_div(depth, _LONGEST_EXACT_SUM))
+    pieces = int(ceil_div(depth, _MAX_EXACT_SUM))
     length = ceil_div(depth, 16 * pieces) * 16  # whole steps of a tile
     rank = max(a.rank, b.rank)
 

@@ -190,7 +190,7 @@ def _functions(names: Sequence[str], alphas: Floats, betas: Floats) -> list[Acti
     return functions
 
 
-@operator("RNN", most_outputs=2, attributes_of=recurrent)
+@operator("RNN", max_outputs=2, attributes_of=recurrent)
 def rnn(
     x: Node,
     w: Node,
@@ -203,7 +203,7 @@ def rnn(
     return recurrent(_rnn_cell, ["tanh"], x, w, r, b, lengths, [h], None, **shared)
 
 
-@operator("GRU", most_outputs=2, attributes_of=recurrent)
+@operator("GRU", max_outputs=2, attributes_of=recurrent)
 def gru(
     x: Node,
     w: Node,
@@ -220,7 +220,7 @@ def gru(
     )
 
 
-@operator("LSTM", most_outputs=3, attributes_of=recurrent)
+@operator("LSTM", max_outputs=3, attributes_of=recurrent)
 def lstm(
     x: Node,
     w: Node,

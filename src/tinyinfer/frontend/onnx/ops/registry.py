@@ -33,7 +33,7 @@ _CONTEXT = ("opset", *_NODE_FACTS)
 class Operator:
     name: str
     function: Callable[..., Results]
-    most_outputs: int | None
+    max_outputs: int | None
     is_random: bool  # the function takes the run's key before its inputs
     attributes_of: Callable[..., Any] | None  # the function hands its `**keywords` on to this one
 
@@ -64,7 +64,7 @@ class Operator:
             annotation = parameters[name].annotation
             if typing.get_origin(annotation) is Literal and value not in typing.get_args(annotation):
                 raise UnsupportedError(f"{name}={value}")
-        if self.most_outputs is not None and outputs > self.most_outputs:
+        if self.max_outputs is not None and outputs > self.max_outputs:
             raise UnsupportedError(f"{outputs} outputs")
         try:
             bound = self._signature.bind(
@@ -112,12 +112,12 @@ OPERATORS: dict[str, Operator] = {}
 
 def operator(
     name: str,
-    most_outputs: int | None = 1,
+    max_outputs: int | None = 1,
     is_random: bool = False,
     attributes_of: Callable[..., Any] | None = None,
 ) -> Callable[[Lowering], Lowering]:
     def register(function: Lowering) -> Lowering:
-        OPERATORS[name] = Operator(name, function, most_outputs, is_random, attributes_of)
+        OPERATORS[name] = Operator(name, function, max_outputs, is_random, attributes_of)
         return function
 
     return register

@@ -13,7 +13,7 @@ from typing import Literal
 import numpy as np
 
 from tinyinfer.errors import ModelError
-from tinyinfer.frontend.onnx.ops.coordinates import clamp, positions, repeat, trailed, within
+from tinyinfer.frontend.onnx.ops.coordinates import clamp, positions, repeat, with_trailing_axes, within
 from tinyinfer.frontend.onnx.ops.interpolation import Taps, blend, cubic_filter, linear_filter
 from tinyinfer.frontend.onnx.ops.operands import axes_of, dims
 from tinyinfer.frontend.onnx.ops.registry import operator
@@ -119,7 +119,9 @@ def resize(
             y = build.gather(y, clamp(_rounded(numerator, denominator, rounding), 0, stretch.old - 1), axis)
         if crops:
             masks.append(
-                trailed(within(numerator, 0, denominator * (stretch.old - 1) + 1), x.rank - 1 - axis)
+                with_trailing_axes(
+                    within(numerator, 0, denominator * (stretch.old - 1) + 1), x.rank - 1 - axis
+                )
             )
     for inside in masks:
         y = build.where(inside, y, extrapolation_value)
@@ -205,7 +207,7 @@ def _taps(
 ) -> Taps:
     """A `sharpness` below 1 widens the filter by its inverse, against aliasing."""
     reach = math.ceil((1 if cubic_a is None else 2) / sharpness)
-    numerator = trailed(numerator, 1)
+    numerator = with_trailing_axes(numerator, 1)
     indices = build.floor_divide(numerator, denominator) + positions(2 * reach) + (1 - reach)
     distance = build.cast(indices * denominator - numerator, FLOAT32) / build.cast(denominator, FLOAT32)
     weights = (

@@ -11,8 +11,8 @@ from tinyinfer.frontend.onnx.ops.coordinates import (
     number,
     pick,
     positions,
-    trailed,
     unstack,
+    with_trailing_axes,
     within,
 )
 from tinyinfer.frontend.onnx.ops.interpolation import Taps, blend, cubic_filter, linear_filter, weighted
@@ -22,7 +22,7 @@ from tinyinfer.frontend.onnx.ops.windows import windows_of
 from tinyinfer.ir import build
 from tinyinfer.ir.dims import Dim, element_count
 from tinyinfer.ir.graph import Node, elementwise, sizes
-from tinyinfer.ir.steps import Then
+from tinyinfer.ir.steps import Continuation
 from tinyinfer.ir.types import FLOAT32, INT32, INT64
 
 Padding = Literal["zeros", "border", "reflection"]
@@ -75,7 +75,7 @@ def roi_align(
     sampling_ratio: int = 0,
     spatial_scale: float = 1.0,
     opset: int,
-) -> Node | Then:
+) -> Node | Continuation:
     if regions.shape[0] == 0:
         return build.full((0, x.shape[1], output_height, output_width), 0, x.dtype)
     centered = coordinate_transformation_mode != "output_half_pixel" and opset >= 16
@@ -88,12 +88,17 @@ def roi_align(
     def finish(x: Node, items: Node, starts: Node, widths: Node, samples: Node, room: Node) -> Node:
         each_axis = []
         for axis in (1, 0):  # regions have x first, and the image y
-            start, width, count = (trailed(pick(values, 1, axis), 3) for values in (starts, widths, samples))
+            start, width, count = (
+                with_trailing_axes(pick(values, 1, axis), 3) for values in (starts, widths, samples)
+            )
             edges = start + positions(bins[axis], 1 + axis, FLOAT32) * width
             each_axis.append(
                 _across_bins(edges, width, count, ints(room)[0], x.shape[3 - axis], mode == "avg")
             )
-        taps, pixels = _joined(trailed(below(items, x.shape[0]), 2), each_axis, x.shape[2:]), _pixels(x)
+        taps, pixels = (
+            _joined(with_trailing_axes(below(items, x.shape[0]), 2), each_axis, x.shape[2:]),
+            _pixels(x),
+        )
         y = (
             blend(pixels, 0, taps)
             if mode == "avg"
@@ -109,7 +114,7 @@ def roi_align(
     samples = elementwise("ceil", widths)
     most = clamp(build.reshape(build.reduce("max", samples, [0, 1]), (1,)), 1, 2**20)
     bits = build.cast(elementwise("ceil", elementwise("log", most - 0.25) / math.log(2)), INT64)
-    return Then([x, items, starts, widths, samples, elementwise("shift_left", 1, bits)], finish)
+    return Continuation([x, items, starts, widths, samples, elementwise("shift_left", 1, bits)], finish)
 
 
 def _across_bins(edges: Node, width: Node, samples: Node, room: int, length: Dim, averaged: bool) -> Taps:
@@ -120,7 +125,7 @@ def _across_bins(edges: Node, width: Node, samples: Node, room: int, length: Dim
     share = build.where(elementwise("or", at < -1, at > extent), 0, share)
     indices, weights = _padded(_around(clamp(at, 0, extent - 1), "linear"), length, "border")
     shape = (*at.shape[:-1], 2 * room)
-    return Taps(build.reshape(indices, shape), build.reshape(weights * trailed(share, 1), shape))
+    return Taps(build.reshape(indices, shape), build.reshape(weights * with_trailing_axes(share, 1), shape))
 
 
 @operator("DeformConv")
@@ -159,7 +164,7 @@ def deform_conv(
     columns = build.reshape(build.cast(patches, x.dtype), (batch, group, depth, element_count(places)))
     y = build.matmul(build.reshape(weight, (group, filters // group, depth)), columns)
     y = build.reshape(y, (batch, filters, *places))
-    return y if bias is None else y + trailed(bias, rank)
+    return y if bias is None else y + with_trailing_axes(bias, rank)
 
 
 def _pixels(x: Node) -> Node:
@@ -170,7 +175,7 @@ def _pixels(x: Node) -> Node:
 
 def _around(at: Node, mode: str) -> Taps:
     """The taps for coordinates along one axis, which may lie outside it."""
-    at = trailed(clamp(at, -(2**30), 2**30), 1)
+    at = with_trailing_axes(clamp(at, -(2**30), 2**30), 1)
     if mode == "nearest":
         return Taps(build.cast(elementwise("round", at), INT32), build.full(at.shape, 1, FLOAT32))
     reach, weigh = (2, cubic_filter) if mode.endswith("cubic") else (1, linear_filter)
@@ -194,11 +199,11 @@ def _padded(taps: Taps, length: Dim, padding: Padding, align_corners: bool = Fal
 
 def _joined(items: Node, each_axis: Sequence[Taps], space: Sequence[Dim]) -> Taps:
     """Taps into `_pixels`: every combination of one tap from each axis."""
-    indices, weights = trailed(build.cast(items, INT32), 1), build.full((1,), 1, FLOAT32)
+    indices, weights = with_trailing_axes(build.cast(items, INT32), 1), build.full((1,), 1, FLOAT32)
     for taps, length in zip(each_axis, space, strict=True):
         new_indices, new_weights = (build.reshape(x, (*x.shape[:-1], 1, x.shape[-1])) for x in taps)
-        indices = trailed(indices, 1) * number(length, INT32) + new_indices
-        weights = trailed(weights, 1) * new_weights
+        indices = with_trailing_axes(indices, 1) * number(length, INT32) + new_indices
+        weights = with_trailing_axes(weights, 1) * new_weights
         indices, weights = (
             build.reshape(x, (*x.shape[:-2], x.shape[-2] * x.shape[-1])) for x in (indices, weights)
         )

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from tinyinfer.errors import ModelError
-from tinyinfer.frontend.onnx.ops.coordinates import positions_in, trailed
+from tinyinfer.frontend.onnx.ops.coordinates import positions_in, with_trailing_axes
 from tinyinfer.frontend.onnx.ops.operands import flat_positions, widened
 from tinyinfer.frontend.onnx.ops.registry import operator
 from tinyinfer.ir import build
@@ -53,5 +53,5 @@ def _scattered_mean(rows: Node, positions: Node, updates: Node) -> Node:
     sums = build.scatter(wide_rows, positions, wide_updates, "add")
     ones = build.full(rows.shape[:1], 1, INT32)
     counts = build.scatter(ones, positions, build.full(positions.shape, 1, INT32), "add")
-    counts = trailed(build.cast(counts, sums.dtype), rows.rank - 1)
+    counts = with_trailing_axes(build.cast(counts, sums.dtype), rows.rank - 1)
     return build.cast(sums / counts if is_float else build.floor_divide(sums, counts), rows.dtype)

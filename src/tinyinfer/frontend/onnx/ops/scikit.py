@@ -55,7 +55,7 @@ def linear_regressor(
     return build.matmul(rows, build.transpose(weight, (1, 0))) + _floats(intercepts)
 
 
-@operator("ai.onnx.ml.LinearClassifier", most_outputs=2)
+@operator("ai.onnx.ml.LinearClassifier", max_outputs=2)
 def linear_classifier(
     x: Node,
     *,

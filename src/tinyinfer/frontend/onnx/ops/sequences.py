@@ -15,7 +15,7 @@ from tinyinfer.frontend.onnx.ops.registry import operator
 from tinyinfer.ir import build, ops
 from tinyinfer.ir.dims import Dim, ceil_div, show_shape
 from tinyinfer.ir.graph import Node, constant, sizes
-from tinyinfer.ir.steps import Then
+from tinyinfer.ir.steps import Continuation
 from tinyinfer.ir.types import FLOAT32, INT64
 
 
@@ -63,7 +63,7 @@ class Pieces:
             length = min(self._lengths[0], self._total - start)
         return build.slice_axis(self.whole, self.axis, start, length)
 
-    def at_computed(self, position: Node) -> Node | Then:
+    def at_computed(self, position: Node) -> Node | Continuation:
         """One plan serves all positions, such as the turns of a loop."""
         if not self.keeps_axis:
             return build.gather(self.whole, position, self.axis)
@@ -78,7 +78,7 @@ class Pieces:
             starts = build.iota(self.count) * most
             lengths = build.minimum(sizes(self._total) - starts, most)
         span = [build.gather(values, position, 0) for values in (starts, lengths)]
-        return Then([self.whole, *span], partial(_sliced, self.axis))
+        return Continuation([self.whole, *span], partial(_sliced, self.axis))
 
 
 def _sliced(axis: int, whole: Node, start: Node, length: Node) -> Node:
@@ -161,7 +161,7 @@ def length(sequence: Elements) -> Node:
 
 
 @operator("SequenceAt")
-def at(sequence: Elements, position: Node) -> Node | Then:
+def at(sequence: Elements, position: Node) -> Node | Continuation:
     match sequence.runs:
         case (Pieces() as pieces,) if not isinstance(position.op, ops.Constant):
             return pieces.at_computed(build.reshape(position, ()))

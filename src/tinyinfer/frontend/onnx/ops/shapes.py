@@ -68,7 +68,7 @@ def concat(first: Node, *others: Node, axis: int) -> Node:
     return build.concat([first, *others], build.normal_axis(axis, first.rank))
 
 
-@operator("Split", most_outputs=None)
+@operator("Split", max_outputs=None)
 def split(
     x: Node, split: Ints | None = None, *, axis: int = 0, num_outputs: int | None = None, outputs: int
 ) -> list[Node]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tinyinfer.errors import ModelError
-from tinyinfer.frontend.onnx.ops.coordinates import below, positions, total, trailed, within
+from tinyinfer.frontend.onnx.ops.coordinates import below, positions, total, with_trailing_axes, within
 from tinyinfer.frontend.onnx.ops.operands import dims, ints
 from tinyinfer.frontend.onnx.ops.registry import operator
 from tinyinfer.frontend.onnx.ops.windows import AutoPad, windows_of
@@ -143,5 +143,5 @@ def columns_to_image(
             "and", elementwise("equal", place * window.stride, start), within(place, 0, count)
         )
         read = build.gather(x, build.where(lies_on, tap * count + place, 0), axis)
-        x = total(build.where(trailed(lies_on, x.rank - 1 - axis), read, 0), axis + 1)
+        x = total(build.where(with_trailing_axes(lies_on, x.rank - 1 - axis), read, 0), axis + 1)
     return x

@@ -36,7 +36,7 @@ def conv(
     return build.move_axis(y if bias is None else y + bias, -1, 1)
 
 
-@operator("MaxPool", most_outputs=2)
+@operator("MaxPool", max_outputs=2)
 def max_pool(
     x: Node,
     *,
