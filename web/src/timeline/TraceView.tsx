@@ -10,6 +10,7 @@ import { Choice } from "../parts/Choice";
 import { KernelName } from "../parts/KernelName";
 import { Loaded } from "../parts/Loaded";
 import { kindName } from "../parts/names";
+import type { ViewProps } from "../parts/viewProps";
 import { NO_HIGHLIGHT, padded, showEvents } from "../state/navigation";
 import { useUnit } from "../state/preferences";
 import {
@@ -25,7 +26,6 @@ import {
 } from "../state/url";
 import { columnsOf } from "../table/columns";
 import { DataTable } from "../table/DataTable";
-import type { ViewProps } from "../views";
 import { EventPane } from "./EventPane";
 import { Finder, useHighlight } from "./Finder";
 import { Timeline } from "./Timeline";

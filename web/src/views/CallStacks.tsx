@@ -8,11 +8,11 @@ import { Loaded } from "../parts/Loaded";
 import { Missing } from "../parts/Missing";
 import { RowDrawer } from "../parts/Opener";
 import { Panel } from "../parts/Panel";
+import type { ViewProps } from "../parts/viewProps";
 import { showEvents } from "../state/navigation";
 import { setParams } from "../state/url";
 import { type Column, columnsOf } from "../table/columns";
 import { DataTable } from "../table/DataTable";
-import type { ViewProps } from ".";
 import { operatorFigures, operatorSort } from "./operatorColumns";
 
 const framesOf = (stack?: CallStack) => stack?.figures.call_stack ?? [];

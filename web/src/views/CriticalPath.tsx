@@ -8,12 +8,12 @@ import { fixed, percent, timeWithUnit } from "../format";
 import { t } from "../i18n";
 import { Loaded } from "../parts/Loaded";
 import { Figures, Panel } from "../parts/Panel";
+import type { ViewProps } from "../parts/viewProps";
 import { NO_HIGHLIGHT, showEvents } from "../state/navigation";
 import { useUnit } from "../state/preferences";
 import { navigate, setParams, useParam, useParamsUnder } from "../state/url";
 import { columnsOf } from "../table/columns";
 import { DataTable } from "../table/DataTable";
-import type { ViewProps } from ".";
 
 const KINDS: Record<PathRow["kind"], string> = {
   kernel: t("Kernel"),

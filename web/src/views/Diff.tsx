@@ -13,10 +13,10 @@ import { PARTS } from "../parts/names";
 import { WHOLE } from "../parts/PartPicker";
 import { Panel } from "../parts/Panel";
 import { linkedTrace, TracePicker } from "../parts/TracePicker";
+import type { ViewProps } from "../parts/viewProps";
 import { changesForTrace, during, showEvents } from "../state/navigation";
 import { navigate, setParams, useChoice, useParam } from "../state/url";
 import { DataTable } from "../table/DataTable";
-import type { ViewProps } from ".";
 import { kernelChanges, operatorChanges, partColumns } from "./diffColumns";
 import { type ComparisonProps, DiffStages } from "./DiffStages";
 

@@ -11,11 +11,11 @@ import { KernelName } from "../parts/KernelName";
 import { Loaded } from "../parts/Loaded";
 import { Opener } from "../parts/Opener";
 import { Panel } from "../parts/Panel";
+import type { ViewProps } from "../parts/viewProps";
 import { showEvents } from "../state/navigation";
 import { setParams, useChoice, useIndex } from "../state/url";
 import { columnsOf } from "../table/columns";
 import { DataTable } from "../table/DataTable";
-import type { ViewProps } from ".";
 import { KernelDetails } from "./KernelDetails";
 
 const GROUPINGS = { name: t("By name"), short_name: t("By short name"), launch: t("By operator and launch") };

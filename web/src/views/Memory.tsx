@@ -6,12 +6,12 @@ import { bytes, fixed, fromUnit, inUnit, timeWithUnit, UNIT_LABEL } from "../for
 import { t } from "../i18n";
 import { Loaded } from "../parts/Loaded";
 import { Figures, Panel } from "../parts/Panel";
+import type { ViewProps } from "../parts/viewProps";
 import { during, showEvents, showStretch } from "../state/navigation";
 import { useUnit } from "../state/preferences";
 import { type Range, rangeText, setParams, useParam, useRange } from "../state/url";
 import { columnsOf } from "../table/columns";
 import { DataTable } from "../table/DataTable";
-import type { ViewProps } from ".";
 import { MemoryCurve } from "./MemoryCurve";
 import { MemoryPeak } from "./MemoryPeak";
 

@@ -9,13 +9,13 @@ import { t } from "../i18n";
 import { Choice } from "../parts/Choice";
 import { Loaded } from "../parts/Loaded";
 import { Panel } from "../parts/Panel";
+import type { ViewProps } from "../parts/viewProps";
 import { showEvents, showStretch } from "../state/navigation";
 import { type Unit, useUnit } from "../state/preferences";
 import { setParams, useIndex, useParam } from "../state/url";
 import type { Parents } from "../table/arrange";
 import { columnsOf } from "../table/columns";
 import { DataTable } from "../table/DataTable";
-import type { ViewProps } from ".";
 import { operatorSort } from "./operatorColumns";
 
 const { field, derived } = columnsOf<ModuleRow>();

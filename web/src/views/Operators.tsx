@@ -13,11 +13,11 @@ import { Missing } from "../parts/Missing";
 import { kindName } from "../parts/names";
 import { Opener } from "../parts/Opener";
 import { Panel } from "../parts/Panel";
+import type { ViewProps } from "../parts/viewProps";
 import { showEvents } from "../state/navigation";
 import { setParams, useChoice, useIndex } from "../state/url";
 import { columnsOf } from "../table/columns";
 import { DataTable } from "../table/DataTable";
-import type { ViewProps } from ".";
 import { CallStacks } from "./CallStacks";
 import { operatorFigures, operatorSort } from "./operatorColumns";
 

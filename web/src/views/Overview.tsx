@@ -7,11 +7,11 @@ import { t } from "../i18n";
 import { Loaded } from "../parts/Loaded";
 import { PARTS } from "../parts/names";
 import { Figures, Panel } from "../parts/Panel";
+import type { ViewProps } from "../parts/viewProps";
 import { showEvents, showStretch } from "../state/navigation";
 import { useUnit } from "../state/preferences";
 import { columnsOf } from "../table/columns";
 import { DataTable } from "../table/DataTable";
-import type { ViewProps } from ".";
 import { Findings } from "./Findings";
 
 const IDLE_CAUSES: Record<IdleRow["cause"], string> = {

@@ -9,12 +9,12 @@ import { distinct, metric, most, percent, tick } from "../format";
 import { t } from "../i18n";
 import { Loaded } from "../parts/Loaded";
 import { Panel } from "../parts/Panel";
+import type { ViewProps } from "../parts/viewProps";
 import { showEvents } from "../state/navigation";
 import { useUnit } from "../state/preferences";
 import { setParams } from "../state/url";
 import { columnsOf, heading, shown } from "../table/columns";
 import { DataTable } from "../table/DataTable";
-import type { ViewProps } from ".";
 
 interface Dot {
   row: RooflineRow;

@@ -5,6 +5,7 @@ import type { ComponentType } from "react";
 import type { TraceName } from "../api/client";
 import type { Summary } from "../api/schema";
 import { t } from "../i18n";
+import type { ViewProps } from "../parts/viewProps";
 import { TraceView } from "../timeline/TraceView";
 import { CriticalPath } from "./CriticalPath";
 import { Diff } from "./Diff";
@@ -16,11 +17,6 @@ import { Operators } from "./Operators";
 import { Overview } from "./Overview";
 import { Roofline } from "./Roofline";
 import { Snapshot } from "./Snapshot";
-
-export interface ViewProps {
-  trace: TraceName;
-  summary: Summary;
-}
 
 /** A view of one trace is shown once that has loaded, and only if it has what the view `needs`. */
 export type View = { name: string; title: string } & (
