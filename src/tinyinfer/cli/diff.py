@@ -51,7 +51,7 @@ def diff(
     changes = first.diff(second, per_step=not totals)
     if not changes.has_steps:
         lacking = next(
-            trace.source for trace in (changes.base, changes.other) if not len(trace.steps.markers)
+            trace.source for trace in (first, second) if not len(trace.steps.markers)
         )
         if allowed is not None:
             raise typer.BadParameter(

@@ -240,7 +240,7 @@ class Trace(Capture):
 
     def diff(self, other: "Trace", *, per_step: bool = True) -> Diff:
         """With this trace as the base."""
-        return Diff(self, other, per_step)
+        return Diff(self, other, per_step, lambda: (self.outline_tree, other.outline_tree))
 
     def event(self, index: int) -> EventDetails:
         return details(self, index)

@@ -1,14 +1,15 @@
 """What changed between two traces."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 import msgspec
 import numpy as np
 
 from tinyinfer.errors import InputError
+from tinyinfer.traces.capture import Capture
 from tinyinfer.traces.events import NONE, Ints
 from tinyinfer.traces.kinds import Kind
 from tinyinfer.traces.table import Table
@@ -17,9 +18,6 @@ from tinyinfer.traces.views.kernels import kernels
 from tinyinfer.traces.views.nodes import node_times, paired
 from tinyinfer.traces.views.operators import operator_calls, operators
 from tinyinfer.traces.views.outline import Node, Stage
-
-if TYPE_CHECKING:
-    from tinyinfer.traces.trace import Trace
 
 
 class Change(msgspec.Struct, frozen=True):
@@ -89,9 +87,11 @@ class Diff:
     Unless both traces have steps, all figures are those of the whole traces.
     """
 
-    base: "Trace"
-    other: "Trace"
+    base: Capture
+    other: Capture
     per_step: bool
+    _outlines: Callable[[], tuple[Node, Node]] = field(repr=False)
+    """Only `stages` needs them, and they are slow to build."""
 
     @property
     def has_steps(self) -> bool:
@@ -135,7 +135,7 @@ class Diff:
 
     def stages(self, path: Sequence[int] = ()) -> StageDiff:
         """One level of the paired outlines; `path` is that of a `StagePair`. These figures are totals."""
-        pair: _Pair = (self.base.outline_tree, self.other.outline_tree)
+        pair: _Pair = self._outlines()
         above = []
         for depth, index in enumerate(path):
             above.append(self._described(tuple(path[:depth]), pair))
@@ -158,7 +158,7 @@ class Diff:
     def _is_per_step(self) -> bool:
         return self.per_step and self.has_steps
 
-    def _counted(self, trace: "Trace", chosen: Ints) -> Ints:
+    def _counted(self, trace: Capture, chosen: Ints) -> Ints:
         return chosen[trace.steps.holding(trace.events, chosen) != NONE] if self._is_per_step else chosen
 
     def _divisors(self) -> tuple[int, int]:
@@ -230,7 +230,7 @@ def _matches(pair: _Pair) -> list[tuple[Node, Node]]:
     return matches
 
 
-def _stretches(trace: "Trace", parent: Node, matched: list[Node]) -> Iterator[Node | None]:
+def _stretches(trace: Capture, parent: Node, matched: list[Node]) -> Iterator[Node | None]:
     """One more than there are matched stages. With those, they hold each member of the parent."""
     events, taken = trace.events, {id(node) for node in matched}
     is_taken = np.isin(parent.members, np.concatenate([node.members for node in matched]))

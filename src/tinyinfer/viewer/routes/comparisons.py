@@ -49,19 +49,20 @@ class DiffStage(msgspec.Struct):
 
 def diff(library: Library, query: DiffQuery) -> Diff:
     """What changed from one trace to another, in the mean step or in total."""
-    changes = _changes(library, query, query.per_step)
+    base, other = _pair(library, query)
+    changes = base.diff(other, per_step=query.per_step)
     tables = (changes.steps().rows, changes.operators().rows, changes.kernels(query.kernels_by).rows)
-    return Diff(*tables, changes.other.warnings, instances(row.name for row in tables[2]))
+    return Diff(*tables, other.warnings, instances(row.name for row in tables[2]))
 
 
 def diff_stage(library: Library, query: StageQuery) -> DiffStage:
     """One level of two traces' paired outlines, in totals."""
-    changes = _changes(library, query, per_step=False)
-    stage = changes.stages(query.path)
-    return DiffStage([*stage.above, stage.pair], stage.children, stage.operators, changes.other.warnings)
+    base, other = _pair(library, query)
+    stage = base.diff(other, per_step=False).stages(query.path)
+    return DiffStage([*stage.above, stage.pair], stage.children, stage.operators, other.warnings)
 
 
-def _changes(library: Library, query: PairQuery, per_step: bool) -> traces.Diff:
+def _pair(library: Library, query: PairQuery) -> tuple[traces.Trace, traces.Trace]:
     names = {key: getattr(query, f"other_{key}") for key in ("run", "worker", "span", "file")}
     base, other = library.open_together(query, msgspec.structs.replace(query, **names))
-    return base.trace.diff(other.trace, per_step=per_step)
+    return base.trace, other.trace
