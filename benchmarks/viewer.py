@@ -23,7 +23,7 @@ from urllib.request import ProxyHandler, Request, build_opener
 from benchmarks.traces import tiled
 
 _PIXELS = 2000
-_NARROWEST_NS = 10_000
+_MIN_WINDOW_NS = 10_000
 _PANS_PER_ZOOM = 8
 
 
@@ -52,7 +52,7 @@ class Session:
 def windows(end: int) -> Iterator[dict[str, int]]:
     """From the whole trace down, halving the width, and at each width panning to random places."""
     places, width = random.Random(0), end
-    while width >= _NARROWEST_NS:
+    while width >= _MIN_WINDOW_NS:
         for _ in range(_PANS_PER_ZOOM):
             start = places.randint(0, end - width)
             yield {"start_ns": start, "end_ns": start + width}

@@ -10,7 +10,7 @@ from tinyinfer.traces import cache as column_cache
 
 @pytest.fixture(autouse=True)
 def cache_small_traces(monkeypatch):
-    monkeypatch.setattr(column_cache, "SMALLEST_CACHED_BYTES", 0)
+    monkeypatch.setattr(column_cache, "MIN_CACHED_BYTES", 0)
 
 
 @pytest.fixture

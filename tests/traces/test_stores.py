@@ -97,7 +97,7 @@ def azure_by_https(azure):
 
 @pytest.mark.parametrize("emulator", ["s3", "gcs", "azure", "azure_by_https"])
 def test_a_remote_logdir(emulator, request, monkeypatch, cache):
-    monkeypatch.setattr(column_cache, "SMALLEST_CACHED_BYTES", 0)
+    monkeypatch.setattr(column_cache, "MIN_CACHED_BYTES", 0)
     store, root = request.getfixturevalue(emulator)
     store.pipe_file("bucket/logs/run 1/w.5.pt.trace.json.gz", recorded("compiled").read_bytes())
     store.pipe_file("bucket/logs/config.json", b"{}")

@@ -7,7 +7,7 @@ import yaml
 from werkzeug.test import Client
 
 from tinyinfer.viewer.app import App
-from tinyinfer.viewer.library import Library
+from tinyinfer.viewer.context import Context
 
 CONTRACT_FILE = Path(__file__).parents[2] / "openapi.yaml"
 CONTRACT = yaml.safe_load(CONTRACT_FILE.read_text(encoding="utf-8"))
@@ -17,9 +17,9 @@ for schema in CONTRACT["components"]["schemas"].values():
 
 
 class Api:
-    def __init__(self, logdir, shelf=None):
-        self.library = Library({"": str(logdir)}, shelf)
-        self.http = Client(App(self.library))
+    def __init__(self, logdir, cache=None):
+        self.context = Context({"": str(logdir)}, cache)
+        self.http = Client(App(self.context))
 
     def once(self, route, run=None, **query):
         """With a run, its worker `host_1` unless another is named."""

@@ -16,8 +16,8 @@ from tests.traces.build import as_json, op, recorded
 from tests.viewer.client import Api
 from tests.viewer.logs import write_run
 from tinyinfer import traces
-from tinyinfer.viewer import catalog, shelf
-from tinyinfer.viewer.shelf import Shelf
+from tinyinfer.viewer import catalog, trace_cache
+from tinyinfer.viewer.trace_cache import TraceCache
 
 
 @pytest.fixture(autouse=True)
@@ -40,7 +40,7 @@ def loads(monkeypatch):
 
 
 def listed(api):
-    api.library.catalog.current(patience=None)
+    api.context.catalog.current(timeout=None)
     return [(one["run"], one["worker"], one["span"]) for one in api.get("runs")["traces"]]
 
 
@@ -94,7 +94,7 @@ def test_a_load_reports_its_progress_and_happens_once(tmp_path, monkeypatch, loa
 
     monkeypatch.setattr(traces, "load", held_up)
     write_run(tmp_path, "a", op("f", 0, 1))
-    api = Api(tmp_path, Shelf(1 << 30, patience=0.01))
+    api = Api(tmp_path, TraceCache(1 << 30, timeout=0.01))
     assert api.once("summary", "a").status_code == 202
     halfway.wait()
     assert api.once("operators", "a").json == {"progress": 0.45}
@@ -111,10 +111,10 @@ def test_a_load_that_nobody_waits_for_gives_way(tmp_path, monkeypatch):
         return load(file, **options)
 
     monkeypatch.setattr(traces, "load", endless_unless_wanted)
-    monkeypatch.setattr(shelf, "_SECONDS_AWAITED", 0.2)
+    monkeypatch.setattr(trace_cache, "_SECONDS_AWAITED", 0.2)
     for run in ("a", "b", "wanted"):
         write_run(tmp_path, run, op(run, 0, 1))
-    api = Api(tmp_path, Shelf(1 << 30, patience=0.01))
+    api = Api(tmp_path, TraceCache(1 << 30, timeout=0.01))
     try:
         assert [api.once("summary", run).status_code for run in "ab"] == [202, 202]
         assert operator_names(api, "wanted") == ["wanted"]
@@ -137,10 +137,10 @@ def test_the_least_recently_used_trace_goes_when_the_budget_is_spent(tmp_path, l
         write_run(tmp_path, run, [op("f", at, at + 1) for at in range(5000)])
     one = Api(tmp_path)
     one.get("tracks", "a")
-    (opened,) = one.library.shelf.take(list(one.library.catalog.workers("a", "default").values()))
+    (loaded,) = one.context.cache.get(list(one.context.catalog.workers("a", "default").values()))
     loads.clear()
 
-    api = Api(tmp_path, Shelf(int(2.5 * opened.size)))
+    api = Api(tmp_path, TraceCache(int(2.5 * loaded.size)))
     for run in "abacab":
         api.get("tracks", run)
     assert loads == ["a", "b", "c", "b"]

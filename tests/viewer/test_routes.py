@@ -186,7 +186,7 @@ def test_totals_count_only_the_time_inside_the_range(api):
 
 
 def test_a_long_outline_keeps_its_longest_stages(api, monkeypatch):
-    monkeypatch.setattr(tables, "_MOST_STAGES", 2)
+    monkeypatch.setattr(tables, "_MAX_STAGES", 2)
     outline = api.get("outline", "modules")
     assert ([stage["name"] for stage in outline["stages"]], outline["is_complete"]) == (["M_4", "M_3"], False)
 

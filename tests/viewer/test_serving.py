@@ -14,7 +14,7 @@ from tests.traces.build import op
 from tests.viewer.client import Api
 from tests.viewer.logs import viewer, write_run
 from tinyinfer.viewer.app import STATIC, App
-from tinyinfer.viewer.library import Library
+from tinyinfer.viewer.context import Context
 
 
 @pytest.mark.parametrize(
@@ -30,7 +30,7 @@ from tinyinfer.viewer.library import Library
 @pytest.mark.parametrize("path", ["/", "/api/runs"])
 def test_only_known_hosts_are_answered(tmp_path, monkeypatch, host, status, path):
     monkeypatch.setenv("TINYINFER_VIEWER_HOSTS", "Proxy.test, second.test")
-    response = Client(App(Library({"": str(tmp_path)}))).get(path, environ_overrides={"HTTP_HOST": host})
+    response = Client(App(Context({"": str(tmp_path)}))).get(path, environ_overrides={"HTTP_HOST": host})
     assert response.status_code == status
     assert ("TINYINFER_VIEWER_HOSTS" in response.text) == (status == 403)
 

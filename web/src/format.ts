@@ -3,7 +3,7 @@ import type { Unit } from "./state/preferences";
 export const UNIT_LABEL = { us: "µs", ms: "ms" } as const;
 export const NOTHING = "–";
 
-const HIGHEST_POWER = 5; // peta
+const MAX_POWER = 5; // peta
 
 const formats = new Map<number, Intl.NumberFormat>();
 
@@ -56,13 +56,13 @@ function scaled(value: number, step: number, units: string[]): string {
 /** A value as three digits or so, and the power of `step` that they count. */
 export function inSteps(value: number, step: number) {
   let power = 0;
-  while (Math.abs(value) >= step ** (power + 1) && power < HIGHEST_POWER) power++;
+  while (Math.abs(value) >= step ** (power + 1) && power < MAX_POWER) power++;
   const amount = value / step ** power;
   const decimals = power === 0 || Math.abs(amount) >= 100 ? 0 : Math.abs(amount) >= 10 ? 1 : 2;
   return { power, digits: fixed(amount, decimals) };
 }
 
 export const sum = (values: number[]) => values.reduce((total, value) => total + value, 0);
-export const most = (values: number[]) => values.reduce((best, value) => Math.max(best, value), 0);
+export const maxOf = (values: number[]) => values.reduce((best, value) => Math.max(best, value), 0);
 export const clamp = (value: number, low: number, high: number) => Math.max(low, Math.min(high, value));
 export const distinct = <T>(values: T[]) => [...new Set(values)];

@@ -50,9 +50,7 @@ def diff(
     first, second = (choice.of(with_captures(open_trace(one), captures)) for one in (base, other))
     changes = first.diff(second, per_step=not totals)
     if not changes.has_steps:
-        lacking = next(
-            trace.source for trace in (first, second) if not len(trace.steps.markers)
-        )
+        lacking = next(trace.source for trace in (first, second) if not len(trace.steps.markers))
         if allowed is not None:
             raise typer.BadParameter(
                 f"{lacking} has no steps; give --step-name", param_hint="--max-regression"

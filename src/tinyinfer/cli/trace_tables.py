@@ -16,7 +16,7 @@ Unit: TypeAlias = Literal["us", "ms"]
 UnitOption = Annotated[Unit, typer.Option("--unit", help="Of every time.")]
 TopOption = Annotated[int | None, typer.Option("--top", min=1, metavar="N", help="Only the first N rows.")]
 
-_MOST_HEADINGS_WITH_UNIT = 6
+_MAX_HEADINGS_WITH_UNIT = 6
 
 Headings: TypeAlias = Mapping[str, str]
 """The columns for people: each field, with dots into nested ones, and its heading. Programs get all."""
@@ -78,7 +78,7 @@ class Printer:
     def _for_people(self, section: Section) -> Table:
         rows = [_flattened(row) for row in section.rows.to_dicts()]
         # In each of many headings, the unit would make the table too wide for its numbers.
-        unit = "" if sum(map(_is_time, section.headings)) > _MOST_HEADINGS_WITH_UNIT else f" ({self.unit})"
+        unit = "" if sum(map(_is_time, section.headings)) > _MAX_HEADINGS_WITH_UNIT else f" ({self.unit})"
         columns = [
             Column(field, heading + unit if _is_time(field) else heading, self._shower(field, rows))
             for field, heading in section.headings.items()

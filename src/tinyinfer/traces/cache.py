@@ -19,7 +19,7 @@ from tinyinfer.traces.reading.reader import Contents
 
 FORMAT_VERSION = 3
 """Goes up whenever the same file would give other columns."""
-SMALLEST_CACHED_BYTES = 16 << 20  # less JSON than this is parsed before anyone notices
+MIN_CACHED_BYTES = 16 << 20  # less JSON than this is parsed before anyone notices
 _ABANDONED_AFTER_SECONDS = 3600
 
 
@@ -34,7 +34,7 @@ class _Header(msgspec.Struct):
     text_bytes: int
 
 
-def recall(file: FileInfo) -> Contents | None:
+def load(file: FileInfo) -> Contents | None:
     """What was kept of this very file. A damaged entry, which the archive's checksums reveal, is a miss."""
     if not file.version or not cache_bytes():
         return None
@@ -53,8 +53,8 @@ def recall(file: FileInfo) -> Contents | None:
     return Contents(events, header.top_level, header.warnings, header.text_bytes)
 
 
-def keep(file: FileInfo, contents: Contents) -> None:
-    if not file.version or contents.text_bytes < SMALLEST_CACHED_BYTES:
+def store(file: FileInfo, contents: Contents) -> None:
+    if not file.version or contents.text_bytes < MIN_CACHED_BYTES:
         return
     events = contents.events
     header = _Header(

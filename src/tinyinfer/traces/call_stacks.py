@@ -7,7 +7,7 @@ from tinyinfer.traces.kinds import MODULE_PREFIX
 
 _FOLDERS = re.compile(r"^.*[/\\](?=[^/\\]*\(\d+\): )")
 _OF_PYTORCH = re.compile(r"^<built-in|(^|[/\\])torch[/\\]")
-_MOST_FRAMES = 4
+_MAX_FRAMES = 4
 
 
 def is_users(frame: str) -> bool:
@@ -19,4 +19,4 @@ def telling_frames(stack: Sequence[str]) -> list[str]:
     modules = [frame.removeprefix(MODULE_PREFIX) for frame in stack if frame.startswith(MODULE_PREFIX)]
     others = [frame for frame in stack if not frame.startswith(MODULE_PREFIX)]
     own = [frame for frame in others if is_users(frame)] or others
-    return modules + [_FOLDERS.sub("", frame) for frame in own[: 1 if modules else _MOST_FRAMES]]
+    return modules + [_FOLDERS.sub("", frame) for frame in own[: 1 if modules else _MAX_FRAMES]]

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 import msgspec
 import numpy as np
 
-from tinyinfer.traces.capture import Capture
 from tinyinfer.traces.events import NONE, Args, Ints, Mask, as_count, as_text
 from tinyinfer.traces.forest import follow
 from tinyinfer.traces.kinds import Kind
 from tinyinfer.traces.table import Groups
 from tinyinfer.traces.tensors import element_bytes, input_bytes
+from tinyinfer.traces.trace_data import TraceData
 
 _DEVICE_LIBRARY = "^(nccl|xccl|hccl):"
 
@@ -65,19 +65,19 @@ class Series:
         return is_matched
 
 
-def find_series(capture: Capture) -> dict[Collective, Series]:
+def find_series(trace: TraceData) -> dict[Collective, Series]:
     """A collective is carried out by its kernels; without any, by its host range."""
-    events = capture.events
-    kernels = np.flatnonzero(capture.is_communication & events.is_kind(Kind.KERNEL))
-    ranges = np.setdiff1d(events.of_kind(Kind.COLLECTIVE), capture.collective[kernels])
-    carriers = events.in_time_order(capture.among_selected(np.append(kernels, ranges)))
-    call = np.where(capture.collective[carriers] != NONE, capture.collective[carriers], carriers)
+    events = trace.events
+    kernels = np.flatnonzero(trace.is_communication & events.is_kind(Kind.KERNEL))
+    ranges = np.setdiff1d(events.of_kind(Kind.COLLECTIVE), trace.collective[kernels])
+    carriers = events.in_time_order(trace.among_selected(np.append(kernels, ranges)))
+    call = np.where(trace.collective[carriers] != NONE, trace.collective[carriers], carriers)
     is_timed = ~(np.isin(carriers, events.named(ranges, _DEVICE_LIBRARY)) & (len(kernels) > 0))
 
     # The group and the message are stated by the `record_param_comms` operator around the range.
     records = events.named(events.of_kind(Kind.OPERATOR), "^record_param_comms$")
     on_host = np.where(events.kind[call] == Kind.KERNEL, events.parent[call], call)
-    record = follow(capture.call_tree.nearest(records), on_host)
+    record = follow(trace.call_tree.nearest(records), on_host)
     described = np.where(record != NONE, record, carriers)
     group_names, group = events.distinct(described, _process_group)
     sizes = []
@@ -89,7 +89,7 @@ def find_series(capture: Capture) -> dict[Collective, Series]:
         np.nan_to_num(events.numbers(described, key), nan=NONE).clip(NONE, 2**62).astype(np.int64)
         for key in ("Seq", "Src Rank", "Dst Rank", "Group size")
     )
-    step = capture.steps.holding(events, carriers)
+    step = trace.steps.holding(events, carriers)
 
     groups, series = Groups(carriers, events.name[call], group), {}
     order = np.argsort(groups.index, kind="stable")

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tinyinfer.traces.capture import Capture
 from tinyinfer.traces.events import NONE, Events, Floats, Ints
 from tinyinfer.traces.forest import follow
 from tinyinfer.traces.intervals import Intervals
 from tinyinfer.traces.kinds import BLOCKING_CALL, DEVICE_WORK, Kind
+from tinyinfer.traces.trace_data import TraceData
 
 _HANDOVER_NS = 20_000  # from the end of a stream's work to the start of that which waited for it on another
 _USUAL_LAG_NS = 2_000  # from being able to start to starting
@@ -57,8 +57,8 @@ class Dependencies:
         return np.where(ends.max(axis=0) > self.wait_start, last, NONE)
 
 
-def find_dependencies(capture: Capture) -> Dependencies:
-    events, markers = capture.events, capture.steps.markers
+def find_dependencies(trace: TraceData) -> Dependencies:
+    events, markers = trace.events, trace.steps.markers
     work = events.in_time_order(events.of_kind(*DEVICE_WORK))
     launches = events.parent[work]
     process = follow(events.process_of(np.arange(len(events))), launches)

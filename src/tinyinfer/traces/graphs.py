@@ -20,7 +20,9 @@ _NODES = {
     Kind.MEMCPY: r"^(cu|hip)\w*Memcpy",
     Kind.MEMSET: r"^(cu|hip)\w*Memset",
 }
-_MAX_CONTRADICTED = 0.25  # of the nodes known from an eager run: in a capture, a library may choose otherwise
+_MAX_CONTRADICTED_SHARE = (
+    0.25  # of the nodes known from an eager run: in a capture, a library may choose otherwise
+)
 
 _Operator = tuple[str, str]
 """Its name and its input shapes."""
@@ -116,7 +118,7 @@ def _doubt(graph: Graph, kernels: list[_Kernel], eager: dict[_Operator, set[_Ker
     renamed = sum(all(kernel[0] != name for name, _ in seen) for kernel, seen in known)
     return (
         None
-        if renamed > _MAX_CONTRADICTED * len(known)
+        if renamed > _MAX_CONTRADICTED_SHARE * len(known)
         else sum(kernel not in seen for kernel, seen in known)
     )
 

@@ -5,31 +5,31 @@ from collections import Counter
 import numpy as np
 
 from tinyinfer.traces.call_stacks import is_users
-from tinyinfer.traces.capture import Capture
 from tinyinfer.traces.events import NONE, Events, Ints
 from tinyinfer.traces.forest import follow
 from tinyinfer.traces.intervals import Intervals
 from tinyinfer.traces.kinds import CALLS, PYTHON_FRAMES, Kind
+from tinyinfer.traces.trace_data import TraceData
 
 
-def host_activity(capture: Capture, device: int | None, stretches: Intervals, next_work: Ints) -> list[str]:
+def host_activity(trace: TraceData, device: int | None, stretches: Intervals, next_work: Ints) -> list[str]:
     """For each stretch, the innermost frame or range that covers half of it, and who called that.
 
     It is sought on the thread that launches `next_work`, then on that of the steps. Takes a pass over the
     long events for each stretch, so it is for the longest few.
     """
-    events, lengths = capture.events, stretches.end - stretches.start
+    events, lengths = trace.events, stretches.end - stretches.start
     if not len(lengths):
         return []
     ranges = events.of_kind(*CALLS, *PYTHON_FRAMES)
     ranges = ranges[(2 * events.duration(ranges) >= lengths.min()) & (events.kind[ranges] != Kind.STEP)]
-    ranges = np.setdiff1d(ranges, capture.steps.markers, assume_unique=True)
+    ranges = np.setdiff1d(ranges, trace.steps.markers, assume_unique=True)
     launches: Ints = np.empty(0, np.int64)
     if device is not None:
-        ranges = capture.of_driving_process(device, ranges)
-        launches = events.parent[capture.work_by_device[device]]
+        ranges = trace.of_driving_process(device, ranges)
+        launches = events.parent[trace.work_by_device[device]]
     # The first thread to launch stands in for that of the steps where the trace has none.
-    others = np.append(capture.steps.markers[:1], launches[launches != NONE][:1])
+    others = np.append(trace.steps.markers[:1], launches[launches != NONE][:1])
     fallbacks = events.track[others].tolist() or np.unique(events.track[ranges])[:1].tolist()
     ranges = ranges[
         Intervals.union(stretches.start, stretches.end).covered(events.start[ranges], events.end[ranges]) > 0
@@ -45,13 +45,13 @@ def host_activity(capture: Capture, device: int | None, stretches: Intervals, ne
     return places
 
 
-def chief_activity(
-    capture: Capture, device: int | None, stretches: Intervals, next_work: Ints, weights: Ints
+def dominant_activity(
+    trace: TraceData, device: int | None, stretches: Intervals, next_work: Ints, weights: Ints
 ) -> str:
     """The `host_activity` with the most weight."""
     totals = Counter[str]()
     for place, weight in zip(
-        host_activity(capture, device, stretches, next_work), weights.tolist(), strict=True
+        host_activity(trace, device, stretches, next_work), weights.tolist(), strict=True
     ):
         totals[place] += weight
     return max(totals, key=totals.__getitem__, default="")

@@ -44,7 +44,7 @@ _PLUMBING = re.compile(
     r"|.{1,4}"
 )
 _MANGLED_PART = re.compile(r"\d{1,4}")
-_LONGEST_SHORT_NAME = 96
+_MAX_SHORT_NAME_LENGTH = 96
 _NAMESPACE = re.compile(r"\b\w+::")
 _WORD = re.compile(r"(?<![^\W_])[^\W_]{1,24}(?![^\W_])")  # a longer one is mangled, and tells nothing
 _WORDS_OF_INSTANCE = 3
@@ -72,7 +72,7 @@ def short_name(name: str) -> str:
     else:
         short = name
     short = short or name
-    return short if len(short) <= _LONGEST_SHORT_NAME else short[: _LONGEST_SHORT_NAME - 3] + "..."
+    return short if len(short) <= _MAX_SHORT_NAME_LENGTH else short[: _MAX_SHORT_NAME_LENGTH - 3] + "..."
 
 
 def instances(names: Iterable[str]) -> dict[str, str]:

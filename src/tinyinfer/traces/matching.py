@@ -59,7 +59,7 @@ def match(ranks: list[Rank]) -> None:
         is_exchange = key.operation == "sendrecv" and len(members) > 2
         if len(members) > 1 and not is_exchange and key.operation not in ("send", "recv"):
             for parts in _alike(key, members):
-                _settle(parts, _same_calls(parts))
+                _split_transfer_and_wait(parts, _same_calls(parts))
     _match_sends(ranks)
 
 
@@ -124,7 +124,7 @@ def _mutually_nearest(ours: Ints, theirs: Ints, found: Ints) -> Ints:
     return np.where(_nearest(ours, theirs)[found] == np.arange(len(ours)), found, NONE)
 
 
-def _settle(parts: list[_Calls], table: Ints) -> None:
+def _split_transfer_and_wait(parts: list[_Calls], table: Ints) -> None:
     lengths = np.array([(part.end - part.start)[row] for part, row in zip(parts, table, strict=True)])
     transfer = lengths.min(axis=0)
     waits = lengths - transfer
@@ -208,4 +208,4 @@ def _pair(sends: list[tuple[int, _Calls]], receives: list[tuple[int, _Calls]]) -
         ours, theirs = places[0][own], places[1][found[own]]
         overlaps = (send.start[ours] <= receive.end[theirs]) & (receive.start[theirs] <= send.end[ours])
         if sender != receiver:
-            _settle([send, receive], np.array([ours[overlaps], theirs[overlaps]]))
+            _split_transfer_and_wait([send, receive], np.array([ours[overlaps], theirs[overlaps]]))

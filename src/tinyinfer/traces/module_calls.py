@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tinyinfer.traces.capture import Capture
 from tinyinfer.traces.events import NONE, Ints, Mask
 from tinyinfer.traces.forest import Forest, follow, innermost, nest
 from tinyinfer.traces.kinds import MODULE_PREFIX, Kind
+from tinyinfer.traces.trace_data import TraceData
 
 LIGHTNING_PREFIX = "[pl][module]"
 
@@ -24,8 +24,8 @@ class ModuleCalls:
     """A column: of one in the backward pass, the module call that held its forward operator."""
 
 
-def find_module_calls(capture: Capture) -> ModuleCalls:
-    events = capture.events
+def find_module_calls(trace: TraceData) -> ModuleCalls:
+    events = trace.events
     ranges = events.of_kind(Kind.ANNOTATION)
     lightning = ranges[events.name_passes(ranges, lambda name: name.startswith(LIGHTNING_PREFIX))]
     calls = lightning if len(lightning) else events.of_kind(Kind.MODULE)
@@ -34,15 +34,15 @@ def find_module_calls(capture: Capture) -> ModuleCalls:
     inside = events.of_kind(Kind.OPERATOR, Kind.COLLECTIVE, Kind.RUNTIME)
     forward = np.full(len(events), NONE, np.int32)
     forward[inside] = innermost(events, calls, parent, inside)
-    evaluation = capture.call_tree.nearest(np.flatnonzero(events.forward != NONE))
+    evaluation = trace.call_tree.nearest(np.flatnonzero(events.forward != NONE))
     backward = follow(forward, follow(events.forward, evaluation))
-    backward[_is_gradient_exchange(capture)] = NONE
+    backward[_is_gradient_exchange(trace)] = NONE
     return ModuleCalls(calls, len(lightning) > 0, Forest(parent), forward, backward)
 
 
-def _is_gradient_exchange(capture: Capture) -> Mask:
+def _is_gradient_exchange(trace: TraceData) -> Mask:
     """DDP sends a bucket of many modules' gradients from the hook of whichever comes last."""
-    events, tree = capture.events, capture.call_tree
+    events, tree = trace.events, trace.call_tree
     operators = events.of_kind(Kind.OPERATOR)
     hooks = events.named(operators, "AccumulateGrad$")
     sends = np.append(

@@ -15,9 +15,9 @@ from tinyinfer.storage import FileInfo
 from tinyinfer.traces.discovery import printable_location
 from tinyinfer.traces.snapshot_file import Entry, Segment, SnapshotFile, read_snapshot
 
-_ROUNDING = 512  # of a block's size
-_SMALL_SEGMENT = 2 << 20
-_LEAST_SPLIT = 1 << 20  # in a larger segment, a block keeps a remainder of up to this size
+_BLOCK_ALIGNMENT_BYTES = 512  # of a block's size
+_SMALL_SEGMENT_BYTES = 2 << 20
+_MIN_SPLIT_BYTES = 1 << 20  # in a larger segment, a block keeps a remainder of up to this size
 _NATIVE = re.compile(r"^(\?\?)?$|\.(c|cc|cpp|cu|h|S)$")
 _NO_HISTORY = (
     "The snapshot has no history, so the peak is the moment at which it was taken. "
@@ -151,13 +151,18 @@ class _Allocator:
     def largest_free_block(self) -> int:
         edges = sorted(address for address, change in self.mapped.items() if change)
         stretches = [(start, end, False) for start, end in pairwise(edges) if self.mapped[start] > 0]
-        stretches += [(start, start + size, size > _SMALL_SEGMENT) for start, size in self.segments.items()]
+        stretches += [
+            (start, start + size, size > _SMALL_SEGMENT_BYTES) for start, size in self.segments.items()
+        ]
         addresses, largest = sorted(self.blocks), 0
         for start, end, keeps_remainders in stretches:
             used = addresses[bisect_left(addresses, start) : bisect_left(addresses, end)]
-            ends = [address + -(-self.blocks[address][0] // _ROUNDING) * _ROUNDING for address in used]
+            ends = [
+                address + -(-self.blocks[address][0] // _BLOCK_ALIGNMENT_BYTES) * _BLOCK_ALIGNMENT_BYTES
+                for address in used
+            ]
             free = max(after - before for before, after in zip([start, *ends], [*used, end], strict=True))
-            if free > _LEAST_SPLIT or not keeps_remainders:
+            if free > _MIN_SPLIT_BYTES or not keeps_remainders:
                 largest = max(largest, free)
         return largest
 

@@ -14,7 +14,7 @@ from tinyinfer.traces.forest import follow, nest
 from tinyinfer.traces.intervals import Intervals
 from tinyinfer.traces.kinds import ANNOTATIONS, DEVICE_WORK, HOST_RANGES, PYTHON_FRAMES, STEP_PREFIX, Kind
 
-_COMPLETE_STEP = 0.8  # of the device events of the step before
+_MIN_COMPLETE_STEP_SHARE = 0.8  # of the device events of the step before
 # The range around one pass of the model in vLLM, in SGLang, and in ONNX Runtime.
 _ENGINE_STEP = r"^execute_(\d+_)?(context|new)_\d|^step\[[A-Z_]+[ \]]|^model_run$"
 _DECODE_STEP = r"(execute_(\d+_)?context_0\(\w*\)_generation_|step\[DECODE bs=)(?P<batch>\d{1,9})"
@@ -111,7 +111,7 @@ def find_steps(events: Events, ranges: Ints | None = None) -> Steps:
     if counts.any():
         start, end = _stretched_over(events, work, step_of_work, start, end)
         kept = int(np.flatnonzero(counts)[-1]) + 1
-        if kept > 1 and counts[kept - 1] < _COMPLETE_STEP * counts[kept - 2]:
+        if kept > 1 and counts[kept - 1] < _MIN_COMPLETE_STEP_SHARE * counts[kept - 2]:
             kept -= len(set(kinds_of_steps(events, markers[kept - 2 : kept]))) == 1
     return Steps(names, start, end, host_start, host_end, markers, names[kept:]).only(np.arange(kept))
 

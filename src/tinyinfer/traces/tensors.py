@@ -13,7 +13,7 @@ _ELEMENT_BYTES = {
     }.items()
     for name in names.split(",")
 }
-_MOST_ELEMENTS = 1 << 60
+_MAX_ELEMENTS = 1 << 60
 
 
 def element_bytes(type_name: object) -> int:
@@ -25,7 +25,7 @@ def element_bytes(type_name: object) -> int:
 def shape_of(entry: object) -> list[int]:
     """One entry of `Input Dims`, if it is a single tensor's shape; otherwise empty."""
     is_shape = isinstance(entry, list) and all(isinstance(size, int) and size >= 0 for size in entry)
-    return entry if isinstance(entry, list) and is_shape and math.prod(entry) < _MOST_ELEMENTS else []
+    return entry if isinstance(entry, list) and is_shape and math.prod(entry) < _MAX_ELEMENTS else []
 
 
 def input_bytes(dims: object, types: object) -> int:

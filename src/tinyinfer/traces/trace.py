@@ -13,7 +13,6 @@ import numpy as np
 from tinyinfer.errors import InputError, TinyInferWarning, TraceError
 from tinyinfer.storage import FileInfo, file_info, open_file
 from tinyinfer.traces import cache as column_cache
-from tinyinfer.traces.capture import Capture
 from tinyinfer.traces.discovery import only_trace, printable_location
 from tinyinfer.traces.events import Ints
 from tinyinfer.traces.footprint import bytes_held
@@ -26,6 +25,7 @@ from tinyinfer.traces.reading.reader import Contents, read
 from tinyinfer.traces.replays import with_replayed_operators
 from tinyinfer.traces.selection import Selection
 from tinyinfer.traces.table import Table, percent
+from tinyinfer.traces.trace_data import TraceData
 from tinyinfer.traces.views.annotations import AnnotationRow, annotations
 from tinyinfer.traces.views.breakdown import StepRow, breakdown
 from tinyinfer.traces.views.critical_path import CriticalPath, critical_path
@@ -33,7 +33,7 @@ from tinyinfer.traces.views.details import EventDetails, TotalRow, details, sear
 from tinyinfer.traces.views.diff import Diff
 from tinyinfer.traces.views.folded import FoldedRow, FoldedTime, folded
 from tinyinfer.traces.views.gpu import GpuCounters, gpu_counters
-from tinyinfer.traces.views.idle import LONGEST_GAPS, GapRow, IdleRow, find_idleness, idle, longest_gaps
+from tinyinfer.traces.views.idle import DEFAULT_GAP_COUNT, GapRow, IdleRow, find_idleness, idle, longest_gaps
 from tinyinfer.traces.views.kernels import KernelGrouping, KernelRow, kernels
 from tinyinfer.traces.views.memory import (
     CURVE_POINTS,
@@ -76,12 +76,12 @@ def load(
     report = progress or (lambda fraction: None)
     limit = max_trace_bytes() if max_bytes is None else max_bytes
     try:
-        contents = column_cache.recall(file) if cache else None
+        contents = column_cache.load(file) if cache else None
         if contents is None or contents.text_bytes > limit:
             with open_file(file) as stream:
                 contents = read(stream, file.size, limit, lambda fraction: report(_READING_SHARE * fraction))
             if cache:
-                column_cache.keep(file, contents)
+                column_cache.store(file, contents)
         trace = Trace(shown, contents, file)
     except TraceError as error:
         raise TraceError(f"cannot open {shown}: {error}") from None
@@ -91,7 +91,7 @@ def load(
     return trace
 
 
-class Trace(Capture):
+class Trace(TraceData):
     """The figures of one trace. Times are microseconds, and points in time count from its first event."""
 
     def __init__(
@@ -166,7 +166,7 @@ class Trace(Capture):
     def idle(self) -> Table[IdleRow]:
         return idle(self, find_idleness(self))
 
-    def gaps(self, top: int = LONGEST_GAPS) -> Table[GapRow]:
+    def gaps(self, top: int = DEFAULT_GAP_COUNT) -> Table[GapRow]:
         """The longest stretches in which a device ran no kernel, each with what the host was doing."""
         return longest_gaps(self, top)
 

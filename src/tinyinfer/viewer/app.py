@@ -16,10 +16,10 @@ from werkzeug.wrappers import Request, Response
 
 from tinyinfer.errors import InputError, TraceError
 from tinyinfer.viewer.catalog import encodable
+from tinyinfer.viewer.context import Context
 from tinyinfer.viewer.hosts import Hosts
-from tinyinfer.viewer.library import Library
 from tinyinfer.viewer.routes import ROUTES
-from tinyinfer.viewer.shelf import StillLoading
+from tinyinfer.viewer.trace_cache import StillLoading
 
 _log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ _HEADERS = {
     "Cache-Control": "no-cache",
     "Vary": "Accept-Encoding",
 }
-_SMALLEST_COMPRESSED = 4096  # the page is often at the far end of an SSH tunnel
+_MIN_COMPRESSED_BYTES = 4096  # the page is often at the far end of an SSH tunnel
 
 
 class Failure(msgspec.Struct):
@@ -46,8 +46,8 @@ class Loading(msgspec.Struct):
 
 
 class App:
-    def __init__(self, library: Library, bound_to: str = "127.0.0.1") -> None:
-        self.library, self._hosts = library, Hosts(bound_to)
+    def __init__(self, context: Context, bound_to: str = "127.0.0.1") -> None:
+        self.context, self._hosts = context, Hosts(bound_to)
         _show_logs_if_asked()
 
     def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
@@ -65,8 +65,8 @@ class App:
                 raise MethodNotAllowed(description=f"{request.method} is not served; every route takes GET")
             if request.path not in ROUTES:
                 return _static(request)
-            answer = ROUTES[request.path].answer(self.library, request.args)
-            self.library.shelf.trim()
+            answer = ROUTES[request.path].answer(self.context, request.args)
+            self.context.cache.evict()
             return _json(request, answer)
         except StillLoading as loading:
             return _json(request, Loading(loading.progress), 202)
@@ -82,7 +82,7 @@ class App:
 
 def _json(request: Request, value: object, status: int = 200) -> Response:
     response = Response(msgspec.json.encode(value), status, mimetype="application/json")
-    if len(response.data) >= _SMALLEST_COMPRESSED and request.accept_encodings["gzip"]:
+    if len(response.data) >= _MIN_COMPRESSED_BYTES and request.accept_encodings["gzip"]:
         response.data, response.content_encoding = gzip.compress(response.data, 1), "gzip"
     return response
 

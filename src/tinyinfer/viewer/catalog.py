@@ -50,32 +50,32 @@ class Catalog:
         self._scanner: threading.Thread | None = None
         self._lock = threading.Lock()
 
-    def current(self, patience: float | None = 1.0) -> Scan:
-        """A new scan if one is due and takes under `patience` seconds, and else the last."""
+    def current(self, timeout: float | None = 1.0) -> Scan:
+        """A new scan if one is due and takes under `timeout` seconds, and else the last."""
         with self._lock:
             if self._scanner is None or (not self._scanner.is_alive() and time.monotonic() >= self._due):
                 self._scanner = threading.Thread(target=self._rescan, name="tinyinfer-scan", daemon=True)
                 self._scanner.start()
             scanner = self._scanner
-        scanner.join(patience)
+        scanner.join(timeout)
         return self._scan
 
     def file(self, name: TraceName, known_as: str | None = None) -> FileInfo:
         """`known_as` is a `file_name`, and overrides the span, whose number may have changed."""
-        file = self._scan.find(name, known_as) or self.current(patience=None).find(name, known_as)
+        file = self._scan.find(name, known_as) or self.current(timeout=None).find(name, known_as)
         if file is None:
             which = f"span {name.span!r}" if known_as is None else f"file {known_as!r}"
             raise NotFound(f"there is no trace of run {name.run!r}, worker {name.worker!r}, {which}")
         return file
 
     def snapshot(self, name: TraceName) -> FileInfo:
-        file = self._scan.snapshots.get(name) or self.current(patience=None).snapshots.get(name)
+        file = self._scan.snapshots.get(name) or self.current(timeout=None).snapshots.get(name)
         if file is None:
             raise NotFound(f"there is no trace of run {name.run!r} that is a snapshot named {name.worker!r}")
         return file
 
     def workers(self, run: str, span: str) -> dict[str, FileInfo]:
-        files = self.current(patience=0 if self._scan.is_done else None).files
+        files = self.current(timeout=0 if self._scan.is_done else None).files
         workers = {name.worker: file for name, file in files.items() if (name.run, name.span) == (run, span)}
         if not workers:
             raise NotFound(f"there is no trace of run {run!r}, span {span!r}")

@@ -6,12 +6,12 @@ from collections.abc import Callable, Hashable
 from concurrent.futures import Future, wait
 from typing import Any, TypeVar
 
-from tinyinfer.viewer.shelf import StillLoading
+from tinyinfer.viewer.trace_cache import StillLoading
 
 T = TypeVar("T")
 
 _MAX_JOBS = 4
-_PATIENCE_SECONDS = 0.5
+_TIMEOUT_SECONDS = 0.5
 
 
 class _Job(Future[Any]):
@@ -41,7 +41,7 @@ class Jobs:
             job = self._jobs[key]
             for old in [old for old, one in self._jobs.items() if one.done()][:-_MAX_JOBS]:
                 del self._jobs[old]
-        if not wait([job], _PATIENCE_SECONDS).done:
+        if not wait([job], _TIMEOUT_SECONDS).done:
             raise StillLoading(job.progress)
         if job.exception():
             self.forget(key)

@@ -38,7 +38,7 @@ class Plugin(base_plugin.TBPlugin):  # type: ignore[misc]
 
     def is_active(self) -> bool:
         """A folder that is slow to list gets its tab at once, rather than hold up TensorBoard's page."""
-        scan = self._app().library.catalog.current(patience=0.25)
+        scan = self._app().context.catalog.current(timeout=0.25)
         return bool(scan.files or scan.snapshots) or not scan.is_done
 
     def _serve(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
@@ -48,10 +48,10 @@ class Plugin(base_plugin.TBPlugin):  # type: ignore[misc]
 
     def _app(self) -> "App":
         from tinyinfer.viewer.app import App
-        from tinyinfer.viewer.library import Library
+        from tinyinfer.viewer.context import Context
 
         with self._lock:
-            self._made = self._made or App(Library(self._logdirs), self._bound_to)
+            self._made = self._made or App(Context(self._logdirs), self._bound_to)
             return self._made
 
 

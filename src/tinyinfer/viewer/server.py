@@ -9,7 +9,7 @@ from waitress.server import create_server
 from tinyinfer.errors import InputError
 from tinyinfer.storage import file_info
 from tinyinfer.viewer.app import App
-from tinyinfer.viewer.library import Library
+from tinyinfer.viewer.context import Context
 
 FIRST_PORT = 6070
 _PORTS_TRIED = 20
@@ -22,7 +22,7 @@ class Server:
     def __init__(self, logdir: str, host: str = "127.0.0.1", port: int | None = None) -> None:
         """Without a `port`, the first free one from `FIRST_PORT` on."""
         file_info(logdir)  # a mistyped path is an error now, and not an empty page later
-        app = App(Library({"": logdir}), host)
+        app = App(Context({"": logdir}), host)
         listener = _listen(host, port)
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # it warns whenever a request waits
         self._server = create_server(app, sockets=[listener], threads=_THREADS, ident="tinyinfer")

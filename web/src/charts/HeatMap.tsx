@@ -1,7 +1,7 @@
 import type { CustomSeriesRenderItem } from "echarts";
 
 import { HUE } from "../colors";
-import { clamp, most, timeWithUnit } from "../format";
+import { clamp, maxOf, timeWithUnit } from "../format";
 import { useUnit } from "../state/preferences";
 import { Chart } from "./Chart";
 import { tooltip } from "./tooltip";
@@ -16,14 +16,14 @@ interface Props {
   onClick: (column: number) => void;
 }
 
-const FAINTEST = 0.06; // so that a cell of no time still shows
+const MIN_OPACITY = 0.06; // so that a cell of no time still shows
 
 export function HeatMap({ label, rows, columns, us, onClick }: Props) {
   const unit = useUnit();
   const cells = us.flatMap((times, row) =>
     times.flatMap((time, column) => (time === undefined ? [] : [{ row, column, time }])),
   );
-  const longest = most(cells.map(({ time }) => time)) || 1;
+  const longest = maxOf(cells.map(({ time }) => time)) || 1;
 
   const renderItem: CustomSeriesRenderItem = ({ dataIndex }, api) => {
     const { row = 0, column = 0, time = 0 } = cells[dataIndex] ?? {};
@@ -33,7 +33,7 @@ export function HeatMap({ label, rows, columns, us, onClick }: Props) {
     return {
       type: "rect",
       shape: { x: x - width / 2, y: y - height / 2, width: width - gap, height: height - gap },
-      style: { fill: HUE.red, opacity: FAINTEST + ((1 - FAINTEST) * time) / longest },
+      style: { fill: HUE.red, opacity: MIN_OPACITY + ((1 - MIN_OPACITY) * time) / longest },
     };
   };
 

@@ -1,7 +1,7 @@
 import type { CustomSeriesRenderItem } from "echarts";
 
 import { colorOfName, FONT, useColors } from "../colors";
-import { inUnit, most, tick, UNIT_LABEL } from "../format";
+import { inUnit, maxOf, tick, UNIT_LABEL } from "../format";
 import { useUnit } from "../state/preferences";
 import { Chart } from "./Chart";
 import { type Tip, tooltip } from "./tooltip";
@@ -27,7 +27,7 @@ const SLIDER = 26;
 export function Icicle({ label, boxes, zoomable = false, onClick }: Props) {
   const unit = useUnit();
   const colors = useColors();
-  const rows = 1 + most(boxes.map(({ depth }) => depth));
+  const rows = 1 + maxOf(boxes.map(({ depth }) => depth));
   const bottom = zoomable ? SLIDER : 0;
 
   const renderItem: CustomSeriesRenderItem = ({ dataIndex }, api) => {

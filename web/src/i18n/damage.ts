@@ -1,7 +1,7 @@
-import { type Phrase, retold, t } from ".";
+import { type Phrase, translated, t } from ".";
 import { zhDamage } from "./zhDamage";
 
-export const damageText = (sentence: string) => retold(sentence, Object.keys(zhDamage) as Phrase[]);
+export const damageText = (sentence: string) => translated(sentence, Object.keys(zhDamage) as Phrase[]);
 
 export function failureText(sentence: string): string {
   const { file, cause } = /^cannot open (?<file>.+?): (?<cause>.+)$/.exec(sentence)?.groups ?? {};

@@ -24,7 +24,7 @@ export function switchLanguage(next: Language): void {
 }
 
 /** A sentence from the server, translated if it fits one of `phrases`. */
-export function retold(sentence: string, phrases: Phrase[]): string {
+export function translated(sentence: string, phrases: Phrase[]): string {
   for (const phrase of phrases) {
     const pattern = phrase.replace(/[.()[\]?*+]/g, "\\$&").replace(/\{(\w+)\}/g, "(?<$1>.+?)");
     const match = new RegExp(`^${pattern}$`).exec(sentence);

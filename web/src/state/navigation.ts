@@ -28,7 +28,7 @@ const OF_ONE_TRACE =
 const OF_ONE_PART = /^(table|match|row|step)$|\.(row|closed|page|open|root|range)$/;
 const IN_A_DRAWER = /^(stacks\.(search|page|row|where\..*)|launch\.open)$/;
 const CONTEXT_WIDTHS = 3;
-const LEAST_CONTEXT_NS = 5000;
+const MIN_CONTEXT_NS = 5000;
 
 export function changesForTrace({ run, worker, span, file }: TraceName): Changes {
   const next = { run, worker, span, file: file ?? null };
@@ -101,5 +101,5 @@ function without(keys: RegExp): Changes {
 }
 
 function focusOn({ event, start_ns, end_ns }: Place): Changes {
-  return { event, window: rangeText(padded([start_ns, end_ns], CONTEXT_WIDTHS, LEAST_CONTEXT_NS)) };
+  return { event, window: rangeText(padded([start_ns, end_ns], CONTEXT_WIDTHS, MIN_CONTEXT_NS)) };
 }

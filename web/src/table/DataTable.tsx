@@ -25,7 +25,7 @@ interface Props<Row> extends TableSource<Row> {
   details?: (row: Row) => ReactNode;
 }
 
-const MOST_ROWS_DRAWN = 100; // of more, only those in sight are
+const MAX_ROWS_DRAWN = 100; // of more, only those in sight are
 const SCROLLBAR = 12;
 const LOCATE_WIDTH = 40;
 const INDENT = 16;
@@ -42,7 +42,7 @@ export function DataTable<Row>({ title, controls, onLocate, canLocate, details, 
   const { marked, onPage } = table;
   const unit = useUnit();
   const [holder, { width }] = useSize();
-  const isLong = onPage.length > MOST_ROWS_DRAWN;
+  const isLong = onPage.length > MAX_ROWS_DRAWN;
   const markedPlace = useMemo(() => onPage.indexOf(marked ?? -1), [onPage, marked]);
 
   const laidOut = useMemo(

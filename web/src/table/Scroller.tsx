@@ -14,7 +14,7 @@ interface Props {
 
 const ROWS_IN_SIGHT = 16;
 const PIXELS_PER_ROW = 32;
-const TALLEST = 10_000_000; // browsers cap an element's height not far above this
+const MAX_HEIGHT_PIXELS = 10_000_000; // browsers cap an element's height not far above this
 
 /**
  * Scrolls a row at a time, as a spreadsheet does, at a cost that does not depend on the number of rows.
@@ -25,7 +25,7 @@ export function Scroller({ label, total, reveal, children }: Props) {
   const [rows, { height }] = useSize();
   const [scrollTop, setScrollTop] = useState(0);
   const lastFirst = total - ROWS_IN_SIGHT;
-  const pixelsPerRow = Math.min(PIXELS_PER_ROW, TALLEST / lastFirst);
+  const pixelsPerRow = Math.min(PIXELS_PER_ROW, MAX_HEIGHT_PIXELS / lastFirst);
   const first = clamp(Math.round(scrollTop / pixelsPerRow), 0, lastFirst);
 
   useLayoutEffect(() => {

@@ -3,7 +3,7 @@
 import type { TableColumnGroupType, TableColumnType } from "antd";
 import type { ReactNode } from "react";
 
-import { clamp, most, sum } from "../format";
+import { clamp, maxOf, sum } from "../format";
 import { textWidth } from "../parts/textWidth";
 import type { Unit } from "../state/preferences";
 import type { Sort } from "./arrange";
@@ -21,7 +21,7 @@ const PADDING = 18;
 const INSET = 10; // keeps text apart from the numbers to its left
 const SORTER = 16;
 const DIGIT = 8.3;
-const LEAST_SHARE = 0.04; // a shorter bar would look like a mark on the last digit
+const MIN_BAR_SHARE = 0.04; // a shorter bar would look like a mark on the last digit
 const FIRST_COLUMN = [110, 260] as const;
 const UNCUT_TEXT = [60, 360] as const;
 const OTHER_TEXT = [60, 220] as const;
@@ -31,16 +31,16 @@ const titleWidth = (title: string) => textWidth(title, 12);
 export function layOut<Row>(column: Column<Row>, rows: Row[], unit: Unit, isFirst: boolean): LaidOut {
   const title = heading(column, unit);
   const values = rows.map(column.value);
-  const largest = most(values.map((value) => (typeof value === "number" ? Math.abs(value) : 0)));
+  const largest = maxOf(values.map((value) => (typeof value === "number" ? Math.abs(value) : 0)));
   const [narrowest, widest] = isFirst ? FIRST_COLUMN : column.uncut ? UNCUT_TEXT : OTHER_TEXT;
   const forValues = isNumeric(column)
     ? DIGIT * Math.max(shown(column, largest, unit).length, scaledLength(column))
     : clamp(
-        most(values.slice(0, 500).map((value) => textWidth(String(value).slice(0, 100), 13))),
+        maxOf(values.slice(0, 500).map((value) => textWidth(String(value).slice(0, 100), 13))),
         narrowest,
         widest,
       );
-  const forTitle = Math.max(most(title.split(" ").map(titleWidth)), 0.6 * titleWidth(title));
+  const forTitle = Math.max(maxOf(title.split(" ").map(titleWidth)), 0.6 * titleWidth(title));
   const isInset = !isFirst && !isNumeric(column);
   const margins = PADDING + (isInset ? INSET : 0);
   const width =
@@ -66,7 +66,7 @@ export function layOut<Row>(column: Column<Row>, rows: Row[], unit: Unit, isFirs
       const content: ReactNode = column.show?.(rows[key] as Row, key) ?? text;
       return (
         <div className={`cell ${tone(column, value)}`} title={column.kind === "text" ? text : undefined}>
-          {share >= LEAST_SHARE && <i className="share" style={{ width: `${100 * share}%` }} />}
+          {share >= MIN_BAR_SHARE && <i className="share" style={{ width: `${100 * share}%` }} />}
           {content}
         </div>
       );

@@ -26,9 +26,9 @@ export interface Scene {
 type Context = CanvasRenderingContext2D;
 
 const QUIET_KINDS = new Set(["frame", "step", "device_annotation", "device_other"]);
-const DIMMED = 0.38;
-const NARROWEST_LABELLED = 22;
-const FAR = 1e5; // canvases lose precision at coordinates far beyond this
+const DIMMED_OPACITY = 0.38;
+const MIN_LABELLED_PIXELS = 22;
+const MAX_COORDINATE = 1e5; // canvases lose precision at coordinates far beyond this
 
 export function draw(context: Context, scene: Scene): void {
   const { viewport, selected } = scene;
@@ -133,11 +133,11 @@ function drawBars(context: Context, scene: Scene, { lanes, labels }: Viewport): 
       const [x, width] = extent(scene, start, end);
       const label = bars.label[index] ?? 0;
       const isChosen = highlighted.has(index);
-      context.globalAlpha = isHighlighting && !isChosen ? DIMMED : 1;
+      context.globalAlpha = isHighlighting && !isChosen ? DIMMED_OPACITY : 1;
       // A sliver in a pale colour would not stand out.
       const color = isChosen && width < 4 ? colors.accent : (fills[label] ?? colors.muted);
       fill(context, color, x, y, width > 3 ? width - 1 : width, LANE - 1);
-      if (width < NARROWEST_LABELLED) return;
+      if (width < MIN_LABELLED_PIXELS) return;
       context.globalAlpha = isHighlighting && !isChosen ? 0.62 : 1;
       context.fillStyle = colors.text;
       const left = Math.max(0, x) + 4;
@@ -182,7 +182,10 @@ function drawSelection(context: Context, scene: Scene, { place, links }: Event):
 function drawArrow(context: Context, scene: Scene, arrow: Arrow, thickness: number): void {
   const [fromY, toY] = [laneY(scene, arrow.from_lane), laneY(scene, arrow.to_lane)];
   if (fromY === undefined || toY === undefined) return;
-  const [x0, x1] = [clamp(xOf(scene, arrow.from_ns), -FAR, FAR), clamp(xOf(scene, arrow.to_ns), -FAR, FAR)];
+  const [x0, x1] = [
+    clamp(xOf(scene, arrow.from_ns), -MAX_COORDINATE, MAX_COORDINATE),
+    clamp(xOf(scene, arrow.to_ns), -MAX_COORDINATE, MAX_COORDINATE),
+  ];
   const [y0, y1] = [fromY + LANE / 2, toY + LANE / 2];
   const bend = clamp(Math.abs(x1 - x0) / 2, 16, 120);
   context.strokeStyle = context.fillStyle = arrow.flow === "launch" ? scene.colors.text : HUE.red;

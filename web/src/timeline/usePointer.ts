@@ -21,7 +21,7 @@ interface Options {
   onClick: (point: Point) => void;
 }
 
-const LEAST_DRAG = 4;
+const MIN_DRAG_PIXELS = 4;
 
 /** Hovering, clicking, and dragging to pan or to mark a range. Shift swaps the two, and the ruler always marks. */
 export function usePointer({ mode, traceEnd, width, timeAt, scrollBy, onClick }: Options) {
@@ -54,7 +54,7 @@ export function usePointer({ mode, traceEnd, width, timeAt, scrollBy, onClick }:
       const [point, current] = [pointOf(event), drag.current];
       setHover(current ? null : point);
       if (!current) return;
-      current.hasMoved ||= Math.hypot(point.x - current.from.x, point.y - current.from.y) >= LEAST_DRAG;
+      current.hasMoved ||= Math.hypot(point.x - current.from.x, point.y - current.from.y) >= MIN_DRAG_PIXELS;
       if (!current.hasMoved) return;
       if (current.pans) {
         moveWindow(traceEnd, { shift: (current.last.x - point.x) / width });

@@ -5,7 +5,7 @@ import type { CollectiveRow, Distributed as Answer, OverlapRow, WaitRow, Worker 
 import { StackedBars } from "../charts/StackedBars";
 import { HUE } from "../colors";
 import { distinct } from "../format";
-import { type Phrase, retold, t } from "../i18n";
+import { type Phrase, translated, t } from "../i18n";
 import { failureText } from "../i18n/damage";
 import { Damage } from "../parts/Damage";
 import { Loaded } from "../parts/Loaded";
@@ -116,7 +116,7 @@ export function Distributed({ trace: { run, span, step_name, steps, within } }: 
                     title={
                       <ul className="notes">
                         {notes.map((note) => (
-                          <li key={note}>{retold(note, NOTES)}</li>
+                          <li key={note}>{translated(note, NOTES)}</li>
                         ))}
                       </ul>
                     }

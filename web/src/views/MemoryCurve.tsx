@@ -5,7 +5,7 @@ import type { MemoryPoint } from "../api/schema";
 import { Chart } from "../charts/Chart";
 import { tooltip } from "../charts/tooltip";
 import { HUE } from "../colors";
-import { binaryUnit, bytes, clamp, inUnit, most, tick, timeWithUnit, UNIT_LABEL } from "../format";
+import { binaryUnit, bytes, clamp, inUnit, maxOf, tick, timeWithUnit, UNIT_LABEL } from "../format";
 import { t } from "../i18n";
 import { type Unit, useUnit } from "../state/preferences";
 import type { Range } from "../state/url";
@@ -17,7 +17,7 @@ interface Props {
 }
 
 const GRID = { left: 72, right: 12, top: 28, bottom: 24 };
-const LEAST_DRAG = 4;
+const MIN_DRAG_PIXELS = 4;
 const LINES = [
   { field: "allocated_bytes", name: t("Allocated"), color: HUE.blue },
   { field: "reserved_bytes", name: t("Reserved"), color: HUE.orange },
@@ -32,7 +32,7 @@ export function MemoryCurve({ curve, extent: [start, end], onSelect }: Props) {
   const xOf = (event: PointerEvent) =>
     clamp(event.clientX - event.currentTarget.getBoundingClientRect().left - GRID.left, 0, plotWidth(event));
   const [left, right] = drag ? [Math.min(drag.from, drag.to), Math.max(drag.from, drag.to)] : [0, 0];
-  const isDragging = right - left >= LEAST_DRAG;
+  const isDragging = right - left >= MIN_DRAG_PIXELS;
 
   return (
     <div
@@ -65,7 +65,7 @@ function optionFor(points: MemoryPoint[], [start, end]: Range, unit: Unit): ECha
   const lines = LINES.filter(
     ({ field }) => field === "allocated_bytes" || curve.some((point) => point[field]),
   );
-  const largest = most(
+  const largest = maxOf(
     curve.map((point) => Math.max(Math.abs(point.allocated_bytes), point.reserved_bytes ?? 0)),
   );
   const { scale, name: scaleName } = binaryUnit(largest);

@@ -5,7 +5,7 @@ import type { Ceilings, RooflineRow } from "../api/schema";
 import { Chart } from "../charts/Chart";
 import { tooltip } from "../charts/tooltip";
 import { HUE, useColors } from "../colors";
-import { distinct, metric, most, percent, tick } from "../format";
+import { distinct, metric, maxOf, percent, tick } from "../format";
 import { t } from "../i18n";
 import { Loaded } from "../parts/Loaded";
 import { Panel } from "../parts/Panel";
@@ -107,7 +107,7 @@ function Plot({ rows, ceilings }: { rows: RooflineRow[]; ceilings: Record<string
     })),
   }));
   const upward = decadesAround([...dots, ...roofs.flatMap(({ corners }) => corners)].map(({ y }) => y));
-  const longest = most(rows.map((row) => row.total_us));
+  const longest = maxOf(rows.map((row) => row.total_us));
   const roofLines = roofs.map(({ name, corners }): LineSeriesOption => ({
     type: "line",
     silent: true,

@@ -21,9 +21,12 @@ from tinyinfer.traces.reading.document import Piece, RawEvent
 # Arguments that differ from event to event get columns or, like these, are dropped, so
 # that events can share all the others.
 _SERIAL_NUMBERS = {"Ev Idx", "Record function id", "Python id", "Python parent id", "external ts"}
-_MOST_REMEMBERED_ARGS = 1 << 15
+_MAX_INTERNED_ARGS = 1 << 15
 _EXACT_FLOAT_US = 2.0**43  # below this, a float tells nanoseconds apart
-_LATEST_US, _LONGEST_US = 4e15, 1e14  # the year 2096, and three years: their sums fit 64 bits in ns
+_MAX_TIMESTAMP_US, _MAX_DURATION_US = (
+    4e15,
+    1e14,
+)  # the year 2096, and three years: their sums fit 64 bits in ns
 _LEGACY_DEVICE_PROCESS = "CUDA functions"
 
 _FLOW_START, _FLOW_END, _METADATA, _IGNORED, _UNSUPPORTED = range(len(Kind), len(Kind) + 5)
@@ -85,7 +88,7 @@ class ColumnBuilder:
             self._add_title(raw[index])
 
         ts, dur = (np.fromiter(map(attrgetter(field), raw), np.float64) for field in ("ts", "dur"))
-        is_timed = (np.abs(ts) < _LATEST_US) & (np.abs(dur) < _LONGEST_US)
+        is_timed = (np.abs(ts) < _MAX_TIMESTAMP_US) & (np.abs(dur) < _MAX_DURATION_US)
         self.untimed += int(np.count_nonzero(~is_timed & (kinds < len(Kind))))
         start = _nanoseconds(np.where(is_timed, ts, 0))
         # A float with no digits after the point may have lost them too, but not in a whole piece.
@@ -175,7 +178,7 @@ class ColumnBuilder:
         self._extend(**{column: _integers(_pop(args, key)) for column, key in ID_ARGS.items()})
         memory = list(compress(args, is_memory))
         self._extend(**{column: _integers(_pop(memory, key)) for column, key in MEMORY_ARGS.items()})
-        if len(self._args) > _MOST_REMEMBERED_ARGS:
+        if len(self._args) > _MAX_INTERNED_ARGS:
             self._args.clear()  # where arguments never repeat, this would grow by an object an event
         self._extend(args=self._args.of_each(map(_encode, args)))
 

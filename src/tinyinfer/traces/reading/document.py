@@ -20,8 +20,8 @@ from tinyinfer.traces.reading.repair import BeyondRepair, Unfinished
 
 MAX_VALUE_BYTES = 64 << 20
 """Of one event, of one top-level value, and of all that comes before the events."""
-_LARGEST_PIECE, _SMALLEST_PIECE = 1 << 18, 1 << 13  # larger pieces fall out of the CPU cache
-_MOST_UNREADABLE_IN_A_ROW = 10_000
+_MAX_PIECE_BYTES, _MIN_PIECE_BYTES = 1 << 18, 1 << 13  # larger pieces fall out of the CPU cache
+_MAX_UNREADABLE_IN_A_ROW = 10_000
 
 _EVENTS_KEY = b'"traceEvents"'
 _UP_TO_LAST_EVENT_END = re.compile(rb".*\}(?=\s*+,\s*+\{)", re.DOTALL)
@@ -93,7 +93,7 @@ class Document:
         except BeyondRepair:
             self.has_trailing_text = True
             return
-        self._fill(_LARGEST_PIECE)  # which also brings a gzip file to its checksum
+        self._fill(_MAX_PIECE_BYTES)  # which also brings a gzip file to its checksum
         self.has_trailing_text = bool(self._text[self._at :].strip(b" \t\r\n\0\x1a"))
 
     def _top_level_object(self) -> Iterator[Piece]:
@@ -129,15 +129,15 @@ class Document:
 
     def _event_array(self) -> Iterator[Piece]:
         self._at += 1
-        size = _LARGEST_PIECE
+        size = _MAX_PIECE_BYTES
         while self._next_character() != b"]":
             self._fill(size)
             span = _UP_TO_LAST_EVENT_END.match(self._text, self._at, self._at + size)
             if span and (piece := _decoded(span[0])):
                 self._at, self._unreadable_in_a_row = span.end(), 0
-                size = min(2 * size, _LARGEST_PIECE)
+                size = min(2 * size, _MAX_PIECE_BYTES)
                 yield piece
-            elif size > _SMALLEST_PIECE:
+            elif size > _MIN_PIECE_BYTES:
                 size //= 2
             else:
                 yield from self._event_by_event()
@@ -146,7 +146,7 @@ class Document:
     def _event_by_event(self) -> Iterator[Piece]:
         """A short stretch that holds damage, a very large event, or the end of the array."""
         texts: list[bytes] = []
-        budget = 4 * _SMALLEST_PIECE
+        budget = 4 * _MIN_PIECE_BYTES
         try:
             while budget > 0 and self._next_character() != b"]":
                 text = self._one_event()
@@ -158,8 +158,8 @@ class Document:
 
     def _one_event(self) -> bytes:
         """The next event as valid JSON, or nothing if it cannot be read."""
-        self._fill(_SMALLEST_PIECE)
-        end = _EVENT_END.search(self._text, self._at, self._at + _SMALLEST_PIECE)
+        self._fill(_MIN_PIECE_BYTES)
+        end = _EVENT_END.search(self._text, self._at, self._at + _MIN_PIECE_BYTES)
         if end and _decoded(text := self._text[self._at : end.end()]):
             self._at, self._unreadable_in_a_row = end.end(), 0
             return text
@@ -174,8 +174,8 @@ class Document:
                 return text
         self.unreadable += 1
         self._unreadable_in_a_row += 1
-        if self._unreadable_in_a_row > _MOST_UNREADABLE_IN_A_ROW:
-            raise TraceError(f"it is not a trace: over {_MOST_UNREADABLE_IN_A_ROW:,} items are not events")
+        if self._unreadable_in_a_row > _MAX_UNREADABLE_IN_A_ROW:
+            raise TraceError(f"it is not a trace: over {_MAX_UNREADABLE_IN_A_ROW:,} items are not events")
         return b""
 
     def _next_character(self) -> bytes:

@@ -17,7 +17,7 @@ _MAX_SKEW_NS = 10**9  # between the host's clock and the device's
 _MAX_OVERLAP_NS = 100_000  # dependent launch lets the kernels of a stream overlap a little
 _MEASURABLE_NS = 10_000  # a clock of whole microseconds may round a short kernel to 0, but not such a one
 _LONG_KERNEL_NS = 100_000_000
-_LONG, _UNUSUAL = 2, 10  # times the usual length of a kernel's namesakes
+_LONG_RATIO, _UNUSUAL_RATIO = 2, 10  # times the usual length of a kernel's namesakes
 
 
 def without_lost(events: Events) -> tuple[Events, int]:
@@ -72,13 +72,15 @@ def clip_overlong_work(events: Events) -> int:
         (events.parent[own] != events.parent[following]) | (events.parent[own] == NONE)
     )
     swallows = np.append(in_order & (end[:-1] > end[1:] + _MAX_OVERLAP_NS), False)
-    swallows &= is_alone | (end - start > _LONG * usual)
+    swallows &= is_alone | (end - start > _LONG_RATIO * usual)
 
     # The profiler waits for the device when it stops, so no work outlasts the trace by the trace's length.
     last = max(int(start.max()), int(events.end[events.is_kind(*CALLS)].max(initial=0)))
-    outlasts = (end - start > _UNUSUAL * usual) & (end > 2 * last + _MAX_OVERLAP_NS)
+    outlasts = (end - start > _UNUSUAL_RATIO * usual) & (end > 2 * last + _MAX_OVERLAP_NS)
     # With no namesake to judge by, it takes more, and a host that would have been seen to wait.
-    outlasts |= is_alone & (end > _UNUSUAL * last + _LONG_KERNEL_NS) & events.is_kind(Kind.RUNTIME).any()
+    outlasts |= (
+        is_alone & (end > _UNUSUAL_RATIO * last + _LONG_KERNEL_NS) & events.is_kind(Kind.RUNTIME).any()
+    )
 
     # The true end is unknown. A late one would still swallow the steps up to it.
     clipped = np.flatnonzero(swallows | outlasts)

@@ -8,7 +8,7 @@ import numpy as np
 from tinyinfer.traces.events import NONE, Events, Ints
 from tinyinfer.traces.forest import follow, look_up
 
-_SAMPLE = 1000  # of a device's work, to tell which process drives it
+_SAMPLED_EVENTS = 1000  # of a device's work, to tell which process drives it
 
 
 def find_launches(events: Events, runtime: Ints, work: Ints) -> tuple[Ints, list[str]]:
@@ -38,7 +38,7 @@ def find_launches(events: Events, runtime: Ints, work: Ints) -> tuple[Ints, list
 
 def _likeliest_hosts(events: Events, hosts: list[Ints], work: Ints) -> list[int]:
     """Those with the device's label, such as `[TP01]`; then those whose calls fit the most of its work."""
-    sample, label = work[:: len(work) // _SAMPLE + 1], _label(events, work[0])
+    sample, label = work[:: len(work) // _SAMPLED_EVENTS + 1], _label(events, work[0])
     scores = []
     for calls in hosts:
         place = np.searchsorted(events.correlation[calls], events.correlation[sample])

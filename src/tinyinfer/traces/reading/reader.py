@@ -18,7 +18,7 @@ from tinyinfer.traces.reading.impossible_times import (
 from tinyinfer.traces.reading.links import link
 from tinyinfer.traces.reading.text import Text
 
-_MOST_ITEMS_WITHOUT_AN_EVENT = 10_000
+_MAX_ITEMS_WITHOUT_AN_EVENT = 10_000
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def read(stream: BinaryIO, size: int | None, max_bytes: int, progress: Callable[
             if document.is_bare_array:
                 onnx_runtime.translate(piece.events)
             builder.add(piece)
-            if not builder.recognised and builder.unsupported.total() > _MOST_ITEMS_WITHOUT_AN_EVENT:
+            if not builder.recognised and builder.unsupported.total() > _MAX_ITEMS_WITHOUT_AN_EVENT:
                 break
         _require_events(document, builder)
     except TraceError as error:

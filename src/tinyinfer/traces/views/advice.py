@@ -7,14 +7,14 @@ from typing import Literal, TypeAlias
 import msgspec
 import numpy as np
 
-from tinyinfer.traces.capture import Capture
 from tinyinfer.traces.events import NONE, Args, Ints, Mask
 from tinyinfer.traces.forest import follow
-from tinyinfer.traces.host_activity import chief_activity
+from tinyinfer.traces.host_activity import dominant_activity
 from tinyinfer.traces.intervals import Intervals
 from tinyinfer.traces.kernel_names import short_name
 from tinyinfer.traces.kinds import BLOCKING_CALL, GRAPH_LAUNCH, Kind
 from tinyinfer.traces.table import percent
+from tinyinfer.traces.trace_data import TraceData
 from tinyinfer.traces.views.idle import Idleness
 from tinyinfer.traces.views.memory import memory_devices
 from tinyinfer.traces.views.steadiness import Steadiness, steadiness
@@ -60,8 +60,8 @@ _TEXTS: dict[Topic, str] = {
     "(--view snapshot).",
 }  # fmt: skip
 
-_WORTH_SAYING = 0.1  # of a step
-_WORTH_SAYING_IF_EASY = 0.05
+_MIN_SHARE = 0.1  # of a step
+_MIN_SHARE_IF_EASY_TO_FIX = 0.05
 _LONG_GAP_NS = 1_000_000  # no launch takes this long, so the host was doing something else
 _MIN_SHORT_GAPS = 4  # in a step; fewer are no pattern
 _GAPS_TO_NAME = 50
@@ -85,16 +85,16 @@ class Advice(msgspec.Struct, frozen=True):
     count: int | None = None
 
 
-def advice(capture: Capture, idleness: dict[int, Idleness]) -> list[Advice]:
+def advice(trace: TraceData, idleness: dict[int, Idleness]) -> list[Advice]:
     """The most time at stake first."""
-    if not capture.steps.names:
+    if not trace.steps.names:
         return []
-    adviser = _Adviser(capture, steadiness(capture))
+    adviser = _Adviser(trace, steadiness(trace))
     found = [*adviser.on_unsteady_time(idleness), *adviser.on_communication(), *adviser.on_memory()]
     for device, one in idleness.items():
         found += [*adviser.on_idle_time(device, one), *adviser.on_precision(device, one)]
     if not idleness:
-        found += adviser.on_loading(None, Intervals.of(capture.events, capture.events.of_kind(Kind.LOADER)))
+        found += adviser.on_loading(None, Intervals.of(trace.events, trace.events.of_kind(Kind.LOADER)))
     found.sort(key=lambda one: -(one.time_us or 0))
     # Devices that share a fault need not each be told of it.
     worst = {one.topic: one for one in reversed(found)}
@@ -103,133 +103,137 @@ def advice(capture: Capture, idleness: dict[int, Idleness]) -> list[Advice]:
 
 @dataclass(frozen=True)
 class _Adviser:
-    capture: Capture
+    trace: TraceData
     steady: Steadiness
 
     def on_unsteady_time(self, idleness: dict[int, Idleness]) -> Iterator[Advice]:
-        events, steps, steady = self.capture.events, self.capture.steps, self.steady
+        events, steps, steady = self.trace.events, self.trace.steps, self.steady
         whole, everywhere = int((steps.end - steps.start).sum()), Intervals.union(steps.start, steps.end)
         if len(slow := np.flatnonzero(steady.excess)):
             names = [steps.names[index] for index in slow[np.argsort(-steady.excess[slow], kind="stable")]]
             shown = ", ".join(names[:5]) + (f", +{len(names) - 5}" if names[5:] else "")
-            yield _said("outliers", int(steady.excess.sum()), whole, evidence=shown, count=len(slow))
+            yield _advice_on("outliers", int(steady.excess.sum()), whole, evidence=shown, count=len(slow))
         # Behind a full queue, neither costs anything.
         stalled = next((one.gaps for one in idleness.values()), everywhere) & everywhere
         causes: dict[Topic, Ints] = {"compilation": steady.compiling, "profiler": steady.overhead}
         for topic, ranges in causes.items():
             cost = Intervals.of(events, ranges) & stalled
-            if cost.length > _WORTH_SAYING_IF_EASY * whole:
-                yield _said(topic, cost.length, whole, evidence=self._chief(ranges, cost))
+            if cost.length > _MIN_SHARE_IF_EASY_TO_FIX * whole:
+                yield _advice_on(topic, cost.length, whole, evidence=self._dominant(ranges, cost))
 
     def on_communication(self) -> Iterator[Advice]:
-        capture, events = self.capture, self.capture.events
+        trace, events = self.trace, self.trace.events
         is_kernel = events.is_kind(Kind.KERNEL)
-        computing = (
-            is_kernel & ~capture.is_communication if is_kernel.any() else events.is_kind(Kind.OPERATOR)
-        )
-        carriers = np.flatnonzero(capture.is_communication)
+        computing = is_kernel & ~trace.is_communication if is_kernel.any() else events.is_kind(Kind.OPERATOR)
+        carriers = np.flatnonzero(trace.is_communication)
         exposed = Intervals.of(events, carriers) - Intervals.of(events, np.flatnonzero(computing))
-        if not self._holds(exposed):
+        if not self._is_significant(exposed):
             return
-        chief = short_name(self._chief(carriers, exposed & self.steady.time))
-        on_gpus = capture.work_by_device and "DistributedDataParallel.forward" in events.names
-        could = on_gpus and chief.startswith("gloo:all_reduce") and capture.metadata.backend != "nccl"
-        yield self._steadily("nccl" if could else "communication", exposed, evidence=chief)
+        dominant = short_name(self._dominant(carriers, exposed & self.steady.time))
+        on_gpus = trace.work_by_device and "DistributedDataParallel.forward" in events.names
+        could = on_gpus and dominant.startswith("gloo:all_reduce") and trace.metadata.backend != "nccl"
+        yield self._over_steady_steps("nccl" if could else "communication", exposed, evidence=dominant)
 
     def on_loading(self, device: int | None, waiting: Intervals) -> Iterator[Advice]:
-        if self._holds(waiting, _WORTH_SAYING_IF_EASY):
-            chief = self._chief(self.capture.events.of_kind(Kind.LOADER), waiting & self.steady.time)
-            yield self._steadily("dataloader", waiting, device, chief)
+        if self._is_significant(waiting, _MIN_SHARE_IF_EASY_TO_FIX):
+            dominant = self._dominant(self.trace.events.of_kind(Kind.LOADER), waiting & self.steady.time)
+            yield self._over_steady_steps("dataloader", waiting, device, dominant)
 
     def on_idle_time(self, device: int, idleness: Idleness) -> Iterator[Advice]:
-        capture, events = self.capture, self.capture.events
+        trace, events = self.trace, self.trace.events
         # These have advice of their own.
         explained = np.concatenate(
-            [self.steady.compiling, self.steady.overhead, np.flatnonzero(capture.is_communication)]
+            [self.steady.compiling, self.steady.overhead, np.flatnonzero(trace.is_communication)]
         )
         launch, sync, copy = (
             idleness.causes[cause] - Intervals.of(events, explained) for cause in ("launch", "sync", "copy")
         )
         yield from self.on_loading(device, idleness.causes["dataloader"])
-        if "DataParallel.forward" in events.names and len(capture.work_by_device) > 1 and self._holds(launch):
-            yield self._steadily("data_parallel", launch, device)
+        if (
+            "DataParallel.forward" in events.names
+            and len(trace.work_by_device) > 1
+            and self._is_significant(launch)
+        ):
+            yield self._over_steady_steps("data_parallel", launch, device)
             return
 
-        pageable = events.named(capture.work_by_device[device], r"HtoD \(Pageable")
-        if self._holds(copying := copy & Intervals.of(events, pageable)):
-            yield self._steadily("pageable", copying, device, self._chief(pageable, copying))
+        pageable = events.named(trace.work_by_device[device], r"HtoD \(Pageable")
+        if self._is_significant(copying := copy & Intervals.of(events, pageable)):
+            yield self._over_steady_steps("pageable", copying, device, self._dominant(pageable, copying))
 
         # A wait is to blame for the launches that must follow it, but not for long work on the host.
-        gaps, steps = idleness.gaps, capture.steps
+        gaps, steps = idleness.gaps, trace.steps
         on_host = launch | sync
         on_host_ns = on_host.covered(gaps.start, gaps.end)
         is_long = on_host_ns >= _LONG_GAP_NS
         is_long |= (idleness.shares("sync") == 0) & (on_host_ns >= np.median(steps.end - steps.start) / 4)
-        if self._holds(stalls := on_host & gaps[is_long]):
+        if self._is_significant(stalls := on_host & gaps[is_long]):
             place = self._place(device, idleness, is_long, stalls)
-            yield self._steadily("host" if place else "host_unnamed", stalls, device, place)
-        if self._holds(drained := sync - gaps[is_long]):
-            yield self._steadily("sync", drained, device, self._chief_wait(device, drained))
-        if not capture.metadata.is_tinyinfer:
+            yield self._over_steady_steps("host" if place else "host_unnamed", stalls, device, place)
+        if self._is_significant(drained := sync - gaps[is_long]):
+            yield self._over_steady_steps("sync", drained, device, self._dominant_wait(device, drained))
+        if not trace.metadata.is_tinyinfer:
             yield from self._on_launches(device, idleness, launch, ~is_long)
 
     def _on_launches(
         self, device: int, idleness: Idleness, launch: Intervals, is_short: Mask
     ) -> Iterator[Advice]:
-        events, gaps = self.capture.events, idleness.gaps
+        events, gaps = self.trace.events, idleness.gaps
         replays = events.named(
-            self.capture.of_driving_process(device, events.of_kind(Kind.RUNTIME)), GRAPH_LAUNCH
+            self.trace.of_driving_process(device, events.of_kind(Kind.RUNTIME)), GRAPH_LAUNCH
         )
         is_short = is_short & ~np.isin(follow(events.parent, idleness.next_kernel), replays)
         starved = launch & gaps[is_short]
         count = int(np.count_nonzero((starved & self.steady.time).covered(gaps.start, gaps.end)))
-        if not self._holds(starved) or count < _MIN_SHORT_GAPS * self.steady.is_steady.sum():
+        if not self._is_significant(starved) or count < _MIN_SHORT_GAPS * self.steady.is_steady.sum():
             return
         topic: Topic = "launch"
-        if len(self.capture.among_selected(replays)):
+        if len(self.trace.among_selected(replays)):
             topic = "launch_beside_graphs"
-        elif (starved & self._in_compiled_code(idleness)).length > _WORTH_SAYING * starved.length:
+        elif (starved & self._in_compiled_code(idleness)).length > _MIN_SHARE * starved.length:
             topic = "launch_compiled"
-        yield self._steadily(topic, starved, device, count=count)
+        yield self._over_steady_steps(topic, starved, device, count=count)
         if (frames := len(events.of_kind(Kind.FRAME))) > count:
-            yield self._steadily("stacks", starved, device, count=frames)
+            yield self._over_steady_steps("stacks", starved, device, count=frames)
 
     def _in_compiled_code(self, idleness: Idleness) -> Intervals:
         """An eager model may call a few compiled functions, so it matters when they run."""
-        events = self.capture.events
+        events = self.trace.events
         ranges = events.named(events.of_kind(Kind.OPERATOR, Kind.ANNOTATION), _COMPILED)
         kernels = events.named(events.of_kind(Kind.KERNEL), _COMPILED)
         return Intervals.of(events, ranges) | idleness.gaps[np.isin(idleness.next_kernel, kernels)]
 
     def on_precision(self, device: int, idleness: Idleness) -> Iterator[Advice]:
-        capture, events = self.capture, self.capture.events
-        has_cores = (capture.metadata.device(device).compute_capability or (0, 0)) >= (7, 0)
-        if not has_cores or self._holds(idleness.gaps, 0.5):  # faster kernels would only wait longer
+        trace, events = self.trace, self.trace.events
+        has_cores = (trace.metadata.device(device).compute_capability or (0, 0)) >= (7, 0)
+        if not has_cores or self._is_significant(idleness.gaps, 0.5):  # faster kernels would only wait longer
             return
-        work = capture.work_by_device[device]
-        kernels = work[(events.kind[work] == Kind.KERNEL) & (capture.owner[work] != NONE)]
-        kernels = kernels[capture.is_eligible[capture.owner[kernels]] & ~capture.uses_tensor_cores[kernels]]
-        types, index = events.distinct(capture.owner[kernels], _first_input_type)
+        work = trace.work_by_device[device]
+        kernels = work[(events.kind[work] == Kind.KERNEL) & (trace.owner[work] != NONE)]
+        kernels = kernels[trace.is_eligible[trace.owner[kernels]] & ~trace.uses_tensor_cores[kernels]]
+        types, index = events.distinct(trace.owner[kernels], _first_input_type)
         is_float32 = np.array([name == "float" for name in types], bool)[index]
         kernels = np.union1d(kernels[is_float32], events.named(kernels, _FLOAT32_KERNEL))
-        if self._holds(running := Intervals.of(events, kernels)):
-            yield self._steadily("tensor_cores", running, device, short_name(self._chief(kernels, running)))
+        if self._is_significant(running := Intervals.of(events, kernels)):
+            yield self._over_steady_steps(
+                "tensor_cores", running, device, short_name(self._dominant(kernels, running))
+            )
 
     def on_memory(self) -> Iterator[Advice]:
-        for memory in memory_devices(self.capture):
+        for memory in memory_devices(self.trace):
             share = percent(memory.peak_allocated_bytes, memory.total_bytes or 0)
             if share > _FULL_MEMORY_PERCENT:
                 text = _TEXTS["memory"].format(device=memory.id, share=f"{share:.1f}%")
                 yield Advice("memory", text, share, memory.id)
 
-    def _holds(self, cost: Intervals, share: float = _WORTH_SAYING) -> bool:
+    def _is_significant(self, cost: Intervals, share: float = _MIN_SHARE) -> bool:
         """Whether it takes this share of the steady steps, and of at least half of them."""
-        steps, is_steady = self.capture.steps, self.steady.is_steady
+        steps, is_steady = self.trace.steps, self.steady.is_steady
         start, end = steps.start[is_steady], self.steady.end[is_steady]
         excess = cost.covered(start, end) - share * (end - start)
         return bool(excess.sum() > 0 and np.mean(excess > 0) >= 0.5)
 
-    def _steadily(
+    def _over_steady_steps(
         self,
         topic: Topic,
         cost: Intervals,
@@ -237,20 +241,20 @@ class _Adviser:
         evidence: str = "",
         count: int | None = None,
     ) -> Advice:
-        return _said(
+        return _advice_on(
             topic, (cost & self.steady.time).length, self.steady.time.length, device, evidence, count
         )
 
-    def _chief(self, candidates: Ints, cost: Intervals) -> str:
+    def _dominant(self, candidates: Ints, cost: Intervals) -> str:
         """The name whose events cover the most of `cost`."""
-        events = self.capture.events
+        events = self.trace.events
         times = cost.covered(events.start[candidates], events.end[candidates])
         return events.names[int(np.bincount(events.name[candidates], times).argmax())]
 
-    def _chief_wait(self, device: int, drained: Intervals) -> str:
+    def _dominant_wait(self, device: int, drained: Intervals) -> str:
         """The operator, or else the call, whose waits the most idle time follows."""
-        capture, events = self.capture, self.capture.events
-        calls = capture.of_driving_process(device, events.of_kind(Kind.RUNTIME))
+        trace, events = self.trace, self.trace.events
+        calls = trace.of_driving_process(device, events.of_kind(Kind.RUNTIME))
         waits = events.in_time_order(events.named(calls, BLOCKING_CALL))
         last = waits[(np.searchsorted(events.start[waits], drained.end) - 1).clip(0)]
         owner = events.owner[last]
@@ -262,10 +266,10 @@ class _Adviser:
         times = (cost & self.steady.time).covered(idleness.gaps.start, idleness.gaps.end) * chosen
         longest = np.argsort(-times, kind="stable")[: min(_GAPS_TO_NAME, int(np.count_nonzero(times)))]
         gaps, next_kernel = idleness.gaps[longest], idleness.next_kernel[longest]
-        return chief_activity(self.capture, device, gaps, next_kernel, times[longest])
+        return dominant_activity(self.trace, device, gaps, next_kernel, times[longest])
 
 
-def _said(
+def _advice_on(
     topic: Topic,
     time: int,
     whole: int,

@@ -3,9 +3,9 @@
 import msgspec
 import numpy as np
 
-from tinyinfer.traces.capture import Capture
 from tinyinfer.traces.kinds import ANNOTATIONS, STEP_PREFIX, Kind
 from tinyinfer.traces.table import Groups, Table, in_us
+from tinyinfer.traces.trace_data import TraceData
 
 
 class AnnotationRow(msgspec.Struct, frozen=True):
@@ -20,12 +20,12 @@ class AnnotationRow(msgspec.Struct, frozen=True):
     """Of the work launched during the range, by its own thread or by those that work for it."""
 
 
-def annotations(capture: Capture) -> Table[AnnotationRow]:
-    events = capture.events
-    ranges = capture.chosen(*ANNOTATIONS, Kind.MARK)
+def annotations(trace: TraceData) -> Table[AnnotationRow]:
+    events = trace.events
+    ranges = trace.chosen(*ANNOTATIONS, Kind.MARK)
     is_step = events.kind[ranges] == Kind.STEP
     groups = Groups(ranges, events.kind[ranges], np.where(is_step, 0, events.name[ranges]))
-    duration = capture.host_total[ranges]
+    duration = trace.host_total[ranges]
     median, longest = groups.quantiles(duration, 0.5, 1)
     kinds = [Kind(kind) for kind in groups.first(events.kind[ranges])]
     return groups.table(
@@ -36,9 +36,9 @@ def annotations(capture: Capture) -> Table[AnnotationRow]:
         ],
         kind=[kind.name.lower() for kind in kinds],
         calls=groups.counts.tolist(),
-        host_self_us=groups.sum_us(capture.host_self[ranges]),
+        host_self_us=groups.sum_us(trace.host_self[ranges]),
         host_total_us=groups.sum_us(duration),
         host_median_us=in_us(median),
         host_max_us=in_us(longest),
-        device_total_us=groups.sum_us(capture.launched_total[ranges]),
+        device_total_us=groups.sum_us(trace.launched_total[ranges]),
     ).sorted_by(lambda row: (-row.host_total_us, row.name))

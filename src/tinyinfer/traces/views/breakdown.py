@@ -3,10 +3,10 @@
 import msgspec
 import numpy as np
 
-from tinyinfer.traces.capture import Capture
 from tinyinfer.traces.intervals import Intervals, share_out
 from tinyinfer.traces.kinds import Kind
 from tinyinfer.traces.table import Table, in_us, rows_of
+from tinyinfer.traces.trace_data import TraceData
 
 
 class Parts(msgspec.Struct, frozen=True):
@@ -29,13 +29,13 @@ class StepRow(msgspec.Struct, frozen=True):
     parts_us: Parts
 
 
-def breakdown(capture: Capture) -> Table[StepRow]:
-    events, steps = capture.events, capture.steps
+def breakdown(trace: TraceData) -> Table[StepRow]:
+    events, steps = trace.events, trace.steps
     categories = [
-        events.is_kind(Kind.KERNEL) & ~capture.is_communication,
+        events.is_kind(Kind.KERNEL) & ~trace.is_communication,
         events.is_kind(Kind.MEMCPY),
         events.is_kind(Kind.MEMSET),
-        capture.is_communication,
+        trace.is_communication,
         events.is_kind(Kind.RUNTIME),
         events.is_kind(Kind.LOADER),
         events.is_kind(Kind.OPERATOR, Kind.OPTIMIZER),

@@ -11,7 +11,6 @@ import msgspec
 import numpy as np
 
 from tinyinfer.errors import InputError
-from tinyinfer.traces.capture import Capture
 from tinyinfer.traces.dependencies import Dependencies, estimate, find_dependencies
 from tinyinfer.traces.events import NONE, Events, Ints, Mask
 from tinyinfer.traces.forest import follow, look_up, sum_into
@@ -20,6 +19,7 @@ from tinyinfer.traces.kernel_names import short_name
 from tinyinfer.traces.kinds import CALLS, HOST_RANGES, Kind
 from tinyinfer.traces.steps import matches_glob
 from tinyinfer.traces.table import percent
+from tinyinfer.traces.trace_data import TraceData
 
 PathKind: TypeAlias = Literal[
     "kernel", "communication", "memcpy", "memset", "launch", "queue", "wait", "operator", "runtime", "host"
@@ -53,44 +53,44 @@ class CriticalPath(msgspec.Struct, frozen=True):
     rows: list[PathRow]
 
 
-def critical_path(capture: Capture, what_if: Mapping[str, float]) -> CriticalPath:
-    events, steps, graph = capture.events, capture.steps, find_dependencies(capture)
+def critical_path(trace: TraceData, what_if: Mapping[str, float]) -> CriticalPath:
+    events, steps, graph = trace.events, trace.steps, find_dependencies(trace)
     total = int((steps.end - steps.start).sum())
-    on_events, lags = _times_on_path(capture, graph)
+    on_events, lags = _times_on_path(trace, graph)
 
     times = Counter[tuple[str, PathKind]]({(_UNNAMED[kind], kind): time for kind, time in lags.items()})
     is_wait = np.isin(np.arange(len(events)), graph.waits)
     counted = np.flatnonzero(on_events)
     classes = (events.name[counted].astype(np.int64) * len(Kind) + events.kind[counted]) * 2
     _, firsts, index = np.unique(
-        classes + capture.is_communication[counted], return_index=True, return_inverse=True
+        classes + trace.is_communication[counted], return_index=True, return_inverse=True
     )
     for event, time in zip(
         counted[firsts], sum_into(len(firsts), index, on_events[counted]).tolist(), strict=True
     ):
-        kind = "communication" if capture.is_communication[event] else _KINDS.get(events.kind[event], "host")
+        kind = "communication" if trace.is_communication[event] else _KINDS.get(events.kind[event], "host")
         name = (
             short_name(events.name_of(event)) if events.kind[event] == Kind.KERNEL else events.name_of(event)
         )
         times[name, "wait" if is_wait[event] else kind] += time
     times[_UNNAMED["host"], "host"] = total - times.total()
     rows = [PathRow(*key, time / 1000, percent(time, total)) for key, time in (+times).most_common()]
-    return CriticalPath(total / 1000, (_estimate(capture, graph, what_if) if what_if else total) / 1000, rows)
+    return CriticalPath(total / 1000, (_estimate(trace, graph, what_if) if what_if else total) / 1000, rows)
 
 
-def events_on_path(capture: Capture) -> Ints:
+def events_on_path(trace: TraceData) -> Ints:
     """Those that have time of their own on the path."""
-    return np.flatnonzero(_times_on_path(capture, find_dependencies(capture))[0])
+    return np.flatnonzero(_times_on_path(trace, find_dependencies(trace))[0])
 
 
-def _times_on_path(capture: Capture, graph: Dependencies) -> tuple[Ints, Counter[PathKind]]:
-    on_events, lags, on_host = _walk(capture, graph)
-    return on_events + _own_host_times(capture, graph.threads, on_host), lags
+def _times_on_path(trace: TraceData, graph: Dependencies) -> tuple[Ints, Counter[PathKind]]:
+    on_events, lags, on_host = _walk(trace, graph)
+    return on_events + _own_host_times(trace, graph.threads, on_host), lags
 
 
-def _walk(capture: Capture, graph: Dependencies) -> tuple[Ints, Counter[PathKind], Intervals]:
+def _walk(trace: TraceData, graph: Dependencies) -> tuple[Ints, Counter[PathKind], Intervals]:
     """Back from each step's end. Gives a column of the time on work and waits, the lags, and the rest."""
-    steps, lags = capture.steps, Counter[PathKind]()
+    steps, lags = trace.steps, Counter[PathKind]()
     start, launched, blocker = graph.start.tolist(), graph.launched.tolist(), graph.blocker.tolist()
     end, binding = graph.end.tolist(), np.flatnonzero(graph.wait_blocker != NONE)
     wait_end, wait_blocker = graph.wait_end[binding].tolist(), graph.wait_blocker[binding].tolist()
@@ -118,18 +118,18 @@ def _walk(capture: Capture, graph: Dependencies) -> tuple[Ints, Counter[PathKind
                 on_wait[wait] += now - max(first, end[work])
                 now, wait = max(first, end[work]), wait - 1
 
-    column = np.zeros(len(capture.events), np.int64)
+    column = np.zeros(len(trace.events), np.int64)
     column[graph.work], column[graph.waits[binding]] = on_work, on_wait
     return column, lags, Intervals.union(*np.array(host, np.int64).reshape(-1, 2).T)
 
 
-def _own_host_times(capture: Capture, threads: Ints, rest: Intervals) -> Ints:
+def _own_host_times(trace: TraceData, threads: Ints, rest: Intervals) -> Ints:
     """A column. An instant goes to the innermost call; to a named range only if no thread is in a call."""
-    events, own = capture.events, np.zeros(len(capture.events), np.int64)
-    calls = np.setdiff1d(events.of_kind(*CALLS), np.append(capture.steps.markers, events.of_kind(Kind.STEP)))
+    events, own = trace.events, np.zeros(len(trace.events), np.int64)
+    calls = np.setdiff1d(events.of_kind(*CALLS), np.append(trace.steps.markers, events.of_kind(Kind.STEP)))
     is_work = np.isin(events.kind[calls], (Kind.OPERATOR, Kind.RUNTIME, Kind.COLLECTIVE))
     for layer in (calls[is_work], calls[~is_work]):
-        holder = capture.call_tree.nearest(layer)
+        holder = trace.call_tree.nearest(layer)
         for thread in threads:
             ranges = layer[events.track[layer] == thread]
             outer = follow(holder, events.parent[ranges])
@@ -150,10 +150,10 @@ def _ends_apart(events: Events, ranges: Ints, outer: Ints) -> Ints:
     return np.maximum(end[ranges], events.start[ranges])
 
 
-def _estimate(capture: Capture, graph: Dependencies, what_if: Mapping[str, float]) -> float:
-    events, steps = capture.events, capture.steps
+def _estimate(trace: TraceData, graph: Dependencies, what_if: Mapping[str, float]) -> float:
+    events, steps = trace.events, trace.steps
     factor, host_factors = np.ones(len(graph.work)), list[tuple[Intervals, float]]()
-    for is_scaled, stretches, scale in _changes(capture, graph, what_if):
+    for is_scaled, stretches, scale in _changes(trace, graph, what_if):
         factor[is_scaled] *= scale
         # Where changes overlap on the host, their factors multiply.
         split = [(old - stretches, was) for old, was in host_factors]
@@ -176,17 +176,17 @@ def _estimate(capture: Capture, graph: Dependencies, what_if: Mapping[str, float
 
 
 def _changes(
-    capture: Capture, graph: Dependencies, what_if: Mapping[str, float]
+    trace: TraceData, graph: Dependencies, what_if: Mapping[str, float]
 ) -> Iterator[tuple[Mask, Intervals, float]]:
     """For each glob: which work it scales, which of the host's time, and by what."""
-    events, ranges = capture.events, capture.events.of_kind(*HOST_RANGES)
+    events, ranges = trace.events, trace.events.of_kind(*HOST_RANGES)
     for glob, scale in what_if.items():
         if not 0 <= scale < math.inf:
             raise InputError(f"the factor of {glob!r} is {scale}; expected a number from 0 up")
         matches = matches_glob(glob)
         named = ranges[events.name_passes(ranges, matches)]
         is_scaled = events.name_passes(graph.work, partial(_kernel_matches, matches))
-        is_scaled |= follow(capture.call_tree.nearest(named), capture.launcher[graph.work]) != NONE
+        is_scaled |= follow(trace.call_tree.nearest(named), trace.launcher[graph.work]) != NONE
         if not (len(named) or is_scaled.any()):
             raise InputError(f"no kernel, operator or range matches {glob!r}")
         on_host = named[np.isin(events.track[named], graph.threads)]

@@ -4,11 +4,11 @@ import msgspec
 import numpy as np
 
 from tinyinfer.errors import InputError
-from tinyinfer.traces.capture import Capture
 from tinyinfer.traces.events import NONE, Args, Ints, Track
 from tinyinfer.traces.kernel_names import instances, short_name
 from tinyinfer.traces.kinds import CALLS, DEVICE_WORK, Kind
 from tinyinfer.traces.table import Groups, Table
+from tinyinfer.traces.trace_data import TraceData
 from tinyinfer.traces.views.kernels import Launch
 
 
@@ -46,17 +46,17 @@ class TotalRow(msgspec.Struct, frozen=True):
     """As in `KernelRow`. Only a kernel's short name differs from its name."""
 
 
-def details(capture: Capture, event: int) -> EventDetails:
-    events, shaders = capture.events, capture.metadata.shaders
+def details(trace: TraceData, event: int) -> EventDetails:
+    events, shaders = trace.events, trace.metadata.shaders
     if not 0 <= event < len(events):
         raise InputError(f"there is no event {event}; the trace has {len(events):,}")
     kind, name = Kind(events.kind[event]), events.name_of(event)
     args = events.args_of(event)
     launch = Launch.parse(args) if kind == Kind.KERNEL else None
     shader = launch.shader if launch else None
-    links = (int(column[event]) for column in (events.parent, capture.owner, events.forward))
+    links = (int(column[event]) for column in (events.parent, trace.owner, events.forward))
     parent, owner, forward = (None if link == NONE else link for link in links)
-    children = np.flatnonzero((events.parent if kind == Kind.RUNTIME else capture.owner) == event)
+    children = np.flatnonzero((events.parent if kind == Kind.RUNTIME else trace.owner) == event)
     return EventDetails(
         event,
         name,
@@ -66,8 +66,8 @@ def details(capture: Capture, event: int) -> EventDetails:
         events.tracks[events.track[event]],
         start_us=int(events.start[event]) / 1000,
         duration_us=int(events.end[event] - events.start[event]) / 1000,
-        host_self_us=int(capture.host_self[event]) / 1000 if kind in CALLS else None,
-        device_total_us=int(capture.launched_total[event]) / 1000 if kind in CALLS else None,
+        host_self_us=int(trace.host_self[event]) / 1000 if kind in CALLS else None,
+        device_total_us=int(trace.launched_total[event]) / 1000 if kind in CALLS else None,
         args=args,
         parent=parent,
         owner=owner,
@@ -79,14 +79,14 @@ def details(capture: Capture, event: int) -> EventDetails:
     )
 
 
-def totals(capture: Capture, chosen: Ints, within: tuple[int, int] | None) -> Table[TotalRow]:
-    events = capture.events
+def totals(trace: TraceData, chosen: Ints, within: tuple[int, int] | None) -> Table[TotalRow]:
+    events = trace.events
     start, end = (
         times[chosen].clip(*within) if within else times[chosen] for times in (events.start, events.end)
     )
     groups = Groups(chosen, events.name[chosen] * len(Kind) + events.kind[chosen])
     firsts = groups.first(chosen)
-    names, labels = list(map(events.name_of, firsts)), _kernel_labels(capture)
+    names, labels = list(map(events.name_of, firsts)), _kernel_labels(trace)
     shown = [labels.get(name, (name, "")) for name in names]
     return groups.table(
         TotalRow,
@@ -99,8 +99,8 @@ def totals(capture: Capture, chosen: Ints, within: tuple[int, int] | None) -> Ta
     ).sorted_by(lambda row: (-row.total_us, row.name))
 
 
-def search(capture: Capture, text: str) -> Ints:
-    events, words, labels = capture.events, text.casefold().split(), _kernel_labels(capture)
+def search(trace: TraceData, text: str) -> Ints:
+    events, words, labels = trace.events, text.casefold().split(), _kernel_labels(trace)
 
     def has_words(name: str) -> bool:
         forms = " ".join((name, *labels.get(name, ()))).casefold()
@@ -109,9 +109,9 @@ def search(capture: Capture, text: str) -> Ints:
     return events.in_time_order(np.flatnonzero(events.name_passes(np.arange(len(events)), has_words)))
 
 
-def _kernel_labels(capture: Capture) -> dict[str, tuple[str, str]]:
+def _kernel_labels(trace: TraceData) -> dict[str, tuple[str, str]]:
     """The short name and the instance of each kernel's name."""
-    events = capture.events
+    events = trace.events
     names = [
         events.names[code] for code in np.flatnonzero(np.bincount(events.name[events.of_kind(Kind.KERNEL)]))
     ]

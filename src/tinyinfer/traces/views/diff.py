@@ -9,10 +9,10 @@ import msgspec
 import numpy as np
 
 from tinyinfer.errors import InputError
-from tinyinfer.traces.capture import Capture
 from tinyinfer.traces.events import NONE, Ints
 from tinyinfer.traces.kinds import Kind
 from tinyinfer.traces.table import Table
+from tinyinfer.traces.trace_data import TraceData
 from tinyinfer.traces.views.breakdown import Parts, breakdown, mean_step
 from tinyinfer.traces.views.kernels import kernels
 from tinyinfer.traces.views.nodes import node_times, paired
@@ -87,8 +87,8 @@ class Diff:
     Unless both traces have steps, all figures are those of the whole traces.
     """
 
-    base: Capture
-    other: Capture
+    base: TraceData
+    other: TraceData
     per_step: bool
     _outlines: Callable[[], tuple[Node, Node]] = field(repr=False)
     """Only `stages` needs them, and they are slow to build."""
@@ -158,7 +158,7 @@ class Diff:
     def _is_per_step(self) -> bool:
         return self.per_step and self.has_steps
 
-    def _counted(self, trace: Capture, chosen: Ints) -> Ints:
+    def _counted(self, trace: TraceData, chosen: Ints) -> Ints:
         return chosen[trace.steps.holding(trace.events, chosen) != NONE] if self._is_per_step else chosen
 
     def _divisors(self) -> tuple[int, int]:
@@ -230,7 +230,7 @@ def _matches(pair: _Pair) -> list[tuple[Node, Node]]:
     return matches
 
 
-def _stretches(trace: Capture, parent: Node, matched: list[Node]) -> Iterator[Node | None]:
+def _stretches(trace: TraceData, parent: Node, matched: list[Node]) -> Iterator[Node | None]:
     """One more than there are matched stages. With those, they hold each member of the parent."""
     events, taken = trace.events, {id(node) for node in matched}
     is_taken = np.isin(parent.members, np.concatenate([node.members for node in matched]))

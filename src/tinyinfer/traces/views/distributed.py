@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 import msgspec
 import numpy as np
 
-from tinyinfer.traces.capture import Capture
 from tinyinfer.traces.collectives import Collective, Series, bus_bytes, find_series
 from tinyinfer.traces.events import Ints, Mask
 from tinyinfer.traces.intervals import Intervals
@@ -18,6 +17,7 @@ from tinyinfer.traces.matching import Rank, match
 from tinyinfer.traces.metadata import Device
 from tinyinfer.traces.steps import Steps
 from tinyinfer.traces.table import Row, Table, in_us, rows_of
+from tinyinfer.traces.trace_data import TraceData
 from tinyinfer.traces.views.stragglers import StragglerRow, caused_by_step, stragglers
 
 
@@ -78,20 +78,20 @@ class Distributed:
     notes: list[str]
     """What could not be matched, and why."""
     _ranks: dict[str, Rank] = field(default_factory=dict, repr=False)
-    _captures: Mapping[str, Capture] = field(default_factory=dict, repr=False)
+    _traces: Mapping[str, TraceData] = field(default_factory=dict, repr=False)
 
     def stragglers(self) -> Table[StragglerRow]:
         """The workers by the waiting that they cause, the worst first."""
-        return stragglers(self._ranks, self._captures)
+        return stragglers(self._ranks, self._traces)
 
     def caused_waits(self) -> dict[str, dict[str, float]]:
         """For each worker and each of its steps, the microseconds that the others waited for it."""
         return {worker: caused_by_step(rank) for worker, rank in self._ranks.items()}
 
 
-def distributed(captures: Mapping[str, Capture]) -> Distributed:
+def distributed(traces: Mapping[str, TraceData]) -> Distributed:
     """Of the traces of one span, by worker name. Each is taken in turn, so the mapping may load them."""
-    summaries = [_summary(name, captures[name]) for name in captures]
+    summaries = [_summary(name, traces[name]) for name in traces]
     summaries.sort(key=lambda one: (one.worker.rank or 0, one.worker.name))
     ranks = {one.worker.name: one.rank for one in summaries}
     match(list(ranks.values()))
@@ -115,7 +115,7 @@ def distributed(captures: Mapping[str, Capture]) -> Distributed:
         Table(CollectiveRow, collectives, np.concatenate([*events, np.empty(0, np.int64)]), event_rows),
         notes,
         ranks,
-        captures,
+        traces,
     )
 
 
@@ -129,15 +129,15 @@ class _Summary:
     overlap: list[OverlapRow]
 
 
-def _summary(name: str, capture: Capture) -> _Summary:
-    rank = Rank(find_series(capture), capture.steps.names, capture.metadata.rank, capture.events.origin_ns)
-    return _Summary(_worker(name, capture), capture.steps, rank, _overlap(name, capture, rank.series))
+def _summary(name: str, trace: TraceData) -> _Summary:
+    rank = Rank(find_series(trace), trace.steps.names, trace.metadata.rank, trace.events.origin_ns)
+    return _Summary(_worker(name, trace), trace.steps, rank, _overlap(name, trace, rank.series))
 
 
-def _worker(name: str, capture: Capture) -> Worker:
-    metadata, parts = capture.metadata, re.fullmatch(r"(.+)_(\d+)", name)
+def _worker(name: str, trace: TraceData) -> Worker:
+    metadata, parts = trace.metadata, re.fullmatch(r"(.+)_(\d+)", name)
     node, process = parts.groups() if parts else (metadata.host or name, None)
-    devices = list(map(metadata.device, capture.work_by_device))
+    devices = list(map(metadata.device, trace.work_by_device))
     return Worker(name, node, process, metadata.rank, metadata.world_size, metadata.backend, devices)
 
 
@@ -174,9 +174,9 @@ def _first_few(texts: list[str], most: int) -> str:
     return ", ".join(texts[:most]) + (f", +{len(texts) - most}" if len(texts) > most else "")
 
 
-def _overlap(worker: str, capture: Capture, series: dict[Collective, Series]) -> list[OverlapRow]:
-    events, steps = capture.events, capture.steps
-    kernels = events.is_kind(Kind.KERNEL) & ~capture.is_communication
+def _overlap(worker: str, trace: TraceData, series: dict[Collective, Series]) -> list[OverlapRow]:
+    events, steps = trace.events, trace.steps
+    kernels = events.is_kind(Kind.KERNEL) & ~trace.is_communication
     computing = Intervals.of(
         events, np.flatnonzero(kernels) if kernels.any() else events.of_kind(Kind.OPERATOR)
     )

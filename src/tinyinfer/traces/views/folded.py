@@ -5,12 +5,12 @@ from typing import Literal, TypeAlias
 import msgspec
 import numpy as np
 
-from tinyinfer.traces.capture import Capture
 from tinyinfer.traces.events import NONE, Ints
 from tinyinfer.traces.forest import Forest, follow, nest, sum_into
 from tinyinfer.traces.kernel_names import short_name
 from tinyinfer.traces.kinds import CALLS, DEVICE_WORK, PYTHON_FRAMES, STEP_PREFIX, Kind
 from tinyinfer.traces.table import Groups, Table
+from tinyinfer.traces.trace_data import TraceData
 
 FoldedTime: TypeAlias = Literal["device", "host"]
 
@@ -21,22 +21,22 @@ class FoldedRow(msgspec.Struct, frozen=True):
     self_us: float
 
 
-def folded(capture: Capture, by: FoldedTime) -> Table[FoldedRow]:
-    events = capture.events
+def folded(trace: TraceData, by: FoldedTime) -> Table[FoldedRow]:
+    events = trace.events
     ranges = events.of_kind(*CALLS, *PYTHON_FRAMES)
-    parent, time = nest(events, ranges), capture.host_total
+    parent, time = nest(events, ranges), trace.host_total
     is_step = events.kind == Kind.STEP
-    if by == "device" and capture.work_by_device:
-        leaves = capture.chosen(*DEVICE_WORK)
+    if by == "device" and trace.work_by_device:
+        leaves = trace.chosen(*DEVICE_WORK)
         # The launch call tells nothing that the kernel does not, unless it is all there is.
-        launcher = capture.launcher[leaves]
+        launcher = trace.launcher[leaves]
         caller = follow(parent, launcher)
         parent[leaves] = np.where(
             (events.kind[launcher] == Kind.RUNTIME) & (caller != NONE), caller, launcher
         )
         own = events.duration(leaves)
     else:
-        leaves = capture.among_selected(ranges)
+        leaves = trace.among_selected(ranges)
         own = (time - sum_into(len(events), parent[ranges], time[ranges])).clip(0)[leaves]
     leaves, own = leaves[own > 0], own[own > 0]
 

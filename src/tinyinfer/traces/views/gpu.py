@@ -6,11 +6,11 @@ from functools import cached_property
 import msgspec
 import numpy as np
 
-from tinyinfer.traces.capture import Capture
 from tinyinfer.traces.events import NONE, Events, Floats, Ints
 from tinyinfer.traces.intervals import Intervals
 from tinyinfer.traces.kinds import Kind
 from tinyinfer.traces.table import percent
+from tinyinfer.traces.trace_data import TraceData
 
 
 class GpuSummary(msgspec.Struct, frozen=True):
@@ -58,13 +58,13 @@ class GpuCounters:
     sm_efficiency: StepFunction
 
 
-def gpu_summaries(capture: Capture) -> list[GpuSummary]:
-    return [_summary(capture, device, kernels) for device, kernels in _kernels_by_device(capture).items()]
+def gpu_summaries(trace: TraceData) -> list[GpuSummary]:
+    return [_summary(trace, device, kernels) for device, kernels in _kernels_by_device(trace).items()]
 
 
-def gpu_counters(capture: Capture) -> list[GpuCounters]:
-    events, counters = capture.events, []
-    for device, kernels in _kernels_by_device(capture).items():
+def gpu_counters(trace: TraceData) -> list[GpuCounters]:
+    events, counters = trace.events, []
+    for device, kernels in _kernels_by_device(trace).items():
         busy = Intervals.of(events, kernels)
         running = StepFunction(
             np.column_stack((busy.start, busy.end)).ravel(), np.tile([1.0, 0.0], len(busy.start))
@@ -73,14 +73,14 @@ def gpu_counters(capture: Capture) -> list[GpuCounters]:
     return counters
 
 
-def _kernels_by_device(capture: Capture) -> dict[int, Ints]:
-    kind = capture.events.kind
-    return {device: work[kind[work] == Kind.KERNEL] for device, work in capture.work_by_device.items()}
+def _kernels_by_device(trace: TraceData) -> dict[int, Ints]:
+    kind = trace.events.kind
+    return {device: work[kind[work] == Kind.KERNEL] for device, work in trace.work_by_device.items()}
 
 
-def _summary(capture: Capture, index: int, kernels: Ints) -> GpuSummary:
-    events, extent = capture.events, capture.steps.extent
-    device = capture.metadata.device(index)
+def _summary(trace: TraceData, index: int, kernels: Ints) -> GpuSummary:
+    events, extent = trace.events, trace.steps.extent
+    device = trace.metadata.device(index)
     busy = Intervals.of(events, kernels).covered(extent.start, extent.end).sum()
 
     efficiency = _sm_efficiency(events, kernels)
@@ -92,7 +92,7 @@ def _summary(capture: Capture, index: int, kernels: Ints) -> GpuSummary:
     occupancy = events.numbers(kernels, "est. achieved occupancy %")
     known = (occupancy >= 0) & (inside > 0)
 
-    counted = capture.among_selected(kernels)
+    counted = trace.among_selected(kernels)
     if np.any(events.parent[counted] != NONE):  # the others were queued before the trace began
         counted = counted[events.parent[counted] != NONE]
     time = events.duration(counted)
@@ -104,8 +104,8 @@ def _summary(capture: Capture, index: int, kernels: Ints) -> GpuSummary:
         utilization_percent=percent(busy, extent.length),
         sm_efficiency_percent=percent(efficient_time, extent.length) if len(efficiency.time) else None,
         occupancy_percent=float(np.average(occupancy[known], weights=inside[known])) if known.any() else None,
-        tensor_cores_percent=percent(time[capture.uses_tensor_cores[counted]].sum(), time.sum()),
-        tensor_cores_unknown_percent=percent(time[capture.may_use_tensor_cores[counted]].sum(), time.sum()),
+        tensor_cores_percent=percent(time[trace.uses_tensor_cores[counted]].sum(), time.sum()),
+        tensor_cores_unknown_percent=percent(time[trace.may_use_tensor_cores[counted]].sum(), time.sum()),
     )
 
 

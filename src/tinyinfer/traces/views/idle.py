@@ -6,17 +6,17 @@ from typing import Literal, TypeAlias
 import msgspec
 import numpy as np
 
-from tinyinfer.traces.capture import Capture
 from tinyinfer.traces.events import NONE, Ints
 from tinyinfer.traces.forest import follow
 from tinyinfer.traces.host_activity import host_activity
 from tinyinfer.traces.intervals import Intervals
 from tinyinfer.traces.kinds import BLOCKING_CALL, COPY_CALL, Kind
 from tinyinfer.traces.table import Table, percent
+from tinyinfer.traces.trace_data import TraceData
 
 IdleCause: TypeAlias = Literal["copy", "queued", "dataloader", "sync", "launch", "unknown"]
 
-LONGEST_GAPS = 100
+DEFAULT_GAP_COUNT = 100
 
 
 class IdleRow(msgspec.Struct, frozen=True):
@@ -58,12 +58,12 @@ class Idleness:
         return self.causes[cause].covered(self.gaps.start, self.gaps.end)
 
 
-def find_idleness(capture: Capture) -> dict[int, Idleness]:
-    return {device: _idleness(capture, device) for device in capture.work_by_device}
+def find_idleness(trace: TraceData) -> dict[int, Idleness]:
+    return {device: _idleness(trace, device) for device in trace.work_by_device}
 
 
-def idle(capture: Capture, idleness: dict[int, Idleness]) -> Table[IdleRow]:
-    whole = capture.steps.extent.length
+def idle(trace: TraceData, idleness: dict[int, Idleness]) -> Table[IdleRow]:
+    whole = trace.steps.extent.length
     rows: list[IdleRow] = []
     kernels, kernel_rows = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
     for device, one in idleness.items():
@@ -79,13 +79,13 @@ def idle(capture: Capture, idleness: dict[int, Idleness]) -> Table[IdleRow]:
     return table.sorted_by(lambda row: (row.device, -row.total_us))
 
 
-def longest_gaps(capture: Capture, top: int) -> Table[GapRow]:
-    steps, rows, kernels = capture.steps, [], []
-    for device, one in find_idleness(capture).items():
+def longest_gaps(trace: TraceData, top: int) -> Table[GapRow]:
+    steps, rows, kernels = trace.steps, [], []
+    for device, one in find_idleness(trace).items():
         longest = np.argsort(one.gaps.start - one.gaps.end, kind="stable")[:top]
         gaps, next_kernel, causes = one.gaps[longest], one.next_kernel[longest], list(one.causes)
         largest = np.argmax([part.covered(gaps.start, gaps.end) for part in one.causes.values()], axis=0)
-        places = host_activity(capture, device, gaps, next_kernel)
+        places = host_activity(trace, device, gaps, next_kernel)
         for start, end, cause, where in zip(
             gaps.start.tolist(), gaps.end.tolist(), largest, places, strict=True
         ):
@@ -99,15 +99,15 @@ def longest_gaps(capture: Capture, top: int) -> Table[GapRow]:
     return table.sorted_by(lambda row: (-row.duration_us, row.start_us))[:top]
 
 
-def _idleness(capture: Capture, device: int) -> Idleness:
-    events, work = capture.events, capture.work_by_device[device]
+def _idleness(trace: TraceData, device: int) -> Idleness:
+    events, work = trace.events, trace.work_by_device[device]
     runtime, loaders, lost = (
-        capture.of_driving_process(device, calls)
+        trace.of_driving_process(device, calls)
         for calls in (events.of_kind(Kind.RUNTIME), events.of_kind(Kind.LOADER), events.lost_launches)
     )
     is_kernel = events.kind[work] == Kind.KERNEL
     kernels = events.in_time_order(work[is_kernel])
-    gaps = capture.steps.extent - Intervals.of(events, kernels)
+    gaps = trace.steps.extent - Intervals.of(events, kernels)
     next_kernel = np.append(kernels, NONE)[np.searchsorted(events.start[kernels], gaps.end)]
 
     # A kernel with no launch was queued before the trace began, unless no kernel has one.

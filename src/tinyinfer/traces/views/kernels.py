@@ -5,12 +5,12 @@ from typing import Literal, TypeAlias
 import msgspec
 import numpy as np
 
-from tinyinfer.traces.capture import Capture
 from tinyinfer.traces.events import NONE, Args, Events, Ints, as_count, as_text
 from tinyinfer.traces.forest import follow
 from tinyinfer.traces.kernel_names import instances, short_name
 from tinyinfer.traces.kinds import Kind
 from tinyinfer.traces.table import Groups, Table, in_us, percent
+from tinyinfer.traces.trace_data import TraceData
 
 KernelGrouping: TypeAlias = Literal["name", "short_name", "launch"]
 
@@ -68,14 +68,14 @@ class KernelRow(msgspec.Struct, frozen=True):
     """What sets it apart from the other kernels of its short name, such as a template argument."""
 
 
-def kernels(capture: Capture, chosen: Ints, by: KernelGrouping = "name") -> Table[KernelRow]:
-    events = capture.events
+def kernels(trace: TraceData, chosen: Ints, by: KernelGrouping = "name") -> Table[KernelRow]:
+    events = trace.events
     launches: list[Launch | None] = [None]
     launch: Ints = np.zeros(len(chosen), np.int64)
     owner: Ints = np.full(len(chosen), NONE)
     if by == "launch":
         launches, launch = events.distinct(chosen, Launch.parse)
-        owner = capture.owner[chosen]
+        owner = trace.owner[chosen]
         # A replayed graph's kernels are charged to the step or range around its launch.
         owner = np.where(events.is_kind(Kind.OPERATOR, Kind.COLLECTIVE)[owner], owner, NONE)
     codes, name = np.unique(events.name[chosen], return_inverse=True)
@@ -90,7 +90,7 @@ def kernels(capture: Capture, chosen: Ints, by: KernelGrouping = "name") -> Tabl
     total = groups.sum(duration)
     mean = total / groups.counts
     shortest, median, p95, longest = map(in_us, groups.quantiles(duration, 0, 0.5, 0.95, 1))
-    on_cores, untold = capture.uses_tensor_cores[chosen], groups.sum(capture.may_use_tensor_cores[chosen])
+    on_cores, untold = trace.uses_tensor_cores[chosen], groups.sum(trace.may_use_tensor_cores[chosen])
     names, owners = [labels[number] for number in groups.first(name)], groups.first(owner)
     grand_total, instance_of = total.sum(), instances(names)
     return groups.table(
@@ -114,7 +114,7 @@ def kernels(capture: Capture, chosen: Ints, by: KernelGrouping = "name") -> Tabl
         mean_blocks_per_sm=_mean_over_time(events, groups, "blocks per SM"),
         mean_occupancy_percent=_mean_over_time(events, groups, "est. achieved occupancy %"),
         operator=[None if owner == NONE else events.name_of(owner) for owner in owners],
-        operator_eligible=[None if owner == NONE else bool(capture.is_eligible[owner]) for owner in owners],
+        operator_eligible=[None if owner == NONE else bool(trace.is_eligible[owner]) for owner in owners],
         launch=[launches[index] for index in groups.first(launch)],
         instance=[instance_of.get(name, "") for name in names],
     ).sorted_by(lambda row: (-row.total_us, row.name))

@@ -9,11 +9,11 @@ import msgspec
 import numpy as np
 
 from tinyinfer.errors import InputError
-from tinyinfer.traces.capture import Capture
 from tinyinfer.traces.events import NONE, Args, Floats, Ints, Mask, as_count
 from tinyinfer.traces.forest import follow, innermost, nest, sum_into
 from tinyinfer.traces.kinds import Kind
 from tinyinfer.traces.table import Groups, Table, in_us, rows_of
+from tinyinfer.traces.trace_data import TraceData
 from tinyinfer.traces.views.operators import operator_calls
 
 CURVE_POINTS = 10_240
@@ -102,7 +102,7 @@ class MemoryRange:
 
 
 @dataclass(frozen=True)
-class _Ledger:
+class _History:
     """One device's memory events, in order of time."""
 
     events: Ints
@@ -135,36 +135,36 @@ class _Ledger:
         return np.flatnonzero(is_first), release[is_first]
 
 
-def memory_devices(capture: Capture) -> list[MemoryDevice]:
+def memory_devices(trace: TraceData) -> list[MemoryDevice]:
     """Accelerators first."""
     devices = []
-    for (name, index), ledger in _ledgers(capture).items():
-        if not len(own := np.flatnonzero(ledger.is_selected)):
+    for (name, index), history in _histories(trace).items():
+        if not len(own := np.flatnonzero(history.is_selected)):
             continue
-        peak, reserved = own[ledger.allocated[own].argmax()], int(ledger.reserved[own].max())
+        peak, reserved = own[history.allocated[own].argmax()], int(history.reserved[own].max())
         devices.append(
             MemoryDevice(
                 name,
                 index,
                 len(own),
-                peak_allocated_bytes=int(ledger.allocated[peak]),
-                peak_at_us=int(ledger.time[peak]) / 1000,
+                peak_allocated_bytes=int(history.allocated[peak]),
+                peak_at_us=int(history.time[peak]) / 1000,
                 peak_reserved_bytes=reserved if reserved > 0 else None,
-                total_bytes=None if index is None else capture.metadata.device(index).memory_bytes,
-                is_relative=ledger.is_relative,
+                total_bytes=None if index is None else trace.metadata.device(index).memory_bytes,
+                is_relative=history.is_relative,
             )
         )
     return devices
 
 
-def out_of_memory(capture: Capture) -> Table[OutOfMemory]:
-    events, operators = capture.events, capture.events.of_kind(Kind.OPERATOR)
-    failures = events.in_time_order(events.named(capture.chosen(Kind.MARK, Kind.OTHER), r"^\[OutOfMemory\]$"))
+def out_of_memory(trace: TraceData) -> Table[OutOfMemory]:
+    events, operators = trace.events, trace.events.of_kind(Kind.OPERATOR)
+    failures = events.in_time_order(events.named(trace.chosen(Kind.MARK, Kind.OTHER), r"^\[OutOfMemory\]$"))
     if not len(failures):
         return Table(OutOfMemory, [])
     callers = innermost(events, operators, nest(events, operators), failures)
     rows = []
-    for failure, operator in zip(failures.tolist(), _named_with_caller(capture, callers), strict=True):
+    for failure, operator in zip(failures.tolist(), _named_with_caller(trace, callers), strict=True):
         args = events.args_of(failure)
         sizes = (as_count(args.get(key)) for key in ("Bytes", "Total Allocated", "Total Reserved"))
         requested, allocated, reserved = sizes
@@ -173,82 +173,82 @@ def out_of_memory(capture: Capture) -> Table[OutOfMemory]:
     return Table(OutOfMemory, rows, failures)
 
 
-def memory_curve(capture: Capture, selection: MemoryRange, points: int) -> Table[MemoryPoint]:
+def memory_curve(trace: TraceData, selection: MemoryRange, points: int) -> Table[MemoryPoint]:
     if points < 4:
         raise InputError(f"a memory curve needs at least 4 points, not {points}")
-    ledger = _ledger(capture, selection.device)
-    shown = np.flatnonzero(selection.overlaps(ledger.time, ledger.time) & ledger.is_selected)
-    opening = _level_at_start(ledger, selection)
-    shown = shown[_extremes(ledger.allocated[shown], points - len(opening))]
+    history = _history(trace, selection.device)
+    shown = np.flatnonzero(selection.overlaps(history.time, history.time) & history.is_selected)
+    opening = _level_at_start(history, selection)
+    shown = shown[_extremes(history.allocated[shown], points - len(opening))]
     rows = rows_of(
         MemoryPoint,
-        time_us=in_us(ledger.time[shown]),
-        allocated_bytes=ledger.allocated[shown].tolist(),
-        reserved_bytes=[None if size == NONE else size for size in ledger.reserved[shown].tolist()],
+        time_us=in_us(history.time[shown]),
+        allocated_bytes=history.allocated[shown].tolist(),
+        reserved_bytes=[None if size == NONE else size for size in history.reserved[shown].tolist()],
     )
-    return Table(MemoryPoint, opening + rows, ledger.events[shown], len(opening) + np.arange(len(rows)))
+    return Table(MemoryPoint, opening + rows, history.events[shown], len(opening) + np.arange(len(rows)))
 
 
-def _level_at_start(ledger: _Ledger, selection: MemoryRange) -> list[MemoryPoint]:
+def _level_at_start(history: _History, selection: MemoryRange) -> list[MemoryPoint]:
     """What is held as a range begins, unless an event at that very time says so."""
     start = selection.start_us
-    if start is None or not len(ledger.time):
+    if start is None or not len(history.time):
         return []
-    last = int(np.searchsorted(ledger.time / 1000, start, side="right")) - 1
+    last = int(np.searchsorted(history.time / 1000, start, side="right")) - 1
     if last < 0:
-        return [MemoryPoint(start, int(ledger.allocated[0] - ledger.change[0]), None)]
-    if ledger.time[last] / 1000 == start:
+        return [MemoryPoint(start, int(history.allocated[0] - history.change[0]), None)]
+    if history.time[last] / 1000 == start:
         return []
-    reserved = int(ledger.reserved[last])
-    return [MemoryPoint(start, int(ledger.allocated[last]), None if reserved == NONE else reserved)]
+    reserved = int(history.reserved[last])
+    return [MemoryPoint(start, int(history.allocated[last]), None if reserved == NONE else reserved)]
 
 
-def allocations(capture: Capture, selection: MemoryRange, largest: int | None = None) -> Table[AllocationRow]:
+def allocations(trace: TraceData, selection: MemoryRange, largest: int | None = None) -> Table[AllocationRow]:
     """The blocks that were alive at some time in the selection, or the `largest` of them."""
-    ledger = _ledger(capture, selection.device)
-    first, release = ledger.blocks
-    born = np.where(ledger.change[first] > 0, ledger.time[first], -math.inf)
-    died = np.where(release != NONE, ledger.time[release], math.inf)
-    alive = np.flatnonzero(selection.overlaps(born, died) & ledger.is_selected[first])
-    alive = np.sort(alive[np.argsort(-np.abs(ledger.change[first[alive]]), kind="stable")[:largest]])
+    history = _history(trace, selection.device)
+    first, release = history.blocks
+    born = np.where(history.change[first] > 0, history.time[first], -math.inf)
+    died = np.where(release != NONE, history.time[release], math.inf)
+    alive = np.flatnonzero(selection.overlaps(born, died) & history.is_selected[first])
+    alive = np.sort(alive[np.argsort(-np.abs(history.change[first[alive]]), kind="stable")[:largest]])
     first, release, born, died = first[alive], release[alive], born[alive], died[alive]
 
-    owners = _owning_operators(capture, np.where(np.isfinite(born), ledger.events[first], NONE))
+    owners = _owning_operators(trace, np.where(np.isfinite(born), history.events[first], NONE))
     rows = rows_of(
         AllocationRow,
-        operator=_named_with_caller(capture, owners),
-        size_bytes=np.abs(ledger.change[first]).tolist(),
+        operator=_named_with_caller(trace, owners),
+        size_bytes=np.abs(history.change[first]).tolist(),
         allocated_at_us=_known_us(born),
         released_at_us=_known_us(died),
         duration_us=_known_us(died - born),
     )
     (released,) = np.nonzero(release != NONE)
-    events = ledger.events[np.append(first, release[released])]
+    events = history.events[np.append(first, release[released])]
     return Table(AllocationRow, rows, events, np.append(np.arange(len(rows)), released))
 
 
-def memory_peak(capture: Capture, device: str | None) -> MemoryPeak:
+def memory_peak(trace: TraceData, device: str | None) -> MemoryPeak:
     """What is alive at a device's peak, by the operator that allocated it."""
-    ledger = _ledger(capture, device)
-    if not len(own := np.flatnonzero(ledger.is_selected)) or np.all(ledger.address == NONE):
+    history = _history(trace, device)
+    if not len(own := np.flatnonzero(history.is_selected)) or np.all(history.address == NONE):
         raise InputError("the trace has no memory events with addresses, so what is alive is not known")
-    peak, (first, release) = own[ledger.allocated[own].argmax()], ledger.blocks
-    alive = first[(ledger.change[first] > 0) & (first <= peak) & ((release == NONE) | (release > peak))]
+    peak, (first, release) = own[history.allocated[own].argmax()], history.blocks
+    alive = first[(history.change[first] > 0) & (first <= peak) & ((release == NONE) | (release > peak))]
     sizes, counts = Counter[str | None](), Counter[str | None]()
-    owners = _named_with_caller(capture, _owning_operators(capture, ledger.events[alive]))
-    for operator, size in zip(owners, ledger.change[alive].tolist(), strict=True):
+    owners = _named_with_caller(trace, _owning_operators(trace, history.events[alive]))
+    for operator, size in zip(owners, history.change[alive].tolist(), strict=True):
         sizes[operator] += size
         counts[operator] += 1
     rows = [HeldRow(operator, counts[operator], size) for operator, size in sizes.most_common()]
-    total = int(ledger.allocated[peak])
-    return MemoryPeak(int(ledger.time[peak]) / 1000, total, total - sizes.total(), rows)
+    total = int(history.allocated[peak])
+    return MemoryPeak(int(history.time[peak]) / 1000, total, total - sizes.total(), rows)
 
 
-def memory_by_operator(capture: Capture, selection: MemoryRange) -> Table[MemoryRow]:
-    events, ledger = capture.events, _ledger(capture, selection.device)
-    inside = selection.overlaps(ledger.time, ledger.time) & ledger.is_selected
-    owner, change = _owning_operators(capture, ledger.events[inside]), ledger.change[inside]
-    calls = operator_calls(capture)
+def memory_by_operator(trace: TraceData, selection: MemoryRange) -> Table[MemoryRow]:
+    events, history = trace.events, _history(trace, selection.device)
+    inside = selection.overlaps(history.time, history.time) & history.is_selected
+    owner, change = _owning_operators(trace, history.events[inside]), history.change[inside]
+    calls = operator_calls(trace)
     calls = calls[selection.overlaps(events.start[calls], events.end[calls])]
     groups = Groups(calls, events.name[calls])
 
@@ -260,21 +260,21 @@ def memory_by_operator(capture: Capture, selection: MemoryRange) -> Table[Memory
     ]:
         own = sum_into(len(events), owner, values.astype(np.int64))
         columns[f"self_{name}"] = sum_into(len(groups), groups.index, own[calls]).tolist()
-        columns[name] = sum_into(len(groups), groups.index, capture.call_tree.totals(own)[calls]).tolist()
+        columns[name] = sum_into(len(groups), groups.index, trace.call_tree.totals(own)[calls]).tolist()
     names = [events.name_of(call) for call in groups.first(calls)]
     table = groups.table(MemoryRow, name=names, calls=groups.counts.tolist(), **columns)
     used = table.where(lambda row: any((row.increase_bytes, row.self_increase_bytes, row.allocations)))
     return used.sorted_by(lambda row: (-row.allocated_bytes, row.name))
 
 
-def _ledgers(capture: Capture) -> dict[tuple[str, int | None], _Ledger]:
-    events = capture.events
+def _histories(trace: TraceData) -> dict[tuple[str, int | None], _History]:
+    events = trace.events
     memory = events.of_kind(Kind.MEMORY)
     devices, device = events.distinct(memory, _device_of)
     by_time = np.argsort(events.start[memory], kind="stable")
     columns = (events.memory_bytes, events.memory_address, events.memory_allocated, events.memory_reserved)
-    is_selected = np.isin(memory, capture.among_selected(memory))
-    ledgers = {}
+    is_selected = np.isin(memory, trace.among_selected(memory))
+    histories = {}
     for key in sorted(devices, key=lambda key: (key[1] is None, key[1] or 0, key[0])):
         own = by_time[device[by_time] == devices.index(key)]
         process = events.process_of(memory[own])
@@ -284,23 +284,24 @@ def _ledgers(capture: Capture) -> dict[tuple[str, int | None], _Ledger]:
             name = f"{key[0]} of {pid}" if len(numbers) > 1 else key[0]
             times = events.start[memory[part]]
             change, address, total, reserved = (column[part] for column in columns)
-            ledger = _Ledger(memory[part], times, change, address, total, reserved, is_selected[part])
-            ledgers[name, key[1]] = ledger
-    return ledgers
+            history = _History(memory[part], times, change, address, total, reserved, is_selected[part])
+            histories[name, key[1]] = history
+    return histories
 
 
-def _ledger(capture: Capture, device: str | None) -> _Ledger:
-    ledgers = {name: ledger for (name, _), ledger in _ledgers(capture).items()}
+def _history(trace: TraceData, device: str | None) -> _History:
+    histories = {name: history for (name, _), history in _histories(trace).items()}
     if device is None:
         nothing = np.empty(0, np.int64)
         return next(
-            iter(ledgers.values()), _Ledger(nothing, nothing, nothing, nothing, nothing, nothing, nothing > 0)
+            iter(histories.values()),
+            _History(nothing, nothing, nothing, nothing, nothing, nothing, nothing > 0),
         )
-    if device.upper() not in (by_upper_name := {name.upper(): name for name in ledgers}):
+    if device.upper() not in (by_upper_name := {name.upper(): name for name in histories}):
         raise InputError(
-            f"the trace has no memory events for {device!r}; it has {', '.join(ledgers) or 'none'}"
+            f"the trace has no memory events for {device!r}; it has {', '.join(histories) or 'none'}"
         )
-    return ledgers[by_upper_name[device.upper()]]
+    return histories[by_upper_name[device.upper()]]
 
 
 def _device_of(args: Args) -> tuple[str, int | None]:
@@ -309,17 +310,17 @@ def _device_of(args: Args) -> tuple[str, int | None]:
     return ("CPU", None) if family == "CPU" else (f"{family}{index}", index)
 
 
-def _owning_operators(capture: Capture, memory: Ints) -> Ints:
-    owner = follow(capture.owner, memory)
-    return np.where(np.isin(capture.events.kind[owner], (Kind.OPERATOR, Kind.COLLECTIVE)), owner, NONE)
+def _owning_operators(trace: TraceData, memory: Ints) -> Ints:
+    owner = follow(trace.owner, memory)
+    return np.where(np.isin(trace.events.kind[owner], (Kind.OPERATOR, Kind.COLLECTIVE)), owner, NONE)
 
 
-def _named_with_caller(capture: Capture, owner: Ints) -> list[str | None]:
+def _named_with_caller(trace: TraceData, owner: Ints) -> list[str | None]:
     """Nearly everything is allocated by `aten::empty`, so say who asked it to."""
-    events = capture.events
-    operators = operator_calls(capture)
+    events = trace.events
+    operators = operator_calls(trace)
     is_empty = events.name_passes(operators, lambda name: name.startswith("aten::empty"))
-    caller = follow(capture.call_tree.nearest(operators[~is_empty]), owner)
+    caller = follow(trace.call_tree.nearest(operators[~is_empty]), owner)
     groups = Groups(owner, follow(events.name, owner), follow(events.name, caller))
     labels = [
         None

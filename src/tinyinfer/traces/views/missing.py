@@ -3,43 +3,43 @@
 from collections.abc import Callable
 
 from tinyinfer.errors import InputError
-from tinyinfer.traces.capture import Capture
 from tinyinfer.traces.graphs import has_replays
 from tinyinfer.traces.kinds import ANNOTATIONS, PYTHON_FRAMES, Kind
 from tinyinfer.traces.module_calls import LIGHTNING_PREFIX
+from tinyinfer.traces.trace_data import TraceData
 from tinyinfer.traces.views.roofline import roofline
 
 
-def missing(capture: Capture, view: str) -> str | None:
+def missing(trace: TraceData, view: str) -> str | None:
     if view not in _NEEDS:
         raise InputError(f"there is no view {view!r}; expected one of {', '.join(_NEEDS)}")
     is_present, lack, remedy = _NEEDS[view]
-    if is_present(capture):
+    if is_present(trace):
         return None
-    if capture.metadata.is_tinyinfer:
+    if trace.metadata.is_tinyinfer:
         remedy = _OWN_REMEDIES.get(lack, "Run the model on a GPU inside `with tinyinfer.profile():`")
-    elif view in ("roofline", "modules") and has_replays(capture.events):
+    elif view in ("roofline", "modules") and has_replays(trace.events):
         remedy += "; for replayed graphs, profile their capture so, and give it with --capture"
     return f"The trace has no {lack}. {remedy}."
 
 
-def _has_kind(*kinds: Kind) -> Callable[[Capture], bool]:
-    return lambda capture: bool(capture.events.is_kind(*kinds).any())
+def _has_kind(*kinds: Kind) -> Callable[[TraceData], bool]:
+    return lambda trace: bool(trace.events.is_kind(*kinds).any())
 
 
-def _has_argument(capture: Capture, kind: Kind, key: str) -> bool:
-    events = capture.events
+def _has_argument(trace: TraceData, kind: Kind, key: str) -> bool:
+    events = trace.events
     return True in events.distinct(events.of_kind(kind), lambda args: bool(args.get(key)))[0]
 
 
-def _has_modules(capture: Capture) -> bool:
-    is_lightning = any(name.startswith(LIGHTNING_PREFIX) for name in capture.events.names)
-    has_paths = capture.metadata.is_tinyinfer and _has_argument(capture, Kind.KERNEL, "module")
-    return is_lightning or has_paths or _has_kind(Kind.MODULE)(capture)
+def _has_modules(trace: TraceData) -> bool:
+    is_lightning = any(name.startswith(LIGHTNING_PREFIX) for name in trace.events.names)
+    has_paths = trace.metadata.is_tinyinfer and _has_argument(trace, Kind.KERNEL, "module")
+    return is_lightning or has_paths or _has_kind(Kind.MODULE)(trace)
 
 
-def _has_stacks(capture: Capture) -> bool:
-    return _has_kind(*PYTHON_FRAMES)(capture) or _has_argument(capture, Kind.OPERATOR, "Call stack")
+def _has_stacks(trace: TraceData) -> bool:
+    return _has_kind(*PYTHON_FRAMES)(trace) or _has_argument(trace, Kind.OPERATOR, "Call stack")
 
 
 _OWN_REMEDIES = {
@@ -49,9 +49,9 @@ _OWN_REMEDIES = {
     "communication": "tinyinfer's profiler does not record it",
 }
 _ON_DEVICE = (_has_kind(Kind.KERNEL), "kernels", "Profile with ProfilerActivity.CUDA among the activities")
-_ANY = (lambda capture: len(capture.events) > 0, "events", "Run the model while the profiler is active")
+_ANY = (lambda trace: len(trace.events) > 0, "events", "Run the model while the profiler is active")
 _IN_MEMORY = (_has_kind(Kind.MEMORY), "memory events", "Profile with profile_memory=True")
-_NEEDS: dict[str, tuple[Callable[[Capture], bool], str, str]] = {
+_NEEDS: dict[str, tuple[Callable[[TraceData], bool], str, str]] = {
     "overview": _ANY,
     "operators": (
         _has_kind(Kind.OPERATOR, Kind.COLLECTIVE),
@@ -59,7 +59,7 @@ _NEEDS: dict[str, tuple[Callable[[Capture], bool], str, str]] = {
         "Profile with ProfilerActivity.CPU among the activities",
     ),
     "shapes": (
-        lambda capture: _has_argument(capture, Kind.OPERATOR, "Input Dims"),
+        lambda trace: _has_argument(trace, Kind.OPERATOR, "Input Dims"),
         "input shapes",
         "Profile with record_shapes=True",
     ),
@@ -70,7 +70,7 @@ _NEEDS: dict[str, tuple[Callable[[Capture], bool], str, str]] = {
     "critical-path": _ANY,
     "folded": _ANY,
     "roofline": (
-        lambda capture: len(roofline(capture)) > 0,
+        lambda trace: len(roofline(trace)) > 0,
         "work whose FLOPs are known",
         "Profile with record_shapes=True",
     ),
@@ -84,7 +84,7 @@ _NEEDS: dict[str, tuple[Callable[[Capture], bool], str, str]] = {
         "Mark them with torch.profiler.record_function",
     ),
     "distributed": (
-        lambda capture: bool(capture.is_communication.any()),
+        lambda trace: bool(trace.is_communication.any()),
         "communication",
         "Profile each rank of a torch.distributed job",
     ),

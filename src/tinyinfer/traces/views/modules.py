@@ -6,15 +6,15 @@ from dataclasses import dataclass, field
 import msgspec
 import numpy as np
 
-from tinyinfer.traces.capture import Capture
 from tinyinfer.traces.events import NONE, Events, Ints, as_text
 from tinyinfer.traces.forest import follow, nest, sum_into
 from tinyinfer.traces.kinds import Kind
 from tinyinfer.traces.module_calls import ModuleCalls, find_module_calls, module_name
 from tinyinfer.traces.table import Groups, Table
+from tinyinfer.traces.trace_data import TraceData
 
 NO_MODULE = "(no module)"
-_DEEPEST_PATH = 64
+_MAX_PATH_DEPTH = 64
 
 Path = tuple[str, ...]
 
@@ -42,21 +42,21 @@ class _Module:
     figures: dict[str, float] = field(default_factory=lambda: defaultdict(float))
 
 
-def modules(capture: Capture) -> Table[ModuleRow]:
-    found = find_module_calls(capture)
+def modules(trace: TraceData) -> Table[ModuleRow]:
+    found = find_module_calls(trace)
     if len(found.calls):
-        return _from_calls(capture, found)
-    return _from_kernels(capture) if capture.metadata.is_tinyinfer else Table(ModuleRow, [])
+        return _from_calls(trace, found)
+    return _from_kernels(trace) if trace.metadata.is_tinyinfer else Table(ModuleRow, [])
 
 
-def _from_calls(capture: Capture, found: ModuleCalls) -> Table[ModuleRow]:
-    events, calls, size = capture.events, found.calls, len(capture.events)
+def _from_calls(trace: TraceData, found: ModuleCalls) -> Table[ModuleRow]:
+    events, calls, size = trace.events, found.calls, len(trace.events)
     inside = events.of_kind(Kind.OPERATOR, Kind.COLLECTIVE, Kind.RUNTIME)
     nodes = np.sort(np.append(calls, inside))
     parent = nest(events, nodes)
     operators = inside[events.kind[inside] != Kind.RUNTIME]
     evaluations = np.flatnonzero(events.forward != NONE)
-    host, device_self = capture.host_total, sum_into(size, found.forward, capture.launched)
+    host, device_self = trace.host_total, sum_into(size, found.forward, trace.launched)
     columns = {
         "host_self_us": (host - sum_into(size, parent[nodes], host[nodes])).clip(0),
         "host_total_us": host,
@@ -65,9 +65,9 @@ def _from_calls(capture: Capture, found: ModuleCalls) -> Table[ModuleRow]:
         "backward_host_us": found.tree.totals(
             sum_into(size, found.backward[evaluations], events.duration(evaluations))
         ),
-        "backward_device_us": found.tree.totals(sum_into(size, found.backward, capture.launched)),
+        "backward_device_us": found.tree.totals(sum_into(size, found.backward, trace.launched)),
     }
-    calls = events.in_time_order(capture.among_selected(calls))
+    calls = events.in_time_order(trace.among_selected(calls))
     groups = Groups(calls, (events.name if found.is_lightning else found.tree.paths(events.name))[calls])
     sums = {name: groups.sum_us(column[calls]) for name, column in columns.items()}
     sums["occurrences"] = groups.counts.tolist()
@@ -98,22 +98,22 @@ def _dotted_paths(names: list[str]) -> list[Path]:
     by_dotted = {name.partition(": ")[2]: name for name in names}
     paths = []
     for name in names:
-        parts = name.partition(": ")[2].split(".")[: _DEEPEST_PATH + 1]
+        parts = name.partition(": ")[2].split(".")[: _MAX_PATH_DEPTH + 1]
         ancestors = (".".join(parts[:length]) for length in range(len(parts)) if parts != [""])
         paths.append((*(by_dotted[dotted] for dotted in ancestors if dotted in by_dotted), name))
     return paths
 
 
-def _from_kernels(capture: Capture) -> Table[ModuleRow]:
+def _from_kernels(trace: TraceData) -> Table[ModuleRow]:
     """An operator's host time is shared evenly among its kernels."""
-    events = capture.events
-    kernels = events.in_time_order(capture.chosen(Kind.KERNEL))
+    events = trace.events
+    kernels = events.in_time_order(trace.chosen(Kind.KERNEL))
     places, place = events.distinct(
         kernels, lambda args: (as_text(args.get("module")), as_text(args.get("nodes")))
     )
     if not any(module for module, _ in places):
         return Table(ModuleRow, [])
-    owner = capture.owner[kernels]
+    owner = trace.owner[kernels]
     owner = np.where(events.kind[owner] == Kind.OPERATOR, owner, NONE)
     siblings = np.maximum(sum_into(len(events), owner, np.ones_like(owner))[owner], 1)
     host_ns = follow(events.end - events.start, owner).clip(0) / siblings
@@ -122,7 +122,7 @@ def _from_kernels(capture: Capture) -> Table[ModuleRow]:
     operators = groups.sum((owner != NONE) / siblings)
 
     paths = [
-        tuple((places[index][0] or NO_MODULE).split(".", _DEEPEST_PATH)) for index in groups.first(place)
+        tuple((places[index][0] or NO_MODULE).split(".", _MAX_PATH_DEPTH)) for index in groups.first(place)
     ]
     tree: dict[Path, _Module] = {}
     for index, (path, start) in enumerate(zip(paths, groups.first(events.start[kernels]), strict=True)):

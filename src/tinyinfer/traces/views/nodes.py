@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 
-from tinyinfer.traces.capture import Capture
 from tinyinfer.traces.events import Args, Ints, as_text
 from tinyinfer.traces.forest import sum_into
+from tinyinfer.traces.trace_data import TraceData
 
 Nodes = tuple[str, ...]
 
 
-def node_times(capture: Capture, chosen: Ints) -> dict[Nodes, float]:
+def node_times(trace: TraceData, chosen: Ints) -> dict[Nodes, float]:
     """In microseconds, of those events that say which nodes they compute."""
-    sets, index = capture.events.distinct(chosen, _nodes)
-    times = sum_into(len(sets), index, capture.events.duration(chosen)).tolist()
+    sets, index = trace.events.distinct(chosen, _nodes)
+    times = sum_into(len(sets), index, trace.events.duration(chosen)).tolist()
     return {nodes: time / 1000 for nodes, time in zip(sets, times, strict=True) if nodes}
 
 

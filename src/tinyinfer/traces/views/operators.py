@@ -5,11 +5,11 @@ from typing import Literal, TypeAlias
 import msgspec
 import numpy as np
 
-from tinyinfer.traces.capture import Capture
 from tinyinfer.traces.events import NONE, Ints, as_text
 from tinyinfer.traces.forest import Forest, follow, innermost, nest
 from tinyinfer.traces.kinds import PYTHON_FRAMES, Kind
 from tinyinfer.traces.table import Groups, Table, percent
+from tinyinfer.traces.trace_data import TraceData
 
 OperatorGrouping: TypeAlias = Literal["name", "shape", "stack", "shape+stack"]
 
@@ -31,13 +31,13 @@ class OperatorRow(msgspec.Struct, frozen=True):
     """Innermost frame first. None unless grouped by it; empty if it was not recorded."""
 
 
-def operator_calls(capture: Capture, among: Ints | None = None) -> Ints:
-    counted = capture.events.is_kind(Kind.OPERATOR, Kind.COLLECTIVE) & ~capture.is_repeat
-    return capture.among_selected(np.flatnonzero(counted) if among is None else among[counted[among]])
+def operator_calls(trace: TraceData, among: Ints | None = None) -> Ints:
+    counted = trace.events.is_kind(Kind.OPERATOR, Kind.COLLECTIVE) & ~trace.is_repeat
+    return trace.among_selected(np.flatnonzero(counted) if among is None else among[counted[among]])
 
 
-def operators(capture: Capture, calls: Ints, by: OperatorGrouping = "name") -> Table[OperatorRow]:
-    events = capture.events
+def operators(trace: TraceData, calls: Ints, by: OperatorGrouping = "name") -> Table[OperatorRow]:
+    events = trace.events
     shapes: list[str | None] = [None]
     stacks: list[tuple[str, ...] | None] = [None]
     shape: Ints = np.zeros(len(calls), np.int64)
@@ -45,27 +45,25 @@ def operators(capture: Capture, calls: Ints, by: OperatorGrouping = "name") -> T
     if "shape" in by:
         shapes, shape = events.distinct(calls, lambda args: as_text(args.get("Input Dims")))
     if "stack" in by:
-        stacks, stack = _call_stacks(capture, calls)
+        stacks, stack = _call_stacks(trace, calls)
     groups = Groups(calls, events.name[calls], shape, stack)
 
-    device_self, device_total = (
-        groups.sum_us(ns[calls]) for ns in (capture.device_self, capture.device_total)
-    )
+    device_self, device_total = (groups.sum_us(ns[calls]) for ns in (trace.device_self, trace.device_total))
     own = [
-        capture.time_owned(np.flatnonzero(kernels))
-        for kernels in (capture.uses_tensor_cores, capture.may_use_tensor_cores)
+        trace.time_owned(np.flatnonzero(kernels))
+        for kernels in (trace.uses_tensor_cores, trace.may_use_tensor_cores)
     ]
     cores_self = [groups.sum_us(ns[calls]) for ns in own]
-    cores_total = [groups.sum_us(capture.call_tree.totals(ns)[calls]) for ns in own]
+    cores_total = [groups.sum_us(trace.call_tree.totals(ns)[calls]) for ns in own]
     return groups.table(
         OperatorRow,
         name=[events.name_of(call) for call in groups.first(calls)],
         calls=groups.counts.tolist(),
-        host_self_us=groups.sum_us(capture.host_self[calls]),
-        host_total_us=groups.sum_us(capture.host_total[calls]),
+        host_self_us=groups.sum_us(trace.host_self[calls]),
+        host_total_us=groups.sum_us(trace.host_total[calls]),
         device_self_us=device_self,
         device_total_us=device_total,
-        tensor_cores_eligible=(groups.sum(capture.is_eligible[calls]) > 0).tolist(),
+        tensor_cores_eligible=(groups.sum(trace.is_eligible[calls]) > 0).tolist(),
         tensor_cores_self_percent=list(map(_known_percent, *cores_self, device_self)),
         tensor_cores_total_percent=list(map(_known_percent, *cores_total, device_total)),
         input_shape=[shapes[index] for index in groups.first(shape)],
@@ -77,13 +75,13 @@ def _known_percent(known: float, unknown: float, whole: float) -> float | None:
     return None if unknown and not known else percent(known, whole)
 
 
-def _call_stacks(capture: Capture, calls: Ints) -> tuple[list[tuple[str, ...] | None], Ints]:
+def _call_stacks(trace: TraceData, calls: Ints) -> tuple[list[tuple[str, ...] | None], Ints]:
     """The distinct stacks, and each call's index among them.
 
     Autograd's threads run no Python, so a call there gets the stack of its forward operator.
     """
-    events = capture.events
-    evaluation = follow(capture.call_tree.nearest(np.flatnonzero(events.forward != NONE)), calls)
+    events = trace.events
+    evaluation = follow(trace.call_tree.nearest(np.flatnonzero(events.forward != NONE)), calls)
     forward = follow(events.forward, evaluation)
     frames = events.of_kind(*PYTHON_FRAMES)
     if not len(frames):  # until 2022 the stack was an argument

@@ -6,15 +6,15 @@ from typing import Literal, TypeAlias
 import msgspec
 import numpy as np
 
-from tinyinfer.traces.capture import Capture
 from tinyinfer.traces.events import NONE, Ints
 from tinyinfer.traces.kinds import Kind
 from tinyinfer.traces.module_calls import find_module_calls, module_name
+from tinyinfer.traces.trace_data import TraceData
 
 StageKind: TypeAlias = Literal["trace", "loader", "optimizer", "annotation", "module", "backward", "stretch"]
 
 _STAGE_KINDS: dict[int, StageKind] = {Kind.LOADER: "loader", Kind.OPTIMIZER: "optimizer"}
-_DEEPEST_STAGE = 100
+_MAX_DEPTH = 100
 
 
 class Stage(msgspec.Struct):
@@ -40,22 +40,22 @@ class Node:
     event: int | None = None
     children: list["Node"] = field(default_factory=list)
 
-    def described(self, capture: Capture, depth: int | None = None) -> Stage:
+    def described(self, trace: TraceData, depth: int | None = None) -> Stage:
         deeper = None if depth is None else depth - 1
-        children = [child.described(capture, deeper) for child in self.children if depth != 0]
-        times = (self.start, self.end - self.start, int(capture.launched[self.members].sum()))
+        children = [child.described(trace, deeper) for child in self.children if depth != 0]
+        times = (self.start, self.end - self.start, int(trace.launched[self.members].sum()))
         start_us, host_us, device_us = (time / 1000 for time in times)
         return Stage(self.name, self.kind, start_us, host_us, device_us, self.event, children)
 
 
-def outline(capture: Capture) -> Node:
+def outline(trace: TraceData) -> Node:
     """The stages of the main thread, with steps left out and backward passes put in by their time."""
-    events, found = capture.events, find_module_calls(capture)
+    events, found = trace.events, find_module_calls(trace)
     members = events.of_kind(Kind.OPERATOR, Kind.COLLECTIVE, Kind.RUNTIME)
     by_time = events.in_time_order(members)
     starts = events.start[by_time]
     ranges = np.union1d(events.of_kind(Kind.ANNOTATION, Kind.LOADER, Kind.OPTIMIZER), found.calls)
-    ranges = ranges[events.track[ranges] == _main_track(capture, ranges)]
+    ranges = ranges[events.track[ranges] == _main_track(trace, ranges)]
     own_thread = members[events.track[members] == events.track[ranges[0]]] if len(ranges) else members
     own_starts = events.start[own_thread]
 
@@ -88,10 +88,10 @@ def outline(capture: Capture) -> Node:
     return _nested(Node("trace", "trace", *extent, by_time), nodes, found.tree.parent)
 
 
-def _main_track(capture: Capture, ranges: Ints) -> int:
+def _main_track(trace: TraceData, ranges: Ints) -> int:
     """The thread with the steps, or else the one with the most stages."""
-    markers = capture.steps.markers
-    return int(np.bincount(capture.events.track[markers if len(markers) else ranges], minlength=1).argmax())
+    markers = trace.steps.markers
+    return int(np.bincount(trace.events.track[markers if len(markers) else ranges], minlength=1).argmax())
 
 
 def _nested(root: Node, nodes: list[Node], outer_call: Ints) -> Node:
@@ -101,13 +101,13 @@ def _nested(root: Node, nodes: list[Node], outer_call: Ints) -> Node:
     stack = [root]
     for node in sorted(nodes, key=lambda node: (node.start, -node.end)):
         outer = twins.get(int(outer_call[node.event])) if node.kind == "backward" else None
-        if outer and (depth := twin_depth.get(outer.event, 0) + 1) < _DEEPEST_STAGE:
+        if outer and (depth := twin_depth.get(outer.event, 0) + 1) < _MAX_DEPTH:
             twin_depth[node.event] = depth
             outer.children.append(node)
             continue
         while len(stack) > 1 and (stack[-1].end < node.end or stack[-1].end <= node.start):
             stack.pop()
         stack[-1].children.append(node)
-        if node.kind != "backward" and len(stack) < _DEEPEST_STAGE:
+        if node.kind != "backward" and len(stack) < _MAX_DEPTH:
             stack.append(node)
     return root

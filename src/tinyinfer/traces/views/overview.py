@@ -4,7 +4,7 @@ from typing import Literal
 
 import msgspec
 
-from tinyinfer.traces.capture import Capture
+from tinyinfer.traces.trace_data import TraceData
 from tinyinfer.traces.views.advice import Advice, advice
 from tinyinfer.traces.views.breakdown import StepRow, breakdown, mean_step
 from tinyinfer.traces.views.gpu import GpuSummary, gpu_summaries
@@ -25,18 +25,18 @@ class Overview(msgspec.Struct, frozen=True):
     out_of_memory: list[OutOfMemory] = []
 
 
-def overview(capture: Capture) -> Overview:
-    steps, gpus, idleness = breakdown(capture), gpu_summaries(capture), find_idleness(capture)
+def overview(trace: TraceData) -> Overview:
+    steps, gpus, idleness = breakdown(trace), gpu_summaries(trace), find_idleness(trace)
     mean = mean_step(steps)
     return Overview(
         "GPU" if gpus else "CPU",
-        capture.metadata.rank,
-        capture.metadata.world_size,
+        trace.metadata.rank,
+        trace.metadata.world_size,
         steps.rows,
         mean,
-        capture.steps.left_out,
+        trace.steps.left_out,
         gpus,
-        idle(capture, idleness).rows,
-        advice(capture, idleness),
-        out_of_memory(capture).rows,
+        idle(trace, idleness).rows,
+        advice(trace, idleness),
+        out_of_memory(trace).rows,
     )

@@ -5,7 +5,6 @@ from typing import Literal
 import msgspec
 import numpy as np
 
-from tinyinfer.traces.capture import Capture
 from tinyinfer.traces.cards import stated_ceilings
 from tinyinfer.traces.events import NONE, Args, Ints, as_count
 from tinyinfer.traces.forest import follow
@@ -13,6 +12,7 @@ from tinyinfer.traces.kinds import Kind
 from tinyinfer.traces.metadata import Ceilings, Device
 from tinyinfer.traces.operator_work import Work, has_formula, work_of
 from tinyinfer.traces.table import Groups, Table, percent
+from tinyinfer.traces.trace_data import TraceData
 from tinyinfer.traces.views.kernels import Launch
 
 
@@ -37,14 +37,12 @@ class RooflineRow(msgspec.Struct, frozen=True):
     percent_of_ceiling: float | None
 
 
-def roofline(capture: Capture, ceilings: Ceilings | None = None) -> Table[RooflineRow]:
-    events = capture.events
-    calls, time, works, work = _known_work(capture)
+def roofline(trace: TraceData, ceilings: Ceilings | None = None) -> Table[RooflineRow]:
+    events = trace.events
+    calls, time, works, work = _known_work(trace)
     groups = Groups(calls, events.name[calls], work)
-    on_cores = capture.call_tree.totals(capture.time_owned(np.flatnonzero(capture.uses_tensor_cores)))
-    cards = {
-        msgspec.structs.replace(capture.metadata.device(index), id=0) for index in capture.work_by_device
-    }
+    on_cores = trace.call_tree.totals(trace.time_owned(np.flatnonzero(trace.uses_tensor_cores)))
+    cards = {msgspec.structs.replace(trace.metadata.device(index), id=0) for index in trace.work_by_device}
     rows = []
     for call, index, count, total_us, cores in zip(
         groups.first(calls),
@@ -54,24 +52,24 @@ def roofline(capture: Capture, ceilings: Ceilings | None = None) -> Table[Roofli
         groups.sum(on_cores[calls]),
         strict=True,
     ):
-        one, limits = works[index], ceilings or capture.metadata.ceilings
-        if limits is None and len(cards) == 1 and not capture.metadata.is_tinyinfer:
+        one, limits = works[index], ceilings or trace.metadata.ceilings
+        if limits is None and len(cards) == 1 and not trace.metadata.is_tinyinfer:
             limits = _card_ceilings(next(iter(cards)), one, 1e6 * count * one.flops / total_us, cores > 0)
         rows.append(_row(events.name_of(call), one, count, total_us, limits))
     return Table(RooflineRow, rows, calls, groups.index).sorted_by(lambda row: (-row.total_us, row.name))
 
 
-def percent_covered(capture: Capture) -> float:
+def percent_covered(trace: TraceData) -> float:
     """Of the kernels' time."""
-    events, kernels, calls = capture.events, capture.chosen(Kind.KERNEL), _known_work(capture)[0]
-    if not capture.metadata.is_tinyinfer:
-        calls = kernels[follow(capture.call_tree.nearest(calls), events.owner[kernels]) != NONE]
+    events, kernels, calls = trace.events, trace.chosen(Kind.KERNEL), _known_work(trace)[0]
+    if not trace.metadata.is_tinyinfer:
+        calls = kernels[follow(trace.call_tree.nearest(calls), events.owner[kernels]) != NONE]
     return percent(events.duration(calls).sum(), events.duration(kernels).sum())
 
 
-def _known_work(capture: Capture) -> tuple[Ints, Ints, list[Work], Ints]:
+def _known_work(trace: TraceData) -> tuple[Ints, Ints, list[Work], Ints]:
     """The calls whose work is known and their times; the distinct works, and each call's index among them."""
-    events, is_own = capture.events, capture.metadata.is_tinyinfer
+    events, is_own = trace.events, trace.metadata.is_tinyinfer
     calls = events.of_kind(Kind.KERNEL if is_own else Kind.OPERATOR)
     calls = calls if is_own else calls[events.name_passes(calls, has_formula)]
     numbers: dict[Work, int] = {}
@@ -81,11 +79,11 @@ def _known_work(capture: Capture) -> tuple[Ints, Ints, list[Work], Ints]:
         one = _stated_work(args) if is_own else work_of(events.name_of(call), args)
         number_of_group.append(NONE if one is None else numbers.setdefault(one, len(numbers)))
     work = np.array(number_of_group, np.int64)[groups.index]
-    time = events.duration(calls) if is_own or not capture.work_by_device else capture.device_total[calls]
+    time = events.duration(calls) if is_own or not trace.work_by_device else trace.device_total[calls]
 
     # An operator may hand its work to another, as a product does to its `out=` form.
-    is_inner = follow(capture.call_tree.nearest(calls[work != NONE]), capture.call_tree.parent[calls]) != NONE
-    kept = (work != NONE) & (time > 0) & ~is_inner & np.isin(calls, capture.among_selected(calls))
+    is_inner = follow(trace.call_tree.nearest(calls[work != NONE]), trace.call_tree.parent[calls]) != NONE
+    kept = (work != NONE) & (time > 0) & ~is_inner & np.isin(calls, trace.among_selected(calls))
     return calls[kept], time[kept], list(numbers), work[kept]
 
 

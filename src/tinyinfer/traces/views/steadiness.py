@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tinyinfer.traces.capture import Capture
 from tinyinfer.traces.events import NONE, Ints, Mask
 from tinyinfer.traces.intervals import Intervals
 from tinyinfer.traces.kinds import Kind
 from tinyinfer.traces.steps import Steps, kinds_of_steps
 from tinyinfer.traces.table import Groups
+from tinyinfer.traces.trace_data import TraceData
 
-_OUTLIER = 1.5  # times the median of the steps of its kind
-_MOSTLY_COMPILING = 0.1  # of a step
+_OUTLIER_RATIO = 1.5  # times the median of the steps of its kind
+_MIN_COMPILING_SHARE = 0.1  # of a step
 _COMPILING = (
     r"\(dynamo_timed\)$|^_compile\.|^(entire_frame|backend|inductor)_compile|^Lazy Function Loading$"
     r"|Module Loading$|^(cu|hip)(Module|Library)Load|^JIT Compilation"
@@ -36,19 +36,19 @@ class Steadiness:
     """The events of compilation, and those of the profiler's own work."""
 
 
-def steadiness(capture: Capture) -> Steadiness:
-    events, steps = capture.events, capture.steps
+def steadiness(trace: TraceData) -> Steadiness:
+    events, steps = trace.events, trace.steps
     length = steps.end - steps.start
     kinds = kinds_of_steps(events, steps.markers) if len(steps.markers) else np.zeros_like(length)
     groups = Groups(np.arange(len(length)), kinds)
     # Of two steps, the shorter is the usual one.
     shortest, median = groups.quantiles(length, 0, 0.5)
     usual = np.where(groups.counts > 2, median, shortest)[groups.index].astype(np.int64)
-    excess = np.where(length > _OUTLIER * usual, length - usual, 0)
+    excess = np.where(length > _OUTLIER_RATIO * usual, length - usual, 0)
 
     hosts = events.of_kind(Kind.ANNOTATION, Kind.OPERATOR, Kind.FRAME, Kind.RUNTIME, Kind.OTHER)
     compiling = events.named(hosts, _COMPILING)
-    compiles = Intervals.of(events, compiling).covered(steps.start, steps.end) > _MOSTLY_COMPILING * length
+    compiles = Intervals.of(events, compiling).covered(steps.start, steps.end) > _MIN_COMPILING_SHARE * length
     is_steady = (excess == 0) & ~compiles
     damaged = steps.holding(events, events.lost_launches)
     is_steady[damaged[damaged != NONE]] = False
@@ -63,4 +63,6 @@ def _usual_pauses(steps: Steps) -> Ints:
     pauses = steps.start[1:] - steps.end[:-1]
     if not steps.is_run or len(pauses) < 2:
         return np.zeros_like(steps.end)
-    return np.append(np.where(pauses > _OUTLIER * np.quantile(pauses, 0.5, method="lower"), 0, pauses), 0)
+    return np.append(
+        np.where(pauses > _OUTLIER_RATIO * np.quantile(pauses, 0.5, method="lower"), 0, pauses), 0
+    )

@@ -5,19 +5,19 @@ from collections.abc import Mapping
 import msgspec
 import numpy as np
 
-from tinyinfer.traces.capture import Capture
 from tinyinfer.traces.events import NONE, Ints
 from tinyinfer.traces.forest import sum_into
-from tinyinfer.traces.host_activity import chief_activity
+from tinyinfer.traces.host_activity import dominant_activity
 from tinyinfer.traces.intervals import Intervals
 from tinyinfer.traces.kernel_names import short_name
 from tinyinfer.traces.kinds import DEVICE_WORK
 from tinyinfer.traces.matching import Rank
 from tinyinfer.traces.table import Table, in_us, percent
+from tinyinfer.traces.trace_data import TraceData
 
 _EXPLAINED_FROM_PERCENT = 10  # each explanation reads a trace again
 _DELAYS_TO_EXPLAIN = 50
-_MAIN_STEPS = 0.8  # of the waiting that a worker causes
+_MAIN_STEPS_SHARE = 0.8  # of the waiting that a worker causes
 
 
 class StragglerRow(msgspec.Struct, frozen=True):
@@ -36,7 +36,7 @@ class StragglerRow(msgspec.Struct, frozen=True):
     """Its chief kernel, frame or range while the others waited. Only if it causes a tenth or more."""
 
 
-def stragglers(ranks: Mapping[str, Rank], captures: Mapping[str, Capture]) -> Table[StragglerRow]:
+def stragglers(ranks: Mapping[str, Rank], traces: Mapping[str, TraceData]) -> Table[StragglerRow]:
     total = sum(int(one.caused_wait.sum()) for rank in ranks.values() for one in rank.series.values())
     rows = []
     for worker, rank in ranks.items():
@@ -47,7 +47,7 @@ def stragglers(ranks: Mapping[str, Rank], captures: Mapping[str, Capture]) -> Ta
         share, doing = percent(caused.sum(), total), ""
         if share >= _EXPLAINED_FROM_PERCENT:
             worst = np.argsort(-longest, kind="stable")[:_DELAYS_TO_EXPLAIN]
-            doing = _doing(captures[worker], Intervals.union((start - longest)[worst], start[worst]))
+            doing = _doing(traces[worker], Intervals.union((start - longest)[worst], start[worst]))
         rows.append(
             StragglerRow(
                 worker,
@@ -75,15 +75,15 @@ def _main_steps(step: Ints, caused: Ints) -> Ints:
     sums = np.bincount(step[step != NONE], caused[step != NONE])
     order = np.argsort(-sums, kind="stable")
     before = np.cumsum(sums[order]) - sums[order]
-    main: Ints = order[before < _MAIN_STEPS * sums.sum()]
+    main: Ints = order[before < _MAIN_STEPS_SHARE * sums.sum()]
     return main
 
 
-def _doing(capture: Capture, delays: Intervals) -> str:
+def _doing(trace: TraceData, delays: Intervals) -> str:
     """The device's chief work if it was busy for half of the delays, and otherwise the host's."""
-    events = capture.events
-    work = np.flatnonzero(events.is_kind(*DEVICE_WORK) & ~capture.is_communication)
+    events = trace.events
+    work = np.flatnonzero(events.is_kind(*DEVICE_WORK) & ~trace.is_communication)
     if 2 * (Intervals.of(events, work) & delays).length > delays.length:
         times = np.bincount(events.name[work], delays.covered(events.start[work], events.end[work]))
         return short_name(events.names[int(times.argmax())])
-    return chief_activity(capture, None, delays, np.full(len(delays.start), NONE), delays.end - delays.start)
+    return dominant_activity(trace, None, delays, np.full(len(delays.start), NONE), delays.end - delays.start)

@@ -10,24 +10,24 @@ import msgspec
 from werkzeug.datastructures import MultiDict
 
 from tinyinfer.errors import InputError
-from tinyinfer.viewer.library import Library
+from tinyinfer.viewer.context import Context
 from tinyinfer.viewer.routes import comparisons, events, runs, snapshots, tables, timeline, workers
 
 
 class Route:
-    def __init__(self, function: Callable[[Library, Any], object]) -> None:
+    def __init__(self, function: Callable[[Context, Any], object]) -> None:
         hints = get_type_hints(function)
         self.function, self.query_type, self.answer_type = function, hints["query"], hints["return"]
         fields = msgspec.structs.fields(self.query_type)
         self._repeated = {field.name for field in fields if get_origin(field.type) is tuple}
 
-    def answer(self, library: Library, parameters: "MultiDict[str, str]") -> object:
+    def answer(self, context: Context, parameters: "MultiDict[str, str]") -> object:
         given = {key: values if key in self._repeated else values[0] for key, values in parameters.lists()}
         try:
             query = msgspec.convert(given, self.query_type, strict=False)
         except msgspec.ValidationError as error:
             raise InputError(f"bad parameters: {error}") from None
-        return self.function(library, query)
+        return self.function(context, query)
 
 
 ROUTES = {

@@ -6,7 +6,7 @@ import msgspec
 
 from tinyinfer import traces
 from tinyinfer.traces.kernel_names import instances
-from tinyinfer.viewer.library import Index, Library, TraceQuery
+from tinyinfer.viewer.context import Context, Index, TraceQuery
 
 
 class PairQuery(TraceQuery, frozen=True, kw_only=True):
@@ -47,22 +47,22 @@ class DiffStage(msgspec.Struct):
     other_warnings: list[str]
 
 
-def diff(library: Library, query: DiffQuery) -> Diff:
+def diff(context: Context, query: DiffQuery) -> Diff:
     """What changed from one trace to another, in the mean step or in total."""
-    base, other = _pair(library, query)
+    base, other = _pair(context, query)
     changes = base.diff(other, per_step=query.per_step)
     tables = (changes.steps().rows, changes.operators().rows, changes.kernels(query.kernels_by).rows)
     return Diff(*tables, other.warnings, instances(row.name for row in tables[2]))
 
 
-def diff_stage(library: Library, query: StageQuery) -> DiffStage:
+def diff_stage(context: Context, query: StageQuery) -> DiffStage:
     """One level of two traces' paired outlines, in totals."""
-    base, other = _pair(library, query)
+    base, other = _pair(context, query)
     stage = base.diff(other, per_step=False).stages(query.path)
     return DiffStage([*stage.above, stage.pair], stage.children, stage.operators, other.warnings)
 
 
-def _pair(library: Library, query: PairQuery) -> tuple[traces.Trace, traces.Trace]:
+def _pair(context: Context, query: PairQuery) -> tuple[traces.Trace, traces.Trace]:
     names = {key: getattr(query, f"other_{key}") for key in ("run", "worker", "span", "file")}
-    base, other = library.open_together(query, msgspec.structs.replace(query, **names))
+    base, other = context.open_together(query, msgspec.structs.replace(query, **names))
     return base.trace, other.trace

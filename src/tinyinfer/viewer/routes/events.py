@@ -12,10 +12,10 @@ from tinyinfer.traces.events import Ints
 from tinyinfer.traces.kernel_names import short_name
 from tinyinfer.traces.kinds import DEVICE_WORK, Kind
 from tinyinfer.traces.views.critical_path import events_on_path
-from tinyinfer.viewer.library import Index, Library, Nanoseconds, TraceQuery
-from tinyinfer.viewer.opened import Opened, TableName
+from tinyinfer.viewer.context import Context, Index, Nanoseconds, TraceQuery
+from tinyinfer.viewer.loaded_trace import LoadedTrace, TableName
 
-_MOST_LINKS = 200  # one replay of a graph can launch thousands of kernels
+_MAX_LINKS = 200  # one replay of a graph can launch thousands of kernels
 
 Relation: TypeAlias = Literal["parent", "launch", "operator", "launched", "forward", "backward"]
 
@@ -92,16 +92,16 @@ class Highlight:
     """Ascending, as a lane's events are."""
 
 
-def event(library: Library, query: EventQuery) -> Event:
+def event(context: Context, query: EventQuery) -> Event:
     """All that is known of an event, and where it and the events that it is tied to are."""
-    trace = library.open(query).trace
+    trace = context.open(query).trace
     details = trace.event(query.event)
     related: dict[Relation, list[int | None]] = {
         "launch" if trace.events.kind[query.event] in DEVICE_WORK else "parent": [details.parent],
         "operator": [],
         "forward": [details.forward],
-        "backward": [*details.backward[:_MOST_LINKS]],
-        "launched": [*details.launched[:_MOST_LINKS]],
+        "backward": [*details.backward[:_MAX_LINKS]],
+        "launched": [*details.launched[:_MAX_LINKS]],
     }
     if details.owner not in (None, details.parent):
         is_operator = trace.events.kind[details.owner] in (Kind.OPERATOR, Kind.COLLECTIVE)
@@ -115,47 +115,47 @@ def event(library: Library, query: EventQuery) -> Event:
     return Event(details, _place(trace, query.event), links)
 
 
-def match(library: Library, query: MatchQuery) -> Match:
+def match(context: Context, query: MatchQuery) -> Match:
     """How many events a search, a name or a table's row stands for, and one of them, counted in time."""
-    opened = library.open(query)
-    chosen = highlight(opened, query)
+    loaded = context.open(query)
+    chosen = highlight(loaded, query)
     if chosen is None:
         raise InputError("expected one of the parameters search, name and table")
-    found, events, index = chosen.in_time_order, opened.trace.events, query.index
+    found, events, index = chosen.in_time_order, loaded.trace.events, query.index
     if query.near_ns is not None and len(found):
         index = int(
             np.maximum(events.start[found] - query.near_ns, query.near_ns - events.end[found]).argmin()
         )
-    place = _place(opened.trace, int(found[index])) if index < len(found) else None
+    place = _place(loaded.trace, int(found[index])) if index < len(found) else None
     return Match(len(found), int(events.duration(found).sum()) / 1000, place, index)
 
 
-def row(library: Library, query: RowQuery) -> RowIndex:
+def row(context: Context, query: RowQuery) -> RowIndex:
     """The row of a table that counts an event."""
-    opened = library.open(query)
-    counted = opened.trace.event(query.event).event
-    while opened.trace.is_repeat[counted]:  # it counts as the call that passed it on
-        counted = int(opened.trace.events.parent[counted])
-    return RowIndex(opened.table(query.table).row_of(counted))
+    loaded = context.open(query)
+    counted = loaded.trace.event(query.event).event
+    while loaded.trace.is_repeat[counted]:  # it counts as the call that passed it on
+        counted = int(loaded.trace.events.parent[counted])
+    return RowIndex(loaded.table(query.table).row_of(counted))
 
 
-def highlight(opened: Opened, query: HighlightQuery) -> Highlight | None:
-    named = _named(opened, query)
+def highlight(loaded: LoadedTrace, query: HighlightQuery) -> Highlight | None:
+    named = _named(loaded, query)
     if not query.critical:
         return named
-    path = opened.result(_of_path)
-    return opened.result(_of_both, named, path) if named else path
+    path = loaded.result(_of_path)
+    return loaded.result(_of_both, named, path) if named else path
 
 
-def _named(opened: Opened, query: HighlightQuery) -> Highlight | None:
+def _named(loaded: LoadedTrace, query: HighlightQuery) -> Highlight | None:
     if query.table:
-        table = opened.table(query.table)
+        table = loaded.table(query.table)
         if query.row >= len(table):
             raise InputError(f"there is no row {query.row}; the table {query.table} has {len(table)}")
-        return opened.result(_of_row, table, query.row)
+        return loaded.result(_of_row, table, query.row)
     if query.name is not None:
-        return opened.result(_of_name, query.name, query.from_ns, query.to_ns)
-    return opened.result(_of_search, query.search) if query.search else None
+        return loaded.result(_of_name, query.name, query.from_ns, query.to_ns)
+    return loaded.result(_of_search, query.search) if query.search else None
 
 
 def label(trace: Trace, event: int) -> str:

@@ -8,7 +8,7 @@ import msgspec
 from tinyinfer.traces import Ceilings, FileInfo, MemoryDevice, Trace
 from tinyinfer.traces.discovery import printable_location
 from tinyinfer.viewer.catalog import TraceName, encodable, file_name
-from tinyinfer.viewer.library import Library, TraceQuery
+from tinyinfer.viewer.context import Context, TraceQuery
 
 Content: TypeAlias = Literal[
     "overview", "operators", "shapes", "stacks", "annotations", "kernels", "roofline", "memory", "modules"
@@ -59,11 +59,11 @@ class Choices(msgspec.Struct):
     ranges: list[str]
 
 
-def runs(library: Library, query: NoQuery) -> Runs:
+def runs(context: Context, query: NoQuery) -> Runs:
     """Every trace in the log folder. Ask again to see new ones."""
-    scan = library.catalog.current()
+    scan = context.catalog.current()
     return Runs(
-        [encodable(printable_location(logdir)) for logdir in library.catalog.logdirs.values()],
+        [encodable(printable_location(logdir)) for logdir in context.catalog.logdirs.values()],
         _listed(scan.files),
         not scan.is_done,
         scan.errors,
@@ -77,17 +77,17 @@ def _listed(files: dict[TraceName, FileInfo]) -> list[TraceFile]:
     ]
 
 
-def summary(library: Library, query: TraceQuery) -> Summary:
+def summary(context: Context, query: TraceQuery) -> Summary:
     """What a trace holds and lacks."""
-    return library.open(query).result(_summary)
+    return context.open(query).result(_summary)
 
 
-def choices(library: Library, query: TraceQuery) -> Choices:
+def choices(context: Context, query: TraceQuery) -> Choices:
     """What `steps`, `within` and `step_name` can choose from."""
-    opened = library.open(query)
-    ranges = sorted(opened.table("annotations"), key=lambda row: -row.host_total_us)
+    loaded = context.open(query)
+    ranges = sorted(loaded.table("annotations"), key=lambda row: -row.host_total_us)
     names = (re.sub(r"#\d+$", "#*", row.name) for row in ranges if row.kind != "mark")
-    return Choices(opened.trace.steps.names, list(dict.fromkeys(names)))
+    return Choices(loaded.trace.steps.names, list(dict.fromkeys(names)))
 
 
 def _summary(trace: Trace) -> Summary:

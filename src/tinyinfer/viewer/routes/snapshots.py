@@ -8,7 +8,7 @@ from tinyinfer.traces import FileInfo, Snapshot
 from tinyinfer.traces.call_stacks import telling_frames
 from tinyinfer.traces.snapshot import SnapshotHistory, devices_of, history_of, open_snapshot, summarise
 from tinyinfer.viewer.catalog import TraceName
-from tinyinfer.viewer.library import Index, Library
+from tinyinfer.viewer.context import Context, Index
 
 _BANDS = 10
 _POINTS = 1000
@@ -31,9 +31,9 @@ class SnapshotView(msgspec.Struct):
     failure_places: list[list[str]]
 
 
-def snapshot(library: Library, query: SnapshotQuery) -> SnapshotView:
+def snapshot(context: Context, query: SnapshotQuery) -> SnapshotView:
     """Allocations over time and at the peak, by stack. By default, of the device with the highest peak."""
-    return _view(library.catalog.snapshot(TraceName(query.run, query.worker, query.span)), query.device)
+    return _view(context.catalog.snapshot(TraceName(query.run, query.worker, query.span)), query.device)
 
 
 @lru_cache(maxsize=8)

@@ -14,10 +14,10 @@ from tinyinfer.traces.cards import stated_ceilings
 from tinyinfer.traces.views import memory as memory_views
 from tinyinfer.traces.views.kernels import KernelGrouping
 from tinyinfer.traces.views.outline import StageKind
-from tinyinfer.viewer.library import Index, Library, TraceQuery
+from tinyinfer.viewer.context import Context, Index, TraceQuery
 
 _CURVE_POINTS = 4096
-_MOST_STAGES = 5000
+_MAX_STAGES = 5000
 # The bytes of an element, and whether tensor cores multiply it.
 _PRODUCTS = {"FP32": (4, False), "TF32": (4, True), "FP16 / BF16": (2, True), "FP8 / INT8": (1, True)}
 
@@ -102,19 +102,19 @@ class Outline(msgspec.Struct):
     is_complete: bool
 
 
-def overview(library: Library, query: TraceQuery) -> traces.Overview:
+def overview(context: Context, query: TraceQuery) -> traces.Overview:
     """Steps, devices, idle time and advice."""
-    return library.open(query).result(Trace.overview)
+    return context.open(query).result(Trace.overview)
 
 
-def gaps(library: Library, query: TraceQuery) -> list[traces.GapRow]:
+def gaps(context: Context, query: TraceQuery) -> list[traces.GapRow]:
     """The longest stretches in which a device ran no kernel."""
-    return library.open(query).result(Trace.gaps).rows
+    return context.open(query).result(Trace.gaps).rows
 
 
-def critical_path(library: Library, query: PathQuery) -> traces.CriticalPath:
+def critical_path(context: Context, query: PathQuery) -> traces.CriticalPath:
     """What the steps wait for, and what they would take if some of that were scaled."""
-    return library.open(query).result(_critical_path, query.what_if)
+    return context.open(query).result(_critical_path, query.what_if)
 
 
 def _critical_path(trace: Trace, what_if: tuple[str, ...]) -> traces.CriticalPath:
@@ -122,14 +122,14 @@ def _critical_path(trace: Trace, what_if: tuple[str, ...]) -> traces.CriticalPat
     return trace.critical_path({glob: float(factor) for glob, _, factor in changes})
 
 
-def operators(library: Library, query: OperatorsQuery) -> list[traces.OperatorRow]:
+def operators(context: Context, query: OperatorsQuery) -> list[traces.OperatorRow]:
     """Time by operator."""
-    return library.open(query).table(f"operators:{query.by}").rows
+    return context.open(query).table(f"operators:{query.by}").rows
 
 
-def call_stacks(library: Library, query: CallStacksQuery) -> list[CallStack]:
+def call_stacks(context: Context, query: CallStacksQuery) -> list[CallStack]:
     """The time of one operator, with one input shape or any, by where it was called from."""
-    table = library.open(query).table("operators:stack" if query.shape is None else "operators:shape+stack")
+    table = context.open(query).table("operators:stack" if query.shape is None else "operators:shape+stack")
     wanted = (query.name, query.shape)
     return [
         CallStack(index, row, telling_frames(row.call_stack or ()))
@@ -138,32 +138,32 @@ def call_stacks(library: Library, query: CallStacksQuery) -> list[CallStack]:
     ]
 
 
-def annotations(library: Library, query: TraceQuery) -> list[traces.AnnotationRow]:
+def annotations(context: Context, query: TraceQuery) -> list[traces.AnnotationRow]:
     """Time by named range."""
-    return library.open(query).table("annotations").rows
+    return context.open(query).table("annotations").rows
 
 
-def kernels(library: Library, query: KernelsQuery) -> list[traces.KernelRow]:
+def kernels(context: Context, query: KernelsQuery) -> list[traces.KernelRow]:
     """Time by kernel."""
-    return library.open(query).table(f"kernels:{query.by}").rows
+    return context.open(query).table(f"kernels:{query.by}").rows
 
 
-def shader(library: Library, query: ShaderQuery) -> Shader:
+def shader(context: Context, query: ShaderQuery) -> Shader:
     """The source that the `shader` of a launch in a tinyinfer trace refers to."""
-    shaders = library.open(query).trace.metadata.shaders
+    shaders = context.open(query).trace.metadata.shaders
     if query.shader >= len(shaders):
         raise NotFound(f"there is no shader {query.shader}; the trace has {len(shaders)}")
     return Shader(shaders[query.shader])
 
 
-def roofline(library: Library, query: TraceQuery) -> list[traces.RooflineRow]:
+def roofline(context: Context, query: TraceQuery) -> list[traces.RooflineRow]:
     """Arithmetic against memory traffic, for the work whose FLOPs are known."""
-    return library.open(query).table("roofline").rows
+    return context.open(query).table("roofline").rows
 
 
-def roofs(library: Library, query: TraceQuery) -> Roofs:
+def roofs(context: Context, query: TraceQuery) -> Roofs:
     """What the roofline covers, and the ceilings of a PyTorch trace's card."""
-    return library.open(query).result(_roofs)
+    return context.open(query).result(_roofs)
 
 
 def _roofs(trace: Trace) -> Roofs:
@@ -176,39 +176,39 @@ def _roofs(trace: Trace) -> Roofs:
     return Roofs(trace.percent_in_roofline(), {name: ceilings for ceilings, name in stated.items()})
 
 
-def memory(library: Library, query: MemoryQuery) -> Memory:
+def memory(context: Context, query: MemoryQuery) -> Memory:
     """The memory curve, and allocations by operator, of a device in a range of time."""
-    opened, selection = library.open(query), (query.device, query.start_us, query.end_us)
-    curve = opened.result(Trace.memory_curve, *selection, _CURVE_POINTS)
-    return Memory(curve.rows, opened.result(Trace.memory, *selection).rows)
+    loaded, selection = context.open(query), (query.device, query.start_us, query.end_us)
+    curve = loaded.result(Trace.memory_curve, *selection, _CURVE_POINTS)
+    return Memory(curve.rows, loaded.result(Trace.memory, *selection).rows)
 
 
-def allocations(library: Library, query: AllocationsQuery) -> list[traces.AllocationRow]:
+def allocations(context: Context, query: AllocationsQuery) -> list[traces.AllocationRow]:
     """The blocks of a device's memory that were alive in a range of time, or the `largest` of them."""
     selection = memory_views.MemoryRange(query.device, query.start_us, query.end_us)
-    return memory_views.allocations(library.open(query).trace, selection, query.largest).rows
+    return memory_views.allocations(context.open(query).trace, selection, query.largest).rows
 
 
-def memory_peak(library: Library, query: DeviceQuery) -> memory_views.MemoryPeak:
+def memory_peak(context: Context, query: DeviceQuery) -> memory_views.MemoryPeak:
     """What is alive at a device's peak, by operator."""
-    return library.open(query).result(memory_views.memory_peak, query.device)
+    return context.open(query).result(memory_views.memory_peak, query.device)
 
 
-def modules(library: Library, query: TraceQuery) -> list[traces.ModuleRow]:
+def modules(context: Context, query: TraceQuery) -> list[traces.ModuleRow]:
     """Time by module, in the tree's order."""
-    return library.open(query).table("modules").rows
+    return context.open(query).table("modules").rows
 
 
-def outline(library: Library, query: TraceQuery) -> Outline:
+def outline(context: Context, query: TraceQuery) -> Outline:
     """The main thread's stages over time. Of very many, the longest."""
-    return library.open(query).result(_longest_stages)
+    return context.open(query).result(_longest_stages)
 
 
 def _longest_stages(trace: Trace) -> Outline:
     stages: list[OutlineStage] = []
     arrival = count()  # breaks ties, since nodes have no order
     pending = [(0, next(arrival), -1, trace.outline_tree)]
-    while pending and len(stages) < _MOST_STAGES:
+    while pending and len(stages) < _MAX_STAGES:
         *_, depth, node = heappop(pending)
         if depth >= 0:
             one = node.described(trace, depth=0)

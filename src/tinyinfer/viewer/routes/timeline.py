@@ -11,12 +11,12 @@ from tinyinfer.traces import Bars, StepFunction, TotalRow, Trace, Track
 from tinyinfer.traces.events import NONE, Ints
 from tinyinfer.traces.intervals import Intervals
 from tinyinfer.traces.kinds import DEVICE_WORK, Kind
-from tinyinfer.viewer.library import Index, Library, Nanoseconds, TraceQuery
+from tinyinfer.viewer.context import Context, Index, Nanoseconds, TraceQuery
 from tinyinfer.viewer.routes.events import Highlight, HighlightQuery, highlight, label
 
 _PIXELS_PER_BUCKET = 4
 _PIXELS_PER_ARROW = 8
-_LONGEST_LABEL = 200
+_MAX_LABEL_LENGTH = 200
 
 Flow: TypeAlias = Literal["launch", "backward"]
 
@@ -107,9 +107,9 @@ class Viewport(msgspec.Struct):
     arrows_in_range: int
 
 
-def tracks(library: Library, query: TraceQuery) -> Tracks:
+def tracks(context: Context, query: TraceQuery) -> Tracks:
     """The timeline's extent, its threads and streams, and its counters."""
-    trace, found = library.open(query).trace, []
+    trace, found = context.open(query).trace, []
     for track, lanes in groupby(enumerate(trace.timeline.lanes), key=lambda pair: pair[1].track):
         indices = [index for index, _ in lanes]
         found.append(TrackLanes(trace.events.tracks[track], indices[0], len(indices)))
@@ -118,26 +118,26 @@ def tracks(library: Library, query: TraceQuery) -> Tracks:
     return Tracks(trace.timeline.end, found, [counter for counter, _ in _counters(trace)], chosen)
 
 
-def timeline(library: Library, query: ViewportQuery) -> Viewport:
+def timeline(context: Context, query: ViewportQuery) -> Viewport:
     """What to draw in these lanes for a range of time: at most about two bars a pixel."""
-    opened = library.open(query)
-    trace, chosen = opened.trace, highlight(opened, query)
+    loaded = context.open(query)
+    trace, chosen = loaded.trace, highlight(loaded, query)
     drawn = trace.timeline.bars(query.start_ns, query.end_ns, query.pixels, dict.fromkeys(query.lanes))
     labels, label_of_bars = _labels(trace, drawn)
     arrows: list[Arrow] = []
     arrows_in_range = 0
     for flow in dict.fromkeys(query.flows):
-        sample, count = _arrows(trace, flow, opened.result(_flow_ends, flow), query)
+        sample, count = _arrows(trace, flow, loaded.result(_flow_ends, flow), query)
         arrows, arrows_in_range = arrows + sample, arrows_in_range + count
     lanes = [_lane(bars, own, chosen) for bars, own in zip(drawn, label_of_bars, strict=True)]
     return Viewport(lanes, labels, _levels(trace, query), arrows, arrows_in_range)
 
 
-def totals(library: Library, query: RangeQuery) -> list[TotalRow]:
+def totals(context: Context, query: RangeQuery) -> list[TotalRow]:
     """Calls and time by name. Of an event that reaches out of the range, the part inside counts."""
     if query.end_ns < query.start_ns:
         raise InputError(f"the range ends at {query.end_ns}, before its start at {query.start_ns}")
-    trace, within = library.open(query).trace, (query.start_ns, query.end_ns)
+    trace, within = context.open(query).trace, (query.start_ns, query.end_ns)
     return trace.totals(trace.timeline.between(*within), within).rows
 
 
@@ -148,7 +148,7 @@ def _labels(trace: Trace, drawn: list[Bars]) -> tuple[list[Label], list[Ints]]:
     keys = events.name[shown].astype(np.int64) * len(Kind) + events.kind[shown]
     _, firsts, indices = np.unique(keys, return_index=True, return_inverse=True)
     labels = [
-        Label(label(trace, event)[:_LONGEST_LABEL], Kind(events.kind[event]).name.lower())
+        Label(label(trace, event)[:_MAX_LABEL_LENGTH], Kind(events.kind[event]).name.lower())
         for event in shown[firsts].tolist()
     ]
     ends = np.cumsum([len(bars.event) for bars in drawn], dtype=np.int64)

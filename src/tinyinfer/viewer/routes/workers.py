@@ -9,8 +9,8 @@ import msgspec
 from tinyinfer import traces
 from tinyinfer.errors import TraceError
 from tinyinfer.viewer.catalog import encodable
-from tinyinfer.viewer.library import Library, PartQuery
-from tinyinfer.viewer.shelf import Shelf, StillLoading
+from tinyinfer.viewer.context import Context, PartQuery
+from tinyinfer.viewer.trace_cache import StillLoading, TraceCache
 
 
 class SpanQuery(PartQuery, frozen=True):
@@ -36,21 +36,23 @@ class Distributed(msgspec.Struct):
     caused_wait_us: dict[str, dict[str, float]]
 
 
-def distributed(library: Library, query: SpanQuery) -> Distributed:
+def distributed(context: Context, query: SpanQuery) -> Distributed:
     """Computation, communication and stragglers across the workers of one span."""
-    files = library.catalog.workers(query.run, query.span)
+    files = context.catalog.workers(query.run, query.span)
     key = (query, *files.items())
-    answer = library.jobs.result(key, lambda report: _answer(_InTurn(library.shelf, files, query, report)))
+    answer = context.jobs.result(
+        key, lambda report: _answer(_LazyTraces(context.cache, files, query, report))
+    )
     if answer.errors:  # whose cause may pass
-        library.jobs.forget(key)
+        context.jobs.forget(key)
     return answer
 
 
 @dataclass
-class _InTurn(Mapping[str, traces.Trace]):
+class _LazyTraces(Mapping[str, traces.Trace]):
     """Holds no trace itself. Iterating skips the workers whose files cannot be read."""
 
-    shelf: Shelf
+    cache: TraceCache
     files: dict[str, traces.FileInfo]
     part: PartQuery
     report: Callable[[float], None]
@@ -60,7 +62,7 @@ class _InTurn(Mapping[str, traces.Trace]):
     def __getitem__(self, worker: str) -> traces.Trace:
         while True:
             with suppress(StillLoading):
-                (outcome,) = self.shelf.take([self.files[worker]])
+                (outcome,) = self.cache.get([self.files[worker]])
                 if isinstance(outcome, TraceError):
                     raise outcome
                 return self.part.of(outcome).trace
@@ -80,7 +82,7 @@ class _InTurn(Mapping[str, traces.Trace]):
         return len(self.files)
 
 
-def _answer(workers: _InTurn) -> Distributed:
+def _answer(workers: _LazyTraces) -> Distributed:
     found = traces.distributed(workers)
     if not found.workers:
         raise TraceError(workers.errors[0])

@@ -29,10 +29,10 @@ TableName: TypeAlias = Literal[
 ]
 """The tables whose rows lead to events: a method of `Trace`, and after the colon what it groups by."""
 
-_MOST_RESULTS = 32
+_MAX_RESULTS = 32
 
 
-class Opened:
+class LoadedTrace:
     def __init__(self, trace: Trace) -> None:
         self.trace, self._whole = trace, weakref.ref(self)
         self._results: OrderedDict[Hashable, Any] = OrderedDict()
@@ -58,11 +58,11 @@ class Opened:
         with self._lock:
             self._results[key] = result
             (self._whole() or self)._size = None
-            if len(self._results) > _MOST_RESULTS:
+            if len(self._results) > _MAX_RESULTS:
                 self._results.popitem(last=False)
         return result
 
-    def part(self, step_name: str | None, steps: str | None, within: str | None) -> "Opened":
+    def part(self, step_name: str | None, steps: str | None, within: str | None) -> "LoadedTrace":
         """What `Trace.select` gives, with results of its own. `steps` is such as `2:5`."""
         if (step_name, steps, within) == (None, None, None):
             return self
@@ -75,9 +75,9 @@ class Opened:
         return self.result(_table, name)
 
 
-def _part(trace: Trace, step_name: str | None, steps: str | None, within: str | None) -> Opened:
+def _part(trace: Trace, step_name: str | None, steps: str | None, within: str | None) -> LoadedTrace:
     chosen = slice(*(int(bound) if bound else None for bound in steps.split(":"))) if steps else None
-    return Opened(trace.select(step_name=step_name, steps=chosen, within=within))
+    return LoadedTrace(trace.select(step_name=step_name, steps=chosen, within=within))
 
 
 def _table(trace: Trace, name: str) -> Table[Any]:

@@ -20,7 +20,7 @@ _ELIGIBLE = (
 )
 
 
-class Capture:
+class TraceData:
     """Arrays here are columns, with an entry for every event, unless they say otherwise."""
 
     def __init__(self, events: Events, metadata: Metadata) -> None:

@@ -11,11 +11,11 @@ from dataclasses import dataclass, field
 from tinyinfer import traces
 from tinyinfer.errors import TinyInferError, TraceError
 from tinyinfer.traces import FileInfo
-from tinyinfer.viewer.opened import Opened
+from tinyinfer.viewer.loaded_trace import LoadedTrace
 
 _log = logging.getLogger(__name__)
 
-_LOADS_AT_ONCE = 2  # parsing holds the interpreter's lock, so more would only take more memory
+_MAX_CONCURRENT_LOADS = 2  # parsing holds the interpreter's lock, so more would only take more memory
 _READING_SHARE = 0.9  # laying out the timeline follows
 _SECONDS_AWAITED = 5.0  # a page that waits for a trace asks far more often than this
 
@@ -31,7 +31,7 @@ class _Abandoned(Exception):
 
 @dataclass
 class _Entry:
-    outcome: Opened | TraceError | None = None
+    outcome: LoadedTrace | TraceError | None = None
     progress: float = 0.0
     has_started: bool = False
     awaited_until: float = 0.0
@@ -42,20 +42,20 @@ class _Entry:
         return time.monotonic() < self.awaited_until
 
 
-class Shelf:
+class TraceCache:
     """The least recently used traces go first. Those that one request needs stay, even over the budget."""
 
-    def __init__(self, budget: int, patience: float = 0.5) -> None:
-        self._budget, self._patience = budget, patience
+    def __init__(self, budget: int, timeout: float = 0.5) -> None:
+        self._budget, self._timeout = budget, timeout
         self._entries: OrderedDict[FileInfo, _Entry] = OrderedDict()
         self._in_use: Sequence[FileInfo] = ()
-        self._lock, self._turns = threading.Lock(), threading.Semaphore(_LOADS_AT_ONCE)
+        self._lock, self._turns = threading.Lock(), threading.Semaphore(_MAX_CONCURRENT_LOADS)
 
-    def take(self, files: Sequence[FileInfo]) -> list[Opened | TraceError]:
+    def get(self, files: Sequence[FileInfo]) -> list[LoadedTrace | TraceError]:
         """Each file's trace, or why it has none. Raises `StillLoading` unless all are done in a moment."""
         with self._lock:
             self._in_use, entries = files, list(map(self._entry, files))
-        deadline = time.monotonic() + self._patience
+        deadline = time.monotonic() + self._timeout
         if not all(entry.finished.wait(max(0, deadline - time.monotonic())) for entry in entries):
             raise StillLoading(sum(entry.progress for entry in entries) / len(entries))
         with self._lock:
@@ -66,9 +66,11 @@ class Shelf:
                     self._entries.pop(file, None)
         return [entry.outcome or TraceError("the load was abandoned; ask again") for entry in entries]
 
-    def trim(self) -> None:
+    def evict(self) -> None:
         with self._lock:
-            sizes = {f: e.outcome.size for f, e in self._entries.items() if isinstance(e.outcome, Opened)}
+            sizes = {
+                f: e.outcome.size for f, e in self._entries.items() if isinstance(e.outcome, LoadedTrace)
+            }
             excess = sum(sizes.values()) - self._budget
             for file, size in sizes.items():
                 if excess > 0 and file not in self._in_use and not self._entries[file].is_awaited:
@@ -79,7 +81,7 @@ class Shelf:
     def _entry(self, file: FileInfo) -> _Entry:
         is_new = file not in self._entries
         entry = self._entries.setdefault(file, _Entry())
-        entry.awaited_until = time.monotonic() + self._patience + _SECONDS_AWAITED
+        entry.awaited_until = time.monotonic() + self._timeout + _SECONDS_AWAITED
         self._entries.move_to_end(file)
         if is_new:
             for outdated in [one for one in self._entries if one.location == file.location and one != file]:
@@ -101,7 +103,7 @@ class Shelf:
         with self._turns:
             entry.has_started, started = True, time.monotonic()
             try:
-                entry.outcome = Opened(
+                entry.outcome = LoadedTrace(
                     _prepared(_with_captures(traces.load(file, progress=report, warn=False)))
                 )
                 _log.info("loaded %r in %.2f s", entry.outcome.trace, time.monotonic() - started)
@@ -114,7 +116,7 @@ class Shelf:
                 _log.exception("a load failed")
                 entry.outcome = TraceError(f"the trace could not be loaded: {error!r}")
         entry.progress = 1.0
-        self.trim()
+        self.evict()
         entry.finished.set()
 
 

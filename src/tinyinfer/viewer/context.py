@@ -9,8 +9,8 @@ from tinyinfer.errors import TraceError
 from tinyinfer.traces.limits import viewer_bytes
 from tinyinfer.viewer.catalog import Catalog, TraceName
 from tinyinfer.viewer.jobs import Jobs
-from tinyinfer.viewer.opened import Opened
-from tinyinfer.viewer.shelf import Shelf
+from tinyinfer.viewer.loaded_trace import LoadedTrace
+from tinyinfer.viewer.trace_cache import TraceCache
 
 Index = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
 Nanoseconds = Annotated[int, msgspec.Meta(ge=0, lt=2**62)]
@@ -23,8 +23,8 @@ class PartQuery(msgspec.Struct, frozen=True, kw_only=True):
     steps: Annotated[str, msgspec.Meta(pattern=r"^(-?[0-9]{1,9})?:(-?[0-9]{1,9})?$")] | None = None
     within: str | None = None
 
-    def of(self, opened: Opened) -> Opened:
-        return opened.part(self.step_name, self.steps, self.within)
+    def of(self, loaded: LoadedTrace) -> LoadedTrace:
+        return loaded.part(self.step_name, self.steps, self.within)
 
 
 class _FileQuery(PartQuery, frozen=True, kw_only=True):
@@ -37,19 +37,19 @@ class TraceQuery(_FileQuery, frozen=True):
     span: str
 
 
-class Library:
-    def __init__(self, logdirs: Mapping[str, str], shelf: Shelf | None = None) -> None:
-        self.catalog, self.shelf = Catalog(logdirs), shelf or Shelf(viewer_bytes())
+class Context:
+    def __init__(self, logdirs: Mapping[str, str], cache: TraceCache | None = None) -> None:
+        self.catalog, self.cache = Catalog(logdirs), cache or TraceCache(viewer_bytes())
         self.jobs = Jobs()
 
-    def open(self, query: TraceQuery) -> Opened:
+    def open(self, query: TraceQuery) -> LoadedTrace:
         return self.open_together(query)[0]
 
-    def open_together(self, *queries: TraceQuery) -> list[Opened]:
+    def open_together(self, *queries: TraceQuery) -> list[LoadedTrace]:
         files = [self.catalog.file(TraceName(one.run, one.worker, one.span), one.file) for one in queries]
-        opened = []
-        for query, outcome in zip(queries, self.shelf.take(files), strict=True):
+        loaded = []
+        for query, outcome in zip(queries, self.cache.get(files), strict=True):
             if isinstance(outcome, TraceError):
                 raise outcome
-            opened.append(query.of(outcome))
-        return opened
+            loaded.append(query.of(outcome))
+        return loaded
