@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from tinyinfer import traces
 
 _STRAGGLERS_ON_SCREEN = 10
+# A worker stands out if it causes this many times its even share of the waiting, or else this percentage.
+_STRAGGLER_RATIO, _STRAGGLER_PERCENT = 2, 75
 
 
 class _Loader(Mapping[str, "traces.Trace"]):
@@ -74,7 +76,7 @@ def _print_stragglers(printer: Printer, found: "traces.Distributed", top: int | 
         verdict = "No calls could be matched, so the traces do not tell who waits."
     elif not worst.caused_wait_us:
         verdict = "Nobody waits."
-    elif worst.percent >= min(75, 200 / len(rows)):  # twice its even share
+    elif worst.percent >= min(_STRAGGLER_PERCENT, _STRAGGLER_RATIO * 100 / len(rows)):
         doing = f", chiefly in {worst.doing}" if worst.doing else ""
         verdict = f"{worst.worker} causes {worst.percent:.0f}% of the waiting{doing}."
     else:

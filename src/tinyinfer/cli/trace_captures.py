@@ -12,6 +12,8 @@ from tinyinfer.errors import StorageError, TraceError
 if TYPE_CHECKING:
     from tinyinfer import traces
 
+_MOSTLY_UNMATCHED_PERCENT = 50  # of the device time
+
 CaptureOption = Annotated[
     list[str] | None,
     typer.Option(
@@ -36,6 +38,6 @@ def with_captures(trace: "traces.Trace", given: list[str] | None) -> "traces.Tra
         trace = trace.with_captures(*captures)
     for note in trace.graph_notes:
         output.note(note)
-    if given and not trace.graph_notes and trace.percent_in_unmatched_graphs() > 50:
+    if given and not trace.graph_notes and trace.percent_in_unmatched_graphs() > _MOSTLY_UNMATCHED_PERCENT:
         output.note("--capture has no capture of a graph. Start the profiler before the graphs are captured.")
     return trace

@@ -16,6 +16,9 @@ from tinyinfer.traces.reading.text import Text
 
 DEFAULT_SPAN = "default"
 
+_MAX_SNIFFED_FILES = 1 << 14
+_SNIFFED_BYTES = 4096
+
 _HANDLER_NAME = re.compile(
     r"(?P<worker>.+?)(?:\.(?P<time>[0-9]{1,30}))?\.pt\.trace\.json(?:\.gz)?", re.DOTALL
 )
@@ -160,7 +163,7 @@ def _starts_like_a_trace(file: FileInfo) -> bool:
         return False
 
 
-@lru_cache(maxsize=1 << 14)
+@lru_cache(maxsize=_MAX_SNIFFED_FILES)
 def _first_chunk_matches(file: FileInfo) -> bool:
     with open_file(file) as stream:
         try:
@@ -170,13 +173,13 @@ def _first_chunk_matches(file: FileInfo) -> bool:
     return _START_OF_TRACE.search(start) is not None
 
 
-@lru_cache(maxsize=1 << 14)
+@lru_cache(maxsize=_MAX_SNIFFED_FILES)
 def _starts_like_a_snapshot(file: FileInfo) -> bool:
     """A log folder may hold other pickles, and a snapshot starts with one of its keys."""
     with open_file(file) as stream:
-        start = stream.read(4096)
+        start = stream.read(_SNIFFED_BYTES)
     if file.location.lower().endswith(".gz"):
-        start = zlib.decompressobj(wbits=31).decompress(start, 4096)
+        start = zlib.decompressobj(wbits=31).decompress(start, _SNIFFED_BYTES)
     return _START_OF_SNAPSHOT.match(start) is not None
 
 

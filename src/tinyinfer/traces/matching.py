@@ -14,6 +14,9 @@ from tinyinfer.traces.collectives import Collective, Series
 from tinyinfer.traces.events import NONE, Ints
 
 _MIN_CALLS_FOR_OFFSET = 3
+# A clock is shifted only if that matches this many times as many calls, and this share of all calls.
+_MIN_OFFSET_GAIN, _MIN_OFFSET_SHARE = 1.5, 0.9
+_LATE_SHARE = 0.1  # of a call's longest wait; a worker that waits no more came about as late as the last
 
 
 @dataclass
@@ -128,8 +131,8 @@ def _split_transfer_and_wait(parts: list[_Calls], table: Ints) -> None:
     lengths = np.array([(part.end - part.start)[row] for part, row in zip(parts, table, strict=True)])
     transfer = lengths.min(axis=0)
     waits = lengths - transfer
-    # Workers that come about as late as the last share the blame.
-    is_late = waits <= waits.max(axis=0) // 10
+    # The late workers share the blame.
+    is_late = waits <= _LATE_SHARE * waits.max(axis=0)
     blame = waits.sum(axis=0) // is_late.sum(axis=0)
     for part, row, late in zip(parts, table, is_late, strict=True):
         own = part.chosen[row]
@@ -155,7 +158,7 @@ def _correct_clock(rank: Rank, reference: Rank) -> None:
         for fixed, own in _alike(key, [reference, rank]):
             as_they_stand += _same_calls([fixed, own]).shape[1]
             shifted += _same_calls([fixed, replace(own, clock=own.clock + offset)]).shape[1]
-    if shifted > 1.5 * as_they_stand and shifted >= 0.9 * sum(map(len, offsets)):
+    if shifted > _MIN_OFFSET_GAIN * as_they_stand and shifted >= _MIN_OFFSET_SHARE * sum(map(len, offsets)):
         rank.clock += offset
 
 

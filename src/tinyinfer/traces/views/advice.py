@@ -64,6 +64,10 @@ _MIN_SHARE = 0.1  # of a step
 _MIN_SHARE_IF_EASY_TO_FIX = 0.05
 _LONG_GAP_NS = 1_000_000  # no launch takes this long, so the host was doing something else
 _MIN_SHORT_GAPS = 4  # in a step; fewer are no pattern
+_LONG_GAP_SHARE = 0.25  # of the median step
+_MAX_IDLE_SHARE = 0.5  # of a step; on a GPU that idles more, faster kernels would only wait longer
+_MAX_NAMED_STEPS = 5
+_TENSOR_CORE_CAPABILITY = (7, 0)  # Volta
 _GAPS_TO_NAME = 50
 _FULL_MEMORY_PERCENT = 90
 _COMPILED = r"^(Torch-Compiled Region|CompiledFunction|## Call CompiledFxGraph|triton_(per|poi|red|tem)_)"
@@ -111,7 +115,8 @@ class _Adviser:
         whole, everywhere = int((steps.end - steps.start).sum()), Intervals.union(steps.start, steps.end)
         if len(slow := np.flatnonzero(steady.excess)):
             names = [steps.names[index] for index in slow[np.argsort(-steady.excess[slow], kind="stable")]]
-            shown = ", ".join(names[:5]) + (f", +{len(names) - 5}" if names[5:] else "")
+            rest = names[_MAX_NAMED_STEPS:]
+            shown = ", ".join(names[:_MAX_NAMED_STEPS]) + (f", +{len(rest)}" if rest else "")
             yield _advice_on("outliers", int(steady.excess.sum()), whole, evidence=shown, count=len(slow))
         # Behind a full queue, neither costs anything.
         stalled = next((one.gaps for one in idleness.values()), everywhere) & everywhere
@@ -166,7 +171,9 @@ class _Adviser:
         on_host = launch | sync
         on_host_ns = on_host.covered(gaps.start, gaps.end)
         is_long = on_host_ns >= _LONG_GAP_NS
-        is_long |= (idleness.shares("sync") == 0) & (on_host_ns >= np.median(steps.end - steps.start) / 4)
+        is_long |= (idleness.shares("sync") == 0) & (
+            on_host_ns >= _LONG_GAP_SHARE * np.median(steps.end - steps.start)
+        )
         if self._is_significant(stalls := on_host & gaps[is_long]):
             place = self._place(device, idleness, is_long, stalls)
             yield self._over_steady_steps("host" if place else "host_unnamed", stalls, device, place)
@@ -205,8 +212,8 @@ class _Adviser:
 
     def on_precision(self, device: int, idleness: Idleness) -> Iterator[Advice]:
         trace, events = self.trace, self.trace.events
-        has_cores = (trace.metadata.device(device).compute_capability or (0, 0)) >= (7, 0)
-        if not has_cores or self._is_significant(idleness.gaps, 0.5):  # faster kernels would only wait longer
+        has_cores = (trace.metadata.device(device).compute_capability or (0, 0)) >= _TENSOR_CORE_CAPABILITY
+        if not has_cores or self._is_significant(idleness.gaps, _MAX_IDLE_SHARE):
             return
         work = trace.work_by_device[device]
         kernels = work[(events.kind[work] == Kind.KERNEL) & (trace.owner[work] != NONE)]
