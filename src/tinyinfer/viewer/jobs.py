@@ -1,16 +1,17 @@
 """Work that outlasts a request: it runs in a thread of its own, while the page asks how far it has come."""
 
 import threading
-from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from concurrent.futures import Future, wait
 from typing import Any, TypeVar
+
+from cachetools import LRUCache
 
 from tinyinfer.viewer.trace_cache import StillLoading
 
 T = TypeVar("T")
 
-_MAX_JOBS = 4
+_MAX_FINISHED_JOBS = 4
 _TIMEOUT_SECONDS = 0.5
 
 
@@ -26,21 +27,19 @@ class _Job(Future[Any]):
 
 class Jobs:
     def __init__(self) -> None:
-        self._jobs: OrderedDict[Hashable, _Job] = OrderedDict()
+        self._running: dict[Hashable, _Job] = {}
+        self._finished: LRUCache[Hashable, _Job] = LRUCache(_MAX_FINISHED_JOBS)
         self._lock = threading.Lock()
 
     def result(self, key: Hashable, work: Callable[[Callable[[float], None]], T]) -> T:
         """What `work(report_progress)` gave, remembered under `key`. Raises `StillLoading` until then."""
         with self._lock:
-            if key not in self._jobs:
-                self._jobs[key] = _Job()
-                threading.Thread(
-                    target=self._jobs[key].run, args=(work,), name="tinyinfer-job", daemon=True
-                ).start()
-            self._jobs.move_to_end(key)
-            job = self._jobs[key]
-            for old in [old for old, one in self._jobs.items() if one.done()][:-_MAX_JOBS]:
-                del self._jobs[old]
+            for done in [one for one, job in self._running.items() if job.done()]:
+                self._finished[done] = self._running.pop(done)
+            job = self._running.get(key) or self._finished.get(key)
+            if job is None:
+                job = self._running[key] = _Job()
+                threading.Thread(target=job.run, args=(work,), name="tinyinfer-job", daemon=True).start()
         if not wait([job], _TIMEOUT_SECONDS).done:
             raise StillLoading(job.progress)
         if job.exception():
@@ -50,4 +49,5 @@ class Jobs:
 
     def forget(self, key: Hashable) -> None:
         with self._lock:
-            self._jobs.pop(key, None)
+            self._running.pop(key, None)
+            self._finished.pop(key, None)

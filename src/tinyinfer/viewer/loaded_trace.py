@@ -2,9 +2,10 @@
 
 import threading
 import weakref
-from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from typing import Any, Literal, TypeAlias, TypeVar, TypeVarTuple
+
+from cachetools import LRUCache
 
 from tinyinfer import traces
 from tinyinfer.traces import Table, Trace
@@ -35,7 +36,7 @@ _MAX_RESULTS = 32
 class LoadedTrace:
     def __init__(self, trace: Trace) -> None:
         self.trace, self._whole = trace, weakref.ref(self)
-        self._results: OrderedDict[Hashable, Any] = OrderedDict()
+        self._results: LRUCache[Hashable, Any] = LRUCache(_MAX_RESULTS)
         self._lock = threading.Lock()
         self._size: int | None = None
 
@@ -51,15 +52,12 @@ class LoadedTrace:
         key = (compute, arguments)
         with self._lock:
             if key in self._results:
-                self._results.move_to_end(key)
                 remembered: T = self._results[key]
                 return remembered
         result = compute(self.trace, *arguments)
         with self._lock:
             self._results[key] = result
             (self._whole() or self)._size = None
-            if len(self._results) > _MAX_RESULTS:
-                self._results.popitem(last=False)
         return result
 
     def part(self, step_name: str | None, steps: str | None, within: str | None) -> "LoadedTrace":

@@ -3,10 +3,11 @@
 import logging
 import threading
 import time
-from collections import OrderedDict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+
+from cachetools import LRUCache
 
 from tinyinfer import traces
 from tinyinfer.errors import TinyInferError, TraceError
@@ -41,63 +42,74 @@ class _Entry:
     def is_awaited(self) -> bool:
         return time.monotonic() < self.awaited_until
 
+    @property
+    def size(self) -> int:
+        return self.outcome.size if isinstance(self.outcome, LoadedTrace) else 0
+
 
 class TraceCache:
     """The least recently used traces go first. Those that one request needs stay, even over the budget."""
 
     def __init__(self, budget: int, timeout: float = 0.5) -> None:
-        self._budget, self._timeout = budget, timeout
-        self._entries: OrderedDict[FileInfo, _Entry] = OrderedDict()
-        self._in_use: Sequence[FileInfo] = ()
+        self._timeout = timeout
+        # A trace that is larger than the budget takes all of it.
+        self._cached: LRUCache[FileInfo, _Entry] = LRUCache(budget, lambda entry: min(entry.size, budget))
+        self._pending: dict[FileInfo, _Entry] = {}
+        """Being loaded, or loaded for a request that has yet to come back for it."""
+        self._in_use: dict[FileInfo, _Entry] = {}
         self._lock, self._turns = threading.Lock(), threading.Semaphore(_MAX_CONCURRENT_LOADS)
 
     def get(self, files: Sequence[FileInfo]) -> list[LoadedTrace | TraceError]:
         """Each file's trace, or why it has none. Raises `StillLoading` unless all are done in a moment."""
         with self._lock:
-            self._in_use, entries = files, list(map(self._entry, files))
+            self._in_use = {file: self._entry(file) for file in dict.fromkeys(files)}
+            entries = [self._in_use[file] for file in files]
         deadline = time.monotonic() + self._timeout
         if not all(entry.finished.wait(max(0, deadline - time.monotonic())) for entry in entries):
             raise StillLoading(sum(entry.progress for entry in entries) / len(entries))
         with self._lock:
             for file, entry in zip(files, entries, strict=True):
                 entry.awaited_until = 0
-                # The cause may pass, so the next request tries anew.
-                if isinstance(entry.outcome, TraceError):
-                    self._entries.pop(file, None)
+                if not isinstance(entry.outcome, LoadedTrace):  # the cause may pass, so the next tries anew
+                    self._drop(file)
         return [entry.outcome or TraceError("the load was abandoned; ask again") for entry in entries]
 
     def evict(self) -> None:
+        """Views add to a trace, so storing it again has the cache weigh it anew."""
         with self._lock:
-            sizes = {
-                f: e.outcome.size for f, e in self._entries.items() if isinstance(e.outcome, LoadedTrace)
-            }
-            excess = sum(sizes.values()) - self._budget
-            for file, size in sizes.items():
-                if excess > 0 and file not in self._in_use and not self._entries[file].is_awaited:
-                    del self._entries[file]
-                    excess -= size
-                    _log.info("let go of a trace of %d MiB to stay within the memory budget", size >> 20)
+            for file, entry in (self._pending | self._in_use).items():
+                if not entry.finished.is_set():
+                    continue
+                if not entry.is_awaited:
+                    self._pending.pop(file, None)
+                if isinstance(entry.outcome, LoadedTrace):
+                    self._cached[file] = entry
+            _log.debug("%d traces take %d MiB", len(self._cached), self._cached.currsize / 2**20)
 
     def _entry(self, file: FileInfo) -> _Entry:
-        is_new = file not in self._entries
-        entry = self._entries.setdefault(file, _Entry())
+        known = self._pending.get(file) or self._in_use.get(file) or self._cached.get(file)
+        entry = known or _Entry()
         entry.awaited_until = time.monotonic() + self._timeout + _SECONDS_AWAITED
-        self._entries.move_to_end(file)
-        if is_new:
-            for outdated in [one for one in self._entries if one.location == file.location and one != file]:
-                del self._entries[outdated]
+        if known is None:
+            for outdated in [one for one in (*self._cached, *self._pending) if one.location == file.location]:
+                self._drop(outdated)
+            self._pending[file] = entry
             threading.Thread(
                 target=self._load, args=(file, entry), name="tinyinfer-load", daemon=True
             ).start()
         return entry
 
+    def _drop(self, file: FileInfo) -> None:
+        for entries in (self._cached, self._pending, self._in_use):
+            entries.pop(file, None)
+
     def _load(self, file: FileInfo, entry: _Entry) -> None:
         def report(fraction: float) -> None:
             entry.progress = _READING_SHARE * fraction
             with self._lock:
-                others = self._entries.values()
+                others = self._pending.values()
                 if not entry.is_awaited and any(one.is_awaited and not one.has_started for one in others):
-                    self._entries.pop(file, None)
+                    self._drop(file)
                     raise _Abandoned
 
         with self._turns:
@@ -116,8 +128,8 @@ class TraceCache:
                 _log.exception("a load failed")
                 entry.outcome = TraceError(f"the trace could not be loaded: {error!r}")
         entry.progress = 1.0
-        self.evict()
         entry.finished.set()
+        self.evict()
 
 
 def _with_captures(trace: traces.Trace) -> traces.Trace:
