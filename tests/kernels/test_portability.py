@@ -70,7 +70,7 @@ def test_filled_attention_under_fast_math(ctx, monkeypatch, half, fill, has_bias
     ],
     ids=["norm", "softmax", "sum"],
 )
-def test_teams_with_scattered_lanes(ctx, monkeypatch, function, shapes):
+def test_clusters_with_scattered_lanes(ctx, monkeypatch, function, shapes):
     miscompile(monkeypatch, ctx, scattered_lanes)
     check(ctx, function, *(random(*shape) for shape in shapes))
 

@@ -11,15 +11,15 @@ windows = st.builds(
 
 
 @pytest.mark.parametrize("axes", [(0,), (1,), (2,), (0, 2), (0, 1, 2)], ids=str)
-def test_every_team(any_ctx, axes):
+def test_every_cluster(any_ctx, axes):
     @for_examples(3, st.tuples(*[st.integers(3, 41)] * 3), str(axes))
     def _(shape):
         def total(x):
             return build.reduce("add", x, axes)
 
         x = 1 + random(*shape)
-        for team in offered(any_ctx, total, x):
-            check(any_ctx, total, x, variant=team)
+        for cluster in offered(any_ctx, total, x):
+            check(any_ctx, total, x, variant=cluster)
 
 
 @pytest.mark.parametrize("function", ["add", "mul", "min", "max"])

@@ -14,15 +14,15 @@ FUNCTIONS = {
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
-def test_every_team(any_ctx, name):
+def test_every_cluster(any_ctx, name):
     def scaled(x, scale):
         return FUNCTIONS[name](x) * scale
 
     @for_examples(3, st.tuples(st.integers(3, 70), off_tile(256, 3)), name)
     def _(shape):
         arrays = 3 * random(*shape), random(shape[1])
-        for team in offered(any_ctx, scaled, *arrays):
-            check(any_ctx, scaled, *arrays, variant=team)
+        for cluster in offered(any_ctx, scaled, *arrays):
+            check(any_ctx, scaled, *arrays, variant=cluster)
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)

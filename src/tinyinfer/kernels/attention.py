@@ -19,17 +19,24 @@ from tinyinfer.plan import MatrixUnit, Target
 
 # The widest head whose smallest tile fits in the workgroup memory that WebGPU promises.
 WIDEST_HEAD = 256
-_SHAPES = ((16, 8, 32), (8, 16, 32), (8, 16, 64), (4, 16, 64), (4, 16, 16), (1, 8, 8))  # teams, members, keys
+_SHAPES = (
+    (16, 8, 32),
+    (8, 16, 32),
+    (8, 16, 64),
+    (4, 16, 64),
+    (4, 16, 16),
+    (1, 8, 8),
+)  # clusters, members, keys
 # Subgroups, and a block's keys for each thread of one.
 _MATRIX_SHAPES = ((8, 1), (4, 2), (4, 1), (2, 2), (2, 1), (1, 1))
 
 
 @dataclass(frozen=True)
 class Tile:
-    """A *team* of threads shares four queries. Each member scores some of a block's keys, and then sums
+    """A *cluster* of threads shares four queries. Each member scores some of a block's keys, and then sums
     some of the result's columns."""
 
-    teams: int
+    clusters: int
     members: int
     keys: int  # in a block
     depth_quads: int  # of a query or key
@@ -47,15 +54,15 @@ class Tile:
 
     @property
     def threads(self) -> int:
-        return self.teams * self.members
+        return self.clusters * self.members
 
     @property
     def queries(self) -> int:
-        return 4 * self.teams
+        return 4 * self.clusters
 
     @property
     def key_stride(self) -> int:
-        return self.depth_quads | 1  # odd, so that a team's keys lie in different banks
+        return self.depth_quads | 1  # odd, so that a cluster's keys lie in different banks
 
     @property
     def quads_per_member(self) -> int:
@@ -68,10 +75,10 @@ class Tile:
 
     @property
     def workgroup_bytes(self) -> int:
-        return 16 * (self.teams * (4 * self.depth_quads + self.keys + 1) + self.block_quads + self.threads)
+        return 16 * (self.clusters * (4 * self.depth_quads + self.keys + 1) + self.block_quads + self.threads)
 
     def __str__(self) -> str:
-        return f"{4 * self.teams} queries x {self.keys} keys, {self.threads} threads"
+        return f"{4 * self.clusters} queries x {self.keys} keys, {self.threads} threads"
 
 
 @dataclass(frozen=True)
@@ -179,7 +186,7 @@ def generate(group: Group, anchor: Node, target: Target, choose: Choose) -> Kern
     else:
         depths, widths = Axis("quad", depth, filled=True), Axis("quad", width, 4 * tile.members)
         load = shader.loader
-        bias_axes, in_bias = [heads, key_rows, queries], transposed  # a quad runs down a team's queries
+        bias_axes, in_bias = [heads, key_rows, queries], transposed  # a quad runs down a cluster's queries
     load("load_query", query, [heads, queries, depths], locate)
     load("load_key", keys, [heads, key_rows, depths], transposed)
     load("load_value", values, [heads, key_rows, widths], locate)

@@ -44,7 +44,7 @@ class TableShape:
 
 
 class Scan(NamedTuple):
-    """A team of threads reads a few rows side by side, and measures a block of samples against each."""
+    """A cluster of threads reads a few rows side by side, and measures a block of samples against each."""
 
     members: int
     rows: int
@@ -61,7 +61,7 @@ def vectors_in(length: int, dtype: DType) -> int:
 def scan_for(table: TableShape, samples: int, target: Target) -> Scan:
     rows = 4 if samples > 1 else 2  # each load of a sample serves them all
     # One sample is bound by memory, which likes long runs. Several are bound by arithmetic, and a larger
-    # team adds to that. More threads still share a row if it is long, or the rows are few.
+    # cluster adds to that. More threads still share a row if it is long, or the rows are few.
     to_fill_device = 4 * _THREADS * target.cores * rows // max(table.parts)
     members = min(max(8 if samples > 1 else 32, table.vectors // 64, to_fill_device), table.vectors)
     return Scan(power_of_two(members, _THREADS), rows, power_of_two(samples, SAMPLE_BLOCK))

@@ -19,7 +19,7 @@ _MAX_TURNS = 4096  # of one thread's loop; also keeps float32 sums accurate
 
 
 @dataclass(frozen=True)
-class Team:
+class Cluster:
     """Neighbouring threads read neighbouring memory: along the reduced axes if the last axis is one of
     them, and else across the results, four of which each thread then makes."""
 
@@ -27,10 +27,10 @@ class Team:
     along: bool
 
     def __str__(self) -> str:
-        return f"teams of {self.members}, {'along' if self.along else 'across'} the reduced axes"
+        return f"clusters of {self.members}, {'along' if self.along else 'across'} the reduced axes"
 
 
-def variants(anchor: Node, target: Target) -> list[Team]:
+def variants(anchor: Node, target: Target) -> list[Cluster]:
     assert isinstance(anchor.op, ops.Reduce)
     shape, axes = anchor.inputs[0].shape, anchor.op.axes
     along = all(is_one(dim) for dim in shape[max(axes) + 1 :])
@@ -39,25 +39,25 @@ def variants(anchor: Node, target: Target) -> list[Team]:
     members = length // 8 if along else min(length // 8, 4 * _THREADS * target.cores // results, 128)
     best = power_of_two(max(members, length // _MAX_TURNS), _THREADS)
     other = power_of_two(length // 2, _THREADS)
-    return list(dict.fromkeys([Team(best, along), Team(other, along), Team(best, not along)]))
+    return list(dict.fromkeys([Cluster(best, along), Cluster(other, along), Cluster(best, not along)]))
 
 
 def generate(group: Group, anchor: Node, target: Target, choose: Choose) -> Kernel:
     op, (operand,), dtype = anchor.op, anchor.inputs, anchor.dtype
     assert isinstance(op, ops.Reduce)
-    team = chosen(group, variants(anchor, target), choose)
+    cluster = chosen(group, variants(anchor, target), choose)
     shape, reduced = exprs_of(anchor.shape), [expr_of(operand.shape[axis]) for axis in op.axes]
-    results, length, teams_at_once = product(shape), product(reduced), _THREADS // team.members
+    results, length, clusters_at_once = product(shape), product(reduced), _THREADS // cluster.members
 
     def locate(result: Integer, step: Integer) -> Index:
         within = dict(zip(op.axes, unravel(step, reduced), strict=True))
         return tuple(within.get(axis, position) for axis, position in enumerate(unravel(result, shape)))
 
     shader, identity = Shader(group), op.identity(dtype)
-    result_lanes, step_lanes = (1, 4) if team.along else (4, 1)
-    result_axis = Axis("item", results, teams_at_once * result_lanes)
-    step_axis = Axis("step", length, team.members * step_lanes, filled=True)
-    if team.along:
+    result_lanes, step_lanes = (1, 4) if cluster.along else (4, 1)
+    result_axis = Axis("item", results, clusters_at_once * result_lanes)
+    step_axis = Axis("step", length, cluster.members * step_lanes, filled=True)
+    if cluster.along:
         shader.loader("load", operand, [result_axis, step_axis], locate, identity)
     else:
         shader.loader(
@@ -67,7 +67,7 @@ def generate(group: Group, anchor: Node, target: Target, choose: Choose) -> Kern
     return shader.kernel(
         "reduce",
         f"{'pool' if isinstance(operand.op, ops.Windows) else 'reduce'}_{op.function}",
-        team,
+        cluster,
         _THREADS,
         ceil_div(results, result_axis.tile),
         results * length,

@@ -1,4 +1,4 @@
-"""Softmax and the norms: a team of threads reads a row once, agrees on its statistics, and writes it."""
+"""Softmax and the norms: a cluster of threads reads a row once, agrees on its statistics, and writes it."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _MIN_THREADS, _MAX_THREADS = 128, 256
 
 
 @dataclass(frozen=True)
-class Team:
+class Cluster:
     members: int  # threads for each row
     held: int  # quads that each keeps; 0 if the row is too long or of unknown length, and is read again
 
@@ -29,17 +29,19 @@ class Team:
         return max(self.members, _MIN_THREADS)
 
     def __str__(self) -> str:
-        return f"teams of {self.members}, " + (f"holding {4 * self.held} each" if self.held else "streamed")
+        return f"clusters of {self.members}, " + (
+            f"holding {4 * self.held} each" if self.held else "streamed"
+        )
 
 
-def variants(anchor: Node, target: Target) -> list[Team]:
+def variants(anchor: Node, target: Target) -> list[Cluster]:
     length = anchor.shape[-1]
     quads, rows = -(-typical(length) // 4), typical(element_count(anchor.shape[:-1]))
     # With few rows the time goes in waiting for memory, so each thread takes one quad. With many, it goes
-    # in exchanging statistics, so teams are smaller.
+    # in exchanging statistics, so clusters are smaller.
     share = 1 if rows < 8 * target.cores else 4
     best = power_of_two(-(-quads // share), _MAX_THREADS)
-    teams = []
+    clusters = []
     for members in dict.fromkeys(
         [
             best,
@@ -50,15 +52,15 @@ def variants(anchor: Node, target: Target) -> list[Team]:
         ]
     ):
         held = -(-quads // members)
-        teams.append(Team(members, held if isinstance(length, int) and held <= _MAX_HELD else 0))
-    return list(dict.fromkeys([*teams, Team(best, 0)]))
+        clusters.append(Cluster(members, held if isinstance(length, int) and held <= _MAX_HELD else 0))
+    return list(dict.fromkeys([*clusters, Cluster(best, 0)]))
 
 
 def generate(group: Group, anchor: Node, target: Target, choose: Choose) -> Kernel:
-    team = chosen(group, variants(anchor, target), choose)
+    cluster = chosen(group, variants(anchor, target), choose)
     *outer, length = exprs_of(anchor.shape)
-    rows, rows_at_once = expr_of(element_count(anchor.shape[:-1])), team.threads // team.members
-    axes = [Axis("row", rows, rows_at_once), Axis("quad", length, 4 * team.members * max(team.held, 1))]
+    rows, rows_at_once = expr_of(element_count(anchor.shape[:-1])), cluster.threads // cluster.members
+    axes = [Axis("row", rows, rows_at_once), Axis("quad", length, 4 * cluster.members * max(cluster.held, 1))]
 
     def locate(row: Integer, column: Integer) -> Index:
         return (*unravel(row, outer), column)
@@ -78,8 +80,8 @@ def generate(group: Group, anchor: Node, target: Target, choose: Choose) -> Kern
     return shader.kernel(
         "rows",
         name,
-        team,
-        team.threads,
+        cluster,
+        cluster.threads,
         workgroups,
         flops,
         function=name,

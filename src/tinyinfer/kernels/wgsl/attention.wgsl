@@ -6,29 +6,29 @@
 % macro load_value(at)
 load_value(head, first_key + {{ at }} / {{ v.value_quads }}u, {{ at }} % {{ v.value_quads }}u)
 %- endmacro
-// A vec4f that belongs to a team holds one number for each of its four queries.
-var<workgroup> queries: array<vec4f, {{ 4 * v.depth_quads * v.teams }}>;  // [depth][team]
+// A vec4f that belongs to a cluster holds one number for each of its four queries.
+var<workgroup> queries: array<vec4f, {{ 4 * v.depth_quads * v.clusters }}>;  // [depth][cluster]
 var<workgroup> block: array<vec4f, {{ v.block_quads }}>;  // [key][quad], of the keys and then of the values
-var<workgroup> weights: array<vec4f, {{ v.teams * (v.keys + 1) }}>;  // [team][key]
-var<workgroup> exchange: array<vec4f, {{ v.threads }}>;  // [member][team]
+var<workgroup> weights: array<vec4f, {{ v.clusters * (v.keys + 1) }}>;  // [cluster][key]
+var<workgroup> exchange: array<vec4f, {{ v.threads }}>;  // [member][cluster]
 
 {{ mask_functions() }}
 {{ entry(v.threads, workgroups, size) }}
     let head = group / {{ size(query_tiles) }};
-    let first_team = group % {{ size(query_tiles) }} * {{ v.teams }}u;
-    let team = thread / {{ v.members }}u;
+    let first_cluster = group % {{ size(query_tiles) }} * {{ v.clusters }}u;
+    let cluster = thread / {{ v.members }}u;
     let member = thread % {{ v.members }}u;
 
-% call(turn, at) share(v.teams * v.depth_quads, threads, v.unrolls)
-let query_{{ turn }} = (first_team + {{ at }} % {{ v.teams }}u) * 4u;
-let quad_{{ turn }} = {{ at }} / {{ v.teams }}u;
+% call(turn, at) share(v.clusters * v.depth_quads, threads, v.unrolls)
+let query_{{ turn }} = (first_cluster + {{ at }} % {{ v.clusters }}u) * 4u;
+let quad_{{ turn }} = {{ at }} / {{ v.clusters }}u;
 let by_depth_{{ turn }} = transpose(mat4x4f(
     % for row in range(4)
     load_query(head, query_{{ turn }} + {{ row }}u, quad_{{ turn }}) * {{ scale }},
     % endfor
 ));
 % for lane in range(4)
-queries[(quad_{{ turn }} * 4u + {{ lane }}u) * {{ v.teams }}u + {{ at }} % {{ v.teams }}u] = by_depth_{{ turn }}[{{ lane }}];
+queries[(quad_{{ turn }} * 4u + {{ lane }}u) * {{ v.clusters }}u + {{ at }} % {{ v.clusters }}u] = by_depth_{{ turn }}[{{ lane }}];
 % endfor
 % endcall
 
@@ -64,7 +64,7 @@ value{{ turn }} = {{ load_value(at) }};
         % for quad in range(v.depth_run)
         {
             % for lane in range(4)
-            let query{{ lane }} = queries[part * {{ 4 * v.teams }}u + {{ (4 * quad + lane) * v.teams }}u + team];
+            let query{{ lane }} = queries[part * {{ 4 * v.clusters }}u + {{ (4 * quad + lane) * v.clusters }}u + cluster];
             % endfor
             % for key in own_keys
             let key{{ key }} = block[part + member * {{ v.key_stride }}u + {{ key * v.members * v.key_stride + quad }}u];
@@ -79,17 +79,17 @@ value{{ turn }} = {{ load_value(at) }};
         var new_peak = peak;
         % for key in own_keys
         % set position = "first_key + member + %du" % (key * v.members)
-{{ mask("score%d" % key, "head, %s, first_team + team" % position, fill, has_bias) }}
+{{ mask("score%d" % key, "head, %s, first_cluster + cluster" % position, fill, has_bias) }}
         % if key_count is not integer or key_count % v.keys
         score{{ key }} = select(hidden(), score{{ key }}, {{ position }} < {{ size(key_count) }});
         % endif
         new_peak = max(new_peak, score{{ key }});
         % endfor
-        exchange[member * {{ v.teams }}u + team] = new_peak;
+        exchange[member * {{ v.clusters }}u + cluster] = new_peak;
         workgroupBarrier();
 
         % for other in range(v.members)
-        new_peak = max(new_peak, exchange[{{ other * v.teams }}u + team]);
+        new_peak = max(new_peak, exchange[{{ other * v.clusters }}u + cluster]);
         % endfor
         let fade = exp(peak - new_peak);
         peak = new_peak;
@@ -97,7 +97,7 @@ value{{ turn }} = {{ load_value(at) }};
         % for key in own_keys
         let weight{{ key }} = exp(score{{ key }} - peak);
         total += weight{{ key }};
-        weights[team * {{ v.keys + 1 }}u + member + {{ key * v.members }}u] = weight{{ key }};
+        weights[cluster * {{ v.keys + 1 }}u + member + {{ key * v.members }}u] = weight{{ key }};
         % endfor
 % call(turn, at) share(v.keys * v.value_quads, threads, v.unrolls)
 block[{{ at }} / {{ v.value_quads }}u * {{ value_stride }}u + {{ at }} % {{ v.value_quads }}u] = {{ "value" ~ turn if v.unrolls else load_value(at) }};
@@ -112,7 +112,7 @@ block[{{ at }} / {{ v.value_quads }}u * {{ value_stride }}u + {{ at }} % {{ v.va
         for (var first = 0u; first < {{ v.keys }}u; first += {{ v.key_run }}u) {
         % for key in range(v.key_run)
         {
-            let weight = weights[team * {{ v.keys + 1 }}u + first + {{ key }}u];
+            let weight = weights[cluster * {{ v.keys + 1 }}u + first + {{ key }}u];
             % for quad in own_quads
             let part{{ quad }} = block[first * {{ value_stride }}u + member + {{ key * value_stride + quad * v.members }}u];
             % for row in range(4)
@@ -125,16 +125,16 @@ block[{{ at }} / {{ v.value_quads }}u * {{ value_stride }}u + {{ at }} % {{ v.va
         workgroupBarrier();
     }
 
-    exchange[member * {{ v.teams }}u + team] = total;
+    exchange[member * {{ v.clusters }}u + cluster] = total;
     workgroupBarrier();
-    total = exchange[team];
+    total = exchange[cluster];
     % for other in range(1, v.members)
-    total += exchange[{{ other * v.teams }}u + team];
+    total += exchange[{{ other * v.clusters }}u + cluster];
     % endfor
     % for row in range(4)
     % for quad in own_quads
     {
-        let query = (first_team + team) * 4u + {{ row }}u;
+        let query = (first_cluster + cluster) * 4u + {{ row }}u;
         let quad = member + {{ quad * v.members }}u;
         let mean = {{ weighted_mean("sum%d_%d" % (row, quad), "total[%d]" % row, zero_nan_rows) }};
         save(head, query, quad, finish(head, query, quad, mean));

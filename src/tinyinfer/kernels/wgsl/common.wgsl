@@ -63,10 +63,10 @@ fn main(
 % endfor
 % endmacro
 
-{# Defines `name(thread, value)`, which gives each member of a team the `combine` of all their values.
+{# Defines `name(thread, value)`, which gives each member of a cluster the `combine` of all their values.
    Members are `stride` threads apart. Those in one subgroup exchange values directly, which needs an `entry`
    with `shuffles`. For the rest each round of exchange takes a barrier, so each joins up to 16. #}
-% macro team_function(name, type, combine, threads, members, stride=1, subgroup=1)
+% macro cluster_function(name, type, combine, threads, members, stride=1, subgroup=1)
 % set near = [members, [subgroup // stride, 1] | max] | min
 % set far = members // near
 % set rounds = [] if far == 1 else [far] if far <= 16 else [far // 16, 16] if far > 64 else [far // 8, 8]

@@ -1,6 +1,6 @@
 {# Sums of squared differences between samples and the rows of a table. Both come in vectors of 16 bytes. -#}
 % from "common.wgsl" import entry
-% set teams = threads // scan.members
+% set clusters = threads // scan.members
 % set vector = "vec4f" if sums == "float" else "vec4u"
 alias Sum = {{ {"float": "f32", "narrow": "u32"}.get(sums, "vec2u") }};
 struct Sizes { workgroups: u32, rows: u32, samples: u32 }
@@ -10,7 +10,7 @@ struct Sizes { workgroups: u32, rows: u32, samples: u32 }
 @group(0) @binding(3) var<uniform> sizes: Sizes;
 
 // The spare slot for each row keeps neighbouring rows in different banks.
-var<workgroup> partial_sums: array<Sum, {{ scan.rows * teams * (scan.members + 1) }}>;
+var<workgroup> partial_sums: array<Sum, {{ scan.rows * clusters * (scan.members + 1) }}>;
 
 % if sums in ("float", "narrow")
 fn plus(a: Sum, b: Sum) -> Sum { return a + b; }
@@ -59,12 +59,12 @@ fn add_vector(before: Sum, a: {{ vector }}, b: {{ vector }}) -> Sum {
     // Neighbouring workgroups take the same rows, so later blocks of samples find them in the cache.
     let blocks = (sizes.samples + {{ scan.samples - 1 }}u) / {{ scan.samples }}u;
     let first_sample = group % blocks * {{ scan.samples }}u;
-    let first_row = group / blocks * {{ scan.rows * teams }}u;
-    let team = thread / {{ scan.members }}u;
+    let first_row = group / blocks * {{ scan.rows * clusters }}u;
+    let cluster = thread / {{ scan.members }}u;
     let member = thread % {{ scan.members }}u;
 
     % for r in range(scan.rows)
-    let row{{ r }} = min(first_row + {{ r * teams }}u + team, sizes.rows - 1u) * {{ vectors }}u;
+    let row{{ r }} = min(first_row + {{ r * clusters }}u + cluster, sizes.rows - 1u) * {{ vectors }}u;
     % endfor
     % for s in range(scan.samples)
     let sample{{ s }} = min(first_sample + {{ s }}u, sizes.samples - 1u) * {{ vectors }}u;
@@ -87,7 +87,7 @@ fn add_vector(before: Sum, a: {{ vector }}, b: {{ vector }}) -> Sum {
 
     % for s in range(scan.samples)
     % for r in range(scan.rows)
-    partial_sums[({{ r * teams }}u + team) * {{ scan.members + 1 }}u + member] = sum{{ s }}_{{ r }};
+    partial_sums[({{ r * clusters }}u + cluster) * {{ scan.members + 1 }}u + member] = sum{{ s }}_{{ r }};
     % endfor
     save(thread, first_sample + {{ s }}u, first_row);
     % endfor
@@ -95,7 +95,7 @@ fn add_vector(before: Sum, a: {{ vector }}, b: {{ vector }}) -> Sum {
 
 fn save(thread: u32, sample: u32, first_row: u32) {
     workgroupBarrier();
-    for (var row = thread; row < {{ scan.rows * teams }}u; row += {{ threads }}u) {
+    for (var row = thread; row < {{ scan.rows * clusters }}u; row += {{ threads }}u) {
         var sum = Sum();
         for (var member = 0u; member < {{ scan.members }}u; member++) {
             sum = plus(sum, partial_sums[row * {{ scan.members + 1 }}u + member]);

@@ -19,7 +19,7 @@ next_key{{ turn }} = load_key(head, {{ first_key }} + {{ at }} / {{ depth_octets
 next_value{{ turn }} = load_value(head, {{ first_key }} + {{ at }} / {{ value_octets }}u, {{ at }} % {{ value_octets }}u);
 % endcall
 % endmacro
-% macro across_team(name, combine)
+% macro across_cluster(name, combine)
         % for power in range(members.bit_length() - 1)
         {{ name }} = {{ combine % (name, "subgroupShuffleXor(%s, %du)" % (name, side * 2 ** power)) }};
         % endfor
@@ -120,7 +120,7 @@ values[{{ at }} / {{ value_octets }}u * {{ v.value_stride }}u + {{ at }} % {{ va
         peaks = max(peaks, score{{ quad }});
         % endfor
         var highest = max(max(peaks.x, peaks.y), max(peaks.z, peaks.w));
-{{ across_team("highest", "max(%s, %s)") }}
+{{ across_cluster("highest", "max(%s, %s)") }}
         var fade = 1.0;
         if highest - peak > HEADROOM {
             fade = exp(peak - highest);
@@ -162,7 +162,7 @@ values[{{ at }} / {{ value_octets }}u * {{ v.value_stride }}u + {{ at }} % {{ va
     }
 {{ collect() }}
     var total = dot(totals, vec4f(1.0));
-{{ across_team("total", "%s + %s") }}
+{{ across_cluster("total", "%s + %s") }}
     // Through the panel once more, so that neighbouring threads store neighbouring quads.
     % for quad in own_quads
     panel[sums_at + {{ quad }}u] = bitcast<vec4u>({{ weighted_mean("sum%d" % quad, "total", zero_nan_rows) }});

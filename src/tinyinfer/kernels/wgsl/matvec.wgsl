@@ -1,9 +1,9 @@
-% from "common.wgsl" import entry, team_function
+% from "common.wgsl" import entry, cluster_function
 % from "products.wgsl" import product_tile
 % set quads = variant.columns // 4
 fn plus(a: vec4f, b: vec4f) -> vec4f { return a + b; }
 
-{{ team_function("team_total", "vec4f", "plus", variant.threads, variant.slices, quads, subgroup) }}
+{{ cluster_function("cluster_total", "vec4f", "plus", variant.threads, variant.slices, quads, subgroup) }}
 {{ entry(variant.threads, workgroups, size, shuffles=subgroup > quads) }}
 {{ product_tile(variant, row_tiles, column_tiles, size) }}
     let quad = first_quad + thread % {{ quads }}u;
@@ -27,7 +27,7 @@ fn plus(a: vec4f, b: vec4f) -> vec4f { return a + b; }
     % if not loop.first
     workgroupBarrier();
     % endif
-    sum{{ row }} = team_total(thread, sum{{ row }});
+    sum{{ row }} = cluster_total(thread, sum{{ row }});
     % endfor
     if slice == 0u {
         % for row in range(variant.rows)

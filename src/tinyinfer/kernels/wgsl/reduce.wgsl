@@ -1,5 +1,5 @@
-% from "common.wgsl" import entry, team_function
-% set teams = threads // variant.members
+% from "common.wgsl" import entry, cluster_function
+% set clusters = threads // variant.members
 % macro term(turn)
 % set step = "member + " ~ turn ~ " * " ~ variant.members ~ "u"
 {{ "load(item, " ~ step ~ ")" if variant.along else "load(" ~ step ~ ", item)" }}
@@ -11,17 +11,17 @@ fn combine_quads(a: {{ quad }}, b: {{ quad }}) -> {{ quad }} {
 }
 
 % if variant.along
-{{ team_function("team_result", scalar, "combine", threads, variant.members, 1, subgroup) }}
+{{ cluster_function("cluster_result", scalar, "combine", threads, variant.members, 1, subgroup) }}
 % else
-{{ team_function("team_result", quad, "combine_quads", threads, variant.members, teams) }}
+{{ cluster_function("cluster_result", quad, "combine_quads", threads, variant.members, clusters) }}
 % endif
 {{ entry(threads, workgroups, size, shuffles=variant.along and subgroup > 1) }}
     % if variant.along
-    let item = group * {{ teams }}u + thread / {{ variant.members }}u;
+    let item = group * {{ clusters }}u + thread / {{ variant.members }}u;
     let member = thread % {{ variant.members }}u;
     % else
-    let item = group * {{ teams }}u + thread % {{ teams }}u;
-    let member = thread / {{ teams }}u;
+    let item = group * {{ clusters }}u + thread % {{ clusters }}u;
+    let member = thread / {{ clusters }}u;
     % endif
 
     var own = {{ term("0u") }};
@@ -35,7 +35,7 @@ fn combine_quads(a: {{ quad }}, b: {{ quad }}) -> {{ quad }} {
     }
     % endif
 
-    let total = team_result(thread, {{ "combine(combine(own[0], own[1]), combine(own[2], own[3]))" if variant.along else "own" }});
+    let total = cluster_result(thread, {{ "combine(combine(own[0], own[1]), combine(own[2], own[3]))" if variant.along else "own" }});
     if member == 0u {
         save(item, finish(item, total));
     }

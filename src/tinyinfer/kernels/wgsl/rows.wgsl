@@ -1,4 +1,4 @@
-% from "common.wgsl" import entry, team_function
+% from "common.wgsl" import entry, cluster_function
 % from "masks.wgsl" import mask_functions
 % set load = "load(%s)" if epsilon else "finite_mask(load(%s))"
 {# Runs its body on each of the thread's quads: `x`, at `quad` in the row. #}
@@ -21,12 +21,12 @@ fn plus(a: f32, b: f32) -> f32 { return a + b; }
 {{ mask_functions() }}
 % endif
 % if function != "rms_norm"
-{{ team_function("team_center", "f32", "plus" if function == "layer_norm" else "max", threads, variant.members, 1, subgroup) }}
+{{ cluster_function("cluster_center", "f32", "plus" if function == "layer_norm" else "max", threads, variant.members, 1, subgroup) }}
 % endif
 % if function == "log_softmax"
-{{ team_function("team_peaks", "f32", "plus", threads, variant.members, 1, subgroup) }}
+{{ cluster_function("cluster_peaks", "f32", "plus", threads, variant.members, 1, subgroup) }}
 % endif
-{{ team_function("team_total", "f32", "plus", threads, variant.members, 1, subgroup) }}
+{{ cluster_function("cluster_total", "f32", "plus", threads, variant.members, 1, subgroup) }}
 {{ entry(variant.threads, workgroups, size, shuffles=subgroup > 1) }}
     let row = group * {{ variant.threads // variant.members }}u + thread / {{ variant.members }}u;
     let member = thread % {{ variant.members }}u;
@@ -41,13 +41,13 @@ fn plus(a: f32, b: f32) -> f32 { return a + b; }
     % call each_quad()
         sums += select(vec4f(), x, in_row(quad));
     % endcall
-    let center = team_center(thread, dot(sums, vec4f(1.0))) / f32({{ size(length) }});
+    let center = cluster_center(thread, dot(sums, vec4f(1.0))) / f32({{ size(length) }});
     % else
     var peaks = vec4f(lowest_visible());
     % call each_quad()
         peaks = select(peaks, max(peaks, x), in_row(quad));
     % endcall
-    let center = team_center(thread, max(max(peaks.x, peaks.y), max(peaks.z, peaks.w)));
+    let center = cluster_center(thread, max(max(peaks.x, peaks.y), max(peaks.z, peaks.w)));
     % endif
 
     var totals = vec4f();
@@ -58,12 +58,12 @@ fn plus(a: f32, b: f32) -> f32 { return a + b; }
         totals += select(vec4f(), exp(x - center), in_row(quad) & !(x == vec4f(center)));
         counts += vec4f(in_row(quad) & (x == vec4f(center)));
     % endcall
-    let total = team_total(thread, dot(totals, vec4f(1.0))) + (team_peaks(thread, dot(counts, vec4f(1.0))) - 1.0);
+    let total = cluster_total(thread, dot(totals, vec4f(1.0))) + (cluster_peaks(thread, dot(counts, vec4f(1.0))) - 1.0);
     % else
     % call each_quad()
         totals += select(vec4f(), {{ "(x - center) * (x - center)" if epsilon else "exp(x - center)" }}, in_row(quad));
     % endcall
-    let total = team_total(thread, dot(totals, vec4f(1.0)));
+    let total = cluster_total(thread, dot(totals, vec4f(1.0)));
     % endif
 
     % if epsilon
