@@ -6,7 +6,12 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from tinyinfer.errors import ModelError
-from tinyinfer.frontend.onnx.ops.coordinates import (
+from tinyinfer.frontend.onnx.ops.registry import operator
+from tinyinfer.ir import build
+from tinyinfer.ir.dims import Dim
+from tinyinfer.ir.graph import Node, elementwise, sizes
+from tinyinfer.ir.types import BOOL, INT64, DType
+from tinyinfer.nn.coordinates import (
     below,
     positions,
     repeat,
@@ -14,11 +19,6 @@ from tinyinfer.frontend.onnx.ops.coordinates import (
     with_trailing_axes,
     within,
 )
-from tinyinfer.frontend.onnx.ops.registry import operator
-from tinyinfer.ir import build
-from tinyinfer.ir.dims import Dim
-from tinyinfer.ir.graph import Node, elementwise, sizes
-from tinyinfer.ir.types import BOOL, INT64, DType
 
 
 class Attended(NamedTuple):

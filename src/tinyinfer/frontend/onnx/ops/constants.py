@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from tinyinfer.errors import ModelError, UnsupportedError
-from tinyinfer.frontend.onnx.ops.coordinates import positions, unstack, with_trailing_axes
 from tinyinfer.frontend.onnx.ops.operands import dims, dtype_of, scalar
 from tinyinfer.frontend.onnx.ops.registry import operator
 from tinyinfer.ir import build, ops
@@ -14,6 +13,7 @@ from tinyinfer.ir.dims import Dim, ceil_div
 from tinyinfer.ir.graph import Node, apply, constant, elementwise, sizes
 from tinyinfer.ir.known_values import is_made_of_sizes
 from tinyinfer.ir.types import BOOL, FLOAT32, INT64
+from tinyinfer.nn.coordinates import positions, unstack, with_trailing_axes
 
 
 @operator("Constant")

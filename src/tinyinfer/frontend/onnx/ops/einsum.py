@@ -6,12 +6,12 @@ from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 from tinyinfer.errors import ModelError
-from tinyinfer.frontend.onnx.ops.coordinates import total
 from tinyinfer.frontend.onnx.ops.registry import operator
 from tinyinfer.ir import build
 from tinyinfer.ir.dims import Dim, element_count
 from tinyinfer.ir.graph import Node
 from tinyinfer.ir.types import broadcast_shapes
+from tinyinfer.nn.coordinates import total
 
 _TERM = re.compile(r"[a-zA-Z]*(\.\.\.)?[a-zA-Z]*")
 

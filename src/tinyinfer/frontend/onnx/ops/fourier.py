@@ -5,12 +5,12 @@ import math
 import numpy as np
 
 from tinyinfer.errors import LimitError, ModelError, UnsupportedError
-from tinyinfer.frontend.onnx.ops.coordinates import positions, stack, unstack, with_trailing_axes
 from tinyinfer.frontend.onnx.ops.operands import dtype_of, ints, scalar
 from tinyinfer.frontend.onnx.ops.registry import operator
 from tinyinfer.ir import build, ops
 from tinyinfer.ir.graph import Node, apply, constant
 from tinyinfer.ir.types import FLOAT32, Array
+from tinyinfer.nn.coordinates import positions, stack, unstack, with_trailing_axes
 
 _MAX_DIRECT = 1024  # a longer transform is made of shorter ones, if its length has factors
 _LONGEST = 1 << 24  # tables of this length are made on the host

@@ -3,13 +3,13 @@
 from typing import Literal
 
 from tinyinfer.errors import ModelError
-from tinyinfer.frontend.onnx.ops.coordinates import below, positions_in, take_from_each, with_trailing_axes
-from tinyinfer.frontend.onnx.ops.operands import Ints, Scalar, axes_of, dims, flat_positions, ints, scalar
+from tinyinfer.frontend.onnx.ops.operands import Ints, Scalar, axes_of, dims, ints, scalar
 from tinyinfer.frontend.onnx.ops.registry import operator
 from tinyinfer.ir import build, ops
 from tinyinfer.ir.dims import Dim, ceil_div, element_count, is_static
 from tinyinfer.ir.graph import Node, elementwise, sizes
 from tinyinfer.ir.types import BOOL
+from tinyinfer.nn.coordinates import below, flat_positions, positions_in, take_from_each, with_trailing_axes
 
 
 @operator("Slice")

@@ -5,10 +5,10 @@ from __future__ import annotations
 import functools
 from typing import NamedTuple
 
-from tinyinfer.frontend.onnx.ops.coordinates import total, unstack, with_trailing_axes
 from tinyinfer.ir import build
 from tinyinfer.ir.dims import hint
 from tinyinfer.ir.graph import Node, elementwise
+from tinyinfer.nn.coordinates import total, unstack, with_trailing_axes
 
 _MAX_UNROLLED_TAPS = 8  # a sum that is spelled out joins its reader's kernel; a reduction needs its own
 

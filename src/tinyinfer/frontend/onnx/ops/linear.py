@@ -1,13 +1,13 @@
 """Matrix products and determinants."""
 
 from tinyinfer.errors import ModelError, UnsupportedError
-from tinyinfer.frontend.onnx.ops.coordinates import pick, positions, take_from_each, with_trailing_axes
-from tinyinfer.frontend.onnx.ops.operands import widened
 from tinyinfer.frontend.onnx.ops.registry import operator
 from tinyinfer.ir import build
 from tinyinfer.ir.dims import element_count
 from tinyinfer.ir.graph import Node, elementwise
 from tinyinfer.ir.types import FLOAT32, INT64
+from tinyinfer.nn.coordinates import pick, positions, take_from_each, with_trailing_axes
+from tinyinfer.nn.precision import widened
 
 _MAX_DETERMINANT = 64  # its steps are unrolled
 

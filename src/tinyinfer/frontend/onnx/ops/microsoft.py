@@ -5,7 +5,6 @@ from typing import Any, Literal
 
 from tinyinfer.errors import InputError
 from tinyinfer.frontend.onnx.ops.activations import activation_named, gelu, swish
-from tinyinfer.frontend.onnx.ops.coordinates import pick, positions, total
 from tinyinfer.frontend.onnx.ops.linear import gemm, matmul
 from tinyinfer.frontend.onnx.ops.normalization import layer_normalization, rms_normalization
 from tinyinfer.frontend.onnx.ops.quantized import dequantize, dynamic_quantize, matmul_integer, quantize
@@ -15,6 +14,7 @@ from tinyinfer.ir import build
 from tinyinfer.ir.dims import ceil_div
 from tinyinfer.ir.graph import Node, elementwise
 from tinyinfer.ir.types import FLOAT32, INT32
+from tinyinfer.nn.coordinates import pick, positions, total
 
 operator("com.microsoft.Gelu")(gelu)
 operator("com.microsoft.QuantizeLinear")(quantize)

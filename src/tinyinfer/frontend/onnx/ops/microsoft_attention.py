@@ -13,7 +13,13 @@ from tinyinfer.frontend.onnx.ops.attention import (
     rotary_embedding,
     split_heads,
 )
-from tinyinfer.frontend.onnx.ops.coordinates import (
+from tinyinfer.frontend.onnx.ops.registry import operator
+from tinyinfer.frontend.onnx.ops.shapes import split
+from tinyinfer.ir import build
+from tinyinfer.ir.dims import Dim
+from tinyinfer.ir.graph import Node, elementwise
+from tinyinfer.ir.types import INT64
+from tinyinfer.nn.coordinates import (
     nonnegative,
     positions,
     stack,
@@ -21,12 +27,6 @@ from tinyinfer.frontend.onnx.ops.coordinates import (
     with_trailing_axes,
     within,
 )
-from tinyinfer.frontend.onnx.ops.registry import operator
-from tinyinfer.frontend.onnx.ops.shapes import split
-from tinyinfer.ir import build
-from tinyinfer.ir.dims import Dim
-from tinyinfer.ir.graph import Node, elementwise
-from tinyinfer.ir.types import INT64
 
 
 @operator("com.microsoft.RotaryEmbedding")

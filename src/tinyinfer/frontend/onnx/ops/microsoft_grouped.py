@@ -12,7 +12,6 @@ from tinyinfer.frontend.onnx.ops.attention import (
     split_heads,
     write_cache,
 )
-from tinyinfer.frontend.onnx.ops.coordinates import nonnegative, positions, with_trailing_axes
 from tinyinfer.frontend.onnx.ops.normalization import rms_normalization
 from tinyinfer.frontend.onnx.ops.operands import dims
 from tinyinfer.frontend.onnx.ops.registry import operator
@@ -21,6 +20,7 @@ from tinyinfer.ir import build
 from tinyinfer.ir.dims import Dim
 from tinyinfer.ir.graph import Node
 from tinyinfer.ir.types import INT64
+from tinyinfer.nn.coordinates import nonnegative, positions, with_trailing_axes
 
 
 @operator("com.microsoft.GroupQueryAttention", max_outputs=3)

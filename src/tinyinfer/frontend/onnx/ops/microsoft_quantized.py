@@ -6,7 +6,6 @@ from typing import Any, Literal
 
 from tinyinfer.errors import ModelError
 from tinyinfer.frontend.onnx.ops import activations, recurrent, windows
-from tinyinfer.frontend.onnx.ops.coordinates import clamp, repeat, with_trailing_axes, within
 from tinyinfer.frontend.onnx.ops.indexing import gather
 from tinyinfer.frontend.onnx.ops.microsoft import matmul_integer_to_float, unpacked
 from tinyinfer.frontend.onnx.ops.microsoft_attention import attend_projected
@@ -18,6 +17,7 @@ from tinyinfer.ir.dims import element_count
 from tinyinfer.ir.graph import Node, elementwise
 from tinyinfer.ir.steps import Repeat
 from tinyinfer.ir.types import FLOAT32, INT64
+from tinyinfer.nn.coordinates import clamp, repeat, with_trailing_axes, within
 
 
 def _like(x: Node, y: Node, scale: Node, zero: Node | None) -> Node:

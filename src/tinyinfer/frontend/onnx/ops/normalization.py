@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from typing import Literal
 
 from tinyinfer.errors import UnsupportedError
-from tinyinfer.frontend.onnx.ops.operands import widened
 from tinyinfer.frontend.onnx.ops.registry import operator
 from tinyinfer.ir import build, ops
 from tinyinfer.ir.dims import element_count
 from tinyinfer.ir.graph import Node, elementwise
 from tinyinfer.ir.types import FLOAT32
+from tinyinfer.nn.precision import widened
 
 
 @operator("BatchNormalization", max_outputs=3)

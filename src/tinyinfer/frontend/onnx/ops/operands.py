@@ -7,13 +7,12 @@ from typing import TypeAlias
 
 from tinyinfer.errors import ModelError
 from tinyinfer.frontend.onnx.file import element_type
-from tinyinfer.ir import build
-from tinyinfer.ir.build import cast, normal_axis
+from tinyinfer.ir.build import normal_axis
 from tinyinfer.ir.dims import Dim
-from tinyinfer.ir.graph import Node, sizes
+from tinyinfer.ir.graph import Node
 from tinyinfer.ir.known_values import known
 from tinyinfer.ir.model import computed_as
-from tinyinfer.ir.types import FLOAT16, FLOAT32, DType
+from tinyinfer.ir.types import DType
 
 # An attribute in some opsets and an input in others.
 Ints: TypeAlias = Node | Sequence[int]
@@ -40,20 +39,6 @@ def axes_of(operand: Ints, rank: int) -> list[int]:
     if len(set(axes)) < len(axes):
         raise ModelError(f"the axes {axes} repeat")
     return axes
-
-
-def flat_positions(coordinates: Sequence[Node], shape: Sequence[Dim]) -> Node:
-    """Where coordinates along the first axes of `shape` lie in those axes flattened. They count as a gather's
-    indices do, and are checked like them."""
-    flat = sizes(0)
-    for coordinate, length in zip(coordinates, shape, strict=False):
-        flat = flat * length + build.gather(build.iota(length), coordinate, 0)
-    return flat
-
-
-def widened(x: Node) -> Node:
-    """For sums on the way to a result: they may overflow half precision where the result does not."""
-    return cast(x, FLOAT32) if x.dtype == FLOAT16 else x
 
 
 def dtype_of(code: int) -> DType:

@@ -5,13 +5,14 @@ from functools import partial
 from typing import Literal
 
 from tinyinfer.errors import ModelError
-from tinyinfer.frontend.onnx.ops.operands import Ints, dims, ints, widened
+from tinyinfer.frontend.onnx.ops.operands import Ints, dims, ints
 from tinyinfer.frontend.onnx.ops.registry import operator
 from tinyinfer.ir import build, ops
 from tinyinfer.ir.dims import element_count
 from tinyinfer.ir.graph import Node, apply, constant, elementwise, sizes
 from tinyinfer.ir.steps import Continuation
 from tinyinfer.ir.types import BOOL, FLOAT32, INT32, INT64
+from tinyinfer.nn.precision import widened
 
 
 def _cumulative(

@@ -6,7 +6,6 @@ from typing import Any, Literal
 import numpy as np
 
 from tinyinfer.errors import ModelError
-from tinyinfer.frontend.onnx.ops.coordinates import repeat, total, with_trailing_axes
 from tinyinfer.frontend.onnx.ops.operands import dtype_of
 from tinyinfer.frontend.onnx.ops.registry import operator
 from tinyinfer.frontend.onnx.ops.windows import AutoPad, windows_of
@@ -14,6 +13,7 @@ from tinyinfer.ir import build, ops
 from tinyinfer.ir.dims import ceil_div, element_count
 from tinyinfer.ir.graph import Node, apply, elementwise
 from tinyinfer.ir.types import FLOAT16, FLOAT32, INT32, DType, value_range
+from tinyinfer.nn.coordinates import repeat, total, with_trailing_axes
 
 _UINT8 = np.dtype(np.uint8)
 _MAX_EXACT_SUM = 256  # that many products of at most 255 * 255 stay below 2**24, so float32 holds them

@@ -10,12 +10,12 @@ from typing import Any, Literal
 
 from tinyinfer.errors import ModelError
 from tinyinfer.frontend.onnx.ops.activations import activation_named
-from tinyinfer.frontend.onnx.ops.coordinates import below
 from tinyinfer.frontend.onnx.ops.registry import operator
 from tinyinfer.ir import build
 from tinyinfer.ir.dims import Dim
 from tinyinfer.ir.graph import Node, sizes
 from tinyinfer.ir.steps import Repeat
+from tinyinfer.nn.coordinates import below
 
 Direction = Literal["forward", "reverse", "bidirectional"]
 Activation = Callable[[Node], Node]

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from tinyinfer.frontend.onnx.ops.coordinates import positions_in
-from tinyinfer.frontend.onnx.ops.operands import Ints, axes_of, widened
+from tinyinfer.frontend.onnx.ops.operands import Ints, axes_of
 from tinyinfer.frontend.onnx.ops.registry import operator
 from tinyinfer.ir import build, ops
 from tinyinfer.ir.dims import element_count
 from tinyinfer.ir.graph import Node, elementwise
+from tinyinfer.nn.coordinates import positions_in
+from tinyinfer.nn.precision import widened
 
 Reduction = Callable[[Node, Sequence[int]], Node]
 

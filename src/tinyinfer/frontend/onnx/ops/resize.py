@@ -13,7 +13,6 @@ from typing import Literal
 import numpy as np
 
 from tinyinfer.errors import ModelError
-from tinyinfer.frontend.onnx.ops.coordinates import clamp, positions, repeat, with_trailing_axes, within
 from tinyinfer.frontend.onnx.ops.interpolation import Taps, blend, cubic_filter, linear_filter
 from tinyinfer.frontend.onnx.ops.operands import axes_of, dims
 from tinyinfer.frontend.onnx.ops.registry import operator
@@ -23,6 +22,7 @@ from tinyinfer.ir.graph import Node, elementwise
 from tinyinfer.ir.graph import sizes as sizes_node
 from tinyinfer.ir.known_values import known
 from tinyinfer.ir.types import FLOAT32, value_range
+from tinyinfer.nn.coordinates import clamp, positions, repeat, with_trailing_axes, within
 
 Transform = Literal[
     "half_pixel",

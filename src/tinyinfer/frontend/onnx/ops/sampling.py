@@ -5,16 +5,6 @@ from collections.abc import Sequence
 from typing import Literal
 
 from tinyinfer.errors import ModelError
-from tinyinfer.frontend.onnx.ops.coordinates import (
-    below,
-    clamp,
-    number,
-    pick,
-    positions,
-    unstack,
-    with_trailing_axes,
-    within,
-)
 from tinyinfer.frontend.onnx.ops.interpolation import Taps, blend, cubic_filter, linear_filter, weighted
 from tinyinfer.frontend.onnx.ops.operands import dims, ints
 from tinyinfer.frontend.onnx.ops.registry import operator
@@ -24,6 +14,16 @@ from tinyinfer.ir.dims import Dim, element_count
 from tinyinfer.ir.graph import Node, elementwise, sizes
 from tinyinfer.ir.steps import Continuation
 from tinyinfer.ir.types import FLOAT32, INT32, INT64
+from tinyinfer.nn.coordinates import (
+    below,
+    clamp,
+    number,
+    pick,
+    positions,
+    unstack,
+    with_trailing_axes,
+    within,
+)
 
 Padding = Literal["zeros", "border", "reflection"]
 

@@ -3,13 +3,13 @@
 from typing import Literal
 
 from tinyinfer.errors import ModelError
-from tinyinfer.frontend.onnx.ops.coordinates import positions_in, with_trailing_axes
-from tinyinfer.frontend.onnx.ops.operands import flat_positions, widened
 from tinyinfer.frontend.onnx.ops.registry import operator
 from tinyinfer.ir import build
 from tinyinfer.ir.dims import element_count
 from tinyinfer.ir.graph import Node
 from tinyinfer.ir.types import INT32, INT64
+from tinyinfer.nn.coordinates import flat_positions, positions_in, with_trailing_axes
+from tinyinfer.nn.precision import widened
 
 Reduction = Literal["none", "add", "mul", "min", "max", "mean"]
 

@@ -9,7 +9,6 @@ from functools import cached_property, partial
 from typing import Any
 
 from tinyinfer.errors import ModelError
-from tinyinfer.frontend.onnx.ops.coordinates import pick
 from tinyinfer.frontend.onnx.ops.operands import dims
 from tinyinfer.frontend.onnx.ops.registry import operator
 from tinyinfer.ir import build, ops
@@ -17,6 +16,7 @@ from tinyinfer.ir.dims import Dim, ceil_div, show_shape
 from tinyinfer.ir.graph import Node, constant, sizes
 from tinyinfer.ir.steps import Continuation
 from tinyinfer.ir.types import FLOAT32, INT64
+from tinyinfer.nn.coordinates import pick
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from tinyinfer.errors import ModelError
-from tinyinfer.frontend.onnx.ops.coordinates import below, positions, total, with_trailing_axes, within
 from tinyinfer.frontend.onnx.ops.operands import dims, ints
 from tinyinfer.frontend.onnx.ops.registry import operator
 from tinyinfer.frontend.onnx.ops.windows import AutoPad, windows_of
@@ -11,6 +10,7 @@ from tinyinfer.ir import build
 from tinyinfer.ir.dims import Dim, ceil_div, element_count
 from tinyinfer.ir.graph import Node, elementwise
 from tinyinfer.ir.ops import Window
+from tinyinfer.nn.coordinates import below, positions, total, with_trailing_axes, within
 
 
 @operator("ConvTranspose")

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
-from tinyinfer.frontend.onnx.ops.operands import widened
 from tinyinfer.frontend.onnx.ops.registry import operator
 from tinyinfer.ir import build, ops
 from tinyinfer.ir.dims import Dim, ceil_div, element_count
 from tinyinfer.ir.graph import Node, apply, elementwise
 from tinyinfer.ir.ops import Window
+from tinyinfer.nn.precision import widened
 
 AutoPad = Literal["NOTSET", "", "VALID", "SAME_UPPER", "SAME_LOWER"]
 

@@ -49,6 +49,15 @@ def below(places: Node, count: Dim) -> Node:
     return build.gather(build.iota(count), nonnegative(build.cast(places, INT64), count), 0)
 
 
+def flat_positions(coordinates: Sequence[Node], shape: Sequence[Dim]) -> Node:
+    """Where coordinates along the first axes of `shape` lie in those axes flattened. They count as a gather's
+    indices do, and are checked like them."""
+    flat = sizes(0)
+    for coordinate, length in zip(coordinates, shape, strict=False):
+        flat = flat * length + build.gather(build.iota(length), coordinate, 0)
+    return flat
+
+
 def pick(x: Node, axis: int, position: Dim) -> Node:
     """`x` at one position of `axis`, without that axis."""
     axis = build.normal_axis(axis, x.rank)
