@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import operator
-from collections import OrderedDict
 from collections.abc import Iterator
 from typing import Self
 
 import numpy as np
 import numpy.typing as npt
+from cachetools import LRUCache
 
 from tinyinfer.errors import DeviceError, InputError, LimitError
 from tinyinfer.gpu import DeviceBuffer, GPUContext, Program, activity, device_of
@@ -45,7 +45,7 @@ class DistanceTable:
         self._shape = kernels.TableShape(dtype, length, tuple(map(len, parts)))
         extremes = self._checked(np.stack([table.min(axis=0), table.max(axis=0)]), "the table")
         self._extremes = extremes.astype(np.int64 if dtype != FLOAT32 else FLOAT32)  # of each column
-        self._programs: OrderedDict[object, tuple[Program, Extents]] = OrderedDict()
+        self._programs: LRUCache[object, tuple[Program, Extents]] = LRUCache(_MAX_PROGRAMS)
         self._parts: dict[str, DeviceBuffer] = {}
         with self._device as device:
             for number, part in enumerate(parts):
@@ -94,7 +94,7 @@ class DistanceTable:
 
     def destroy(self) -> None:
         """Free the table's memory."""
-        self._parts, self._programs = {}, OrderedDict()
+        self._parts, self._programs = {}, LRUCache(_MAX_PROGRAMS)
 
     def __enter__(self) -> Self:
         return self
@@ -127,11 +127,8 @@ class DistanceTable:
     def _program(self, samples: int, sums: kernels.Sums, k: int | None) -> tuple[Program, Extents]:
         key = (samples, sums, k)
         if key not in self._programs:
-            if len(self._programs) >= _MAX_PROGRAMS:
-                self._programs.popitem(last=False)
             program = Program(self._context, self._plan(*key), self._parts)
             self._programs[key] = program, program.extents({})
-        self._programs.move_to_end(key)
         return self._programs[key]
 
     def _plan(self, samples: int, sums: kernels.Sums, k: int | None) -> Plan:
