@@ -233,7 +233,7 @@ def _axes_kept(node: Node, number: int, operand: Node) -> dict[int, int]:
     match node.op:
         case ops.Elementwise() | ops.Cast():
             return aligned
-        case ops.Softmax() | ops.Normalize() | ops.Scan() | ops.Argsort():
+        case ops.Softmax() | ops.Normalize() | ops.Scan() | ops.Argsort() | ops.TopK():
             return without(last)
         case ops.MatMul():
             return without(last - number)

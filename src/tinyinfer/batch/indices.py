@@ -55,8 +55,8 @@ def _bounds(root: Node) -> tuple[float, float]:
             case _ if node.key:
                 value = value_of(node)
                 bounds[node] = (int(value.min()), int(value.max())) if value.size else _ANYTHING
-            case ops.Argsort():
-                bounds[node] = 0, int(node.shape[-1]) - 1
+            case ops.Argsort() | ops.TopK():
+                bounds[node] = 0, int(node.inputs[0].shape[-1]) - 1
             case ops.Elementwise("min"):
                 bounds[node] = min(lows), min(highs)
             case ops.Elementwise("max"):

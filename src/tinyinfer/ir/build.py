@@ -13,6 +13,8 @@ from tinyinfer.ir.types import FLOAT16, FLOAT32, INT32, INT64, DType
 # A kernel binds each operand of a concat, and WebGPU promises only eight bindings.
 _MAX_CONCAT_OPERANDS = 4
 _MAX_SCAN = 256  # one thread walks it
+# A pass of TopK keeps k of every 1,024 candidates. A larger k would not halve a row, so the row is sorted.
+MAX_SELECTED = 512
 
 
 def normal_axis(axis: int, rank: int) -> int:
@@ -142,6 +144,13 @@ def scan(function: ops.ReduceKind, x: Node, axis: int) -> Node:
 def argsort(x: Node, descending: bool = False) -> Node:
     """Along the last axis; see `ops.Argsort`."""
     return apply(ops.Argsort(descending), cast(x, INT32) if x.dtype.kind == "b" else x)
+
+
+def top_k(x: Node, count: Dim, largest: bool = True) -> Node:
+    """The positions of the `count` largest or smallest along the last axis, in order; see `ops.Argsort`."""
+    if count > MAX_SELECTED:
+        return slice_axis(argsort(x, largest), x.rank - 1, 0, count)
+    return apply(ops.TopK(count, largest), cast(x, INT32) if x.dtype.kind == "b" else x)
 
 
 def scatter(data: Node, rows: Node, updates: Node, function: ops.ReduceKind | None = None) -> Node:

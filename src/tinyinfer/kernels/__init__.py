@@ -28,4 +28,4 @@ def generate(group: Group, target: Target, choose: Choose = first_choice) -> lis
             return [attention.generate(group, group.anchor, target, choose)]
         case ops.Softmax() | ops.Normalize():
             return [rows.generate(group, group.anchor, target, choose)]
-    return ordering.generate(group, group.anchor)
+    return ordering.generate(group, group.anchor, target)

@@ -12,14 +12,13 @@ import numpy as np
 from tinyinfer.ir.types import FLOAT32, DType
 from tinyinfer.kernels.kernel import power_of_two
 from tinyinfer.kernels.library import render
+from tinyinfer.kernels.selection import MAX_SPAN, THREADS, Selection
 from tinyinfer.plan import Buffer, Dispatch, Plan, Port, Role, Target
 
 VECTOR_BYTES = 16  # what a thread loads at once; rows are padded with zeros to whole vectors
 ENTRY_WORDS = 4  # of a nearest row: its distance's low and high words, its index, and a spare
 SAMPLE_BLOCK = 8
 
-_THREADS = 256
-_TILE = 1024  # the rows that one workgroup sorts; their entries fit in the least workgroup memory there is
 _MERGE_WAYS = 4
 _UINT32, _UINT64 = np.dtype(np.uint32), np.dtype(np.uint64)
 
@@ -62,9 +61,9 @@ def scan_for(table: TableShape, samples: int, target: Target) -> Scan:
     rows = 4 if samples > 1 else 2  # each load of a sample serves them all
     # One sample is bound by memory, which likes long runs. Several are bound by arithmetic, and a larger
     # cluster adds to that. More threads still share a row if it is long, or the rows are few.
-    to_fill_device = 4 * _THREADS * target.cores * rows // max(table.parts)
+    to_fill_device = 4 * THREADS * target.cores * rows // max(table.parts)
     members = min(max(8 if samples > 1 else 32, table.vectors // 64, to_fill_device), table.vectors)
-    return Scan(power_of_two(members, _THREADS), rows, power_of_two(samples, SAMPLE_BLOCK))
+    return Scan(power_of_two(members, THREADS), rows, power_of_two(samples, SAMPLE_BLOCK))
 
 
 def distances_plan(table: TableShape, samples: int, sums: Sums, scan: Scan) -> Plan:
@@ -80,25 +79,24 @@ def distances_plan(table: TableShape, samples: int, sums: Sums, scan: Scan) -> P
 def nearest_plan(table: TableShape, samples: int, sums: Sums, scan: Scan, k: int) -> Plan:
     """Its output is [samples, k, ENTRY_WORDS]. Each tile of rows gives a sorted list; those are merged."""
     builder = _Builder(table, samples, sums, scan)
-    tiles = [-(-rows // _TILE) for rows in table.parts]
-    count, width = sum(tiles), min(k, _TILE)
+    tiles = [-(-rows // MAX_SPAN) for rows in table.parts]
+    count, width = sum(tiles), min(k, MAX_SPAN)
     distances = builder.buffer("scratch", samples * max(table.parts) * table.distance_type.itemsize)
     lists = builder.lists(count, width)
-    source = _source(
-        "smallest", stage="select", is_float=sums == "float", tile=_TILE, kept=power_of_two(k, _TILE)
-    )
+    selection = Selection(MAX_SPAN, power_of_two(k, MAX_SPAN))
+    source = _source("nearest", stage="select", variant=selection, key_words=1 if sums == "float" else 2)
     firsts = zip(accumulate(table.parts, initial=0), accumulate(tiles, initial=0), strict=True)
     for (part, rows), (first_row, first_list) in zip(enumerate(table.parts), firsts, strict=False):
         builder.scan(part, distances)
-        sizes = (rows, first_row, first_list, count, width)
+        sizes = (rows, tiles[part], first_row, first_list, count, width)
         builder.dispatch("nearest_select", source, (lists, distances), samples * tiles[part], sizes)
 
-    source = _source("smallest", stage="merge")
+    source = _source("nearest", stage="merge")
     while count > 1:
         ways = min(count, _MERGE_WAYS)
         merged_count, merged_width = -(-count // ways), min(k, ways * width)
         merged = builder.lists(merged_count, merged_width)
-        workgroups = -(-samples * merged_count * ways * width // _THREADS)
+        workgroups = -(-samples * merged_count * ways * width // THREADS)
         sizes_now = (samples, count, width, ways, merged_count, merged_width)
         builder.dispatch("nearest_merge", source, (merged, lists), workgroups, sizes_now)
         lists, count, width = merged, merged_count, merged_width
@@ -136,7 +134,7 @@ class _Builder:
             "distance",
             source,
             (distances, weight, self._input),
-            workgroups=-(-rows * scan.members // (scan.rows * _THREADS)) * -(-self._samples // scan.samples),
+            workgroups=-(-rows * scan.members // (scan.rows * THREADS)) * -(-self._samples // scan.samples),
             sizes=(rows, self._samples),
             variant=f"{scan}, {self._sums} sums",
             flops=3 * self._samples * rows * table.length,
@@ -157,7 +155,7 @@ class _Builder:
                 kernel=kernel,
                 variant=variant,
                 site="",
-                threads=_THREADS,
+                threads=THREADS,
                 source=source,
                 buffers=buffers,
                 uniforms=(workgroups, *sizes),
@@ -179,4 +177,4 @@ class _Builder:
 
 @lru_cache(maxsize=64)
 def _source(template: str, **values: Any) -> str:
-    return render(template, threads=_THREADS, size=str, **values)
+    return render(template, threads=THREADS, size=str, **values)

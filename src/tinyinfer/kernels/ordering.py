@@ -11,15 +11,25 @@ from tinyinfer.ir.expr import Integer, ceil_div, unravel
 from tinyinfer.ir.graph import Node, apply, elementwise
 from tinyinfer.ir.types import INT32, DType, TensorType
 from tinyinfer.kernels import elementwise as maps
-from tinyinfer.kernels import scalars
+from tinyinfer.kernels import scalars, selection
 from tinyinfer.kernels.kernel import Group, Kernel
 from tinyinfer.kernels.shader import Axis, Shader
+from tinyinfer.plan import Target
 
-OPS = (ops.Scan, ops.Argsort, ops.Search, ops.Scatter, ops.Suppress)
+OPS = (ops.Scan, ops.Argsort, ops.TopK, ops.Search, ops.Scatter, ops.Suppress)
 _THREADS = 128
 
 
-def generate(group: Group, anchor: Node) -> list[Kernel]:
+def generate(group: Group, anchor: Node, target: Target) -> list[Kernel]:
+    *_, last = kernels = _kernels(group, anchor)
+    if 1 + len(last.inputs) + bool(last.checks) <= target.max_storage_bindings:
+        return kernels
+    # The last pass also binds the result of the one before, which leaves too few bindings for this epilogue.
+    stored = ChainMap({anchor: anchor.dtype}, group.stored)  # type: ignore[arg-type]
+    return [*_kernels(Group(anchor, anchor, stored), anchor), maps.generate(Group(group.root, None, stored))]
+
+
+def _kernels(group: Group, anchor: Node) -> list[Kernel]:
     size, operands = expr_of(anchor.size), anchor.inputs
     match anchor.op:
         case ops.Scan(function):
@@ -37,6 +47,8 @@ def generate(group: Group, anchor: Node) -> list[Kernel]:
             return [_kernel("scatter", group, size, named, count=count, width=width, combined=combined)]
         case ops.Argsort(descending):
             return _merge_passes(group, anchor, descending)
+        case ops.TopK():
+            return selection.generate(group, anchor)
     return _suppression(group, anchor)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tinyinfer.ir import build
-from tinyinfer.ir.dims import Dim
+from tinyinfer.ir.dims import Dim, element_count
 from tinyinfer.ir.graph import Node, Operand, elementwise, sizes
 from tinyinfer.ir.types import INT64, DType
 
@@ -84,6 +84,13 @@ def take_from_each(x: Node, indices: Node) -> Node:
     batch, length, *rest = x.shape
     rows = positions(batch, 1) * length + clamp(indices, 0, length - 1)
     return build.gather(build.reshape(x, (batch * length, *rest)), rows, 0)
+
+
+def take_along_rows(x: Node, indices: Node) -> Node:
+    """`x[..., indices[..., n]]` for each row. The indices are int64 and in range, as a sort's are."""
+    *outer, length = x.shape
+    starts = build.reshape(build.iota(element_count(outer)), (*outer, 1)) * length
+    return build.gather(build.reshape(x, [x.size]), starts + indices, 0, is_trusted=True)
 
 
 def repeat(x: Node, axis: int, times: Dim) -> Node:

@@ -81,6 +81,8 @@ def all_cases() -> list[Case]:
         Case("functions", "tanh, erf and sin", functions, x),
         Case("64-bit integers", "multiply and divide", lambda n: n * 1000 / 7, (integers.astype(INT64),)),
         Case("sorting", "rows", build.argsort, x),
+        Case("sorting", "top 2 of short rows", lambda x: build.top_k(x, 2), _random((70, 6))),
+        Case("sorting", "top 40 of long rows", lambda x: build.top_k(x, 40), _random((2, 2100))),
     ]
 
 

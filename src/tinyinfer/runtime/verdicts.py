@@ -39,7 +39,7 @@ _USED_BY: dict[Feature, Callable[[Node], bool]] = {
     "reductions": lambda node: isinstance(node.op, ops.Reduce | ops.Normalize),
     "functions": lambda node: any(node.op == ops.Elementwise(name) for name in ("tanh", "erf", "sin")),
     "64-bit integers": lambda node: node.dtype.kind in "iu" and node.dtype.itemsize == 8,
-    "sorting": lambda node: isinstance(node.op, ops.Argsort),
+    "sorting": lambda node: isinstance(node.op, ops.Argsort | ops.TopK),
 }
 
 _verdicts: dict[str, Verdict] = {}

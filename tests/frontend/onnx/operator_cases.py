@@ -228,6 +228,8 @@ CASES = [
     Case("CumSum", X, 1, exclusive=1, reverse=1),
     Case("CumProd", UNIT, -1, opset=26),
     Case("TopK", np.round(X), [3], axis=1, outputs=2),
+    Case("TopK", np.round(f(1100, 3)), [20], axis=0, largest=0, outputs=2),
+    Case("TopK", np.round(f(2, 700)), [600], outputs=2),
     Case("Unique", ints(20), outputs=4),
     Case("NonZero", MASK),
     Case("Compress", X, ROW_MASK, axis=2),

@@ -20,7 +20,7 @@ from tinyinfer.ir.ops.movement import (
     require_in_range,
     stray_among,
 )
-from tinyinfer.ir.ops.ordering import Argsort, Scan, Scatter, Search, Suppress
+from tinyinfer.ir.ops.ordering import Argsort, Scan, Scatter, Search, Suppress, TopK
 
 __all__ = [
     "Argsort",
@@ -50,6 +50,7 @@ __all__ = [
     "Slice",
     "Softmax",
     "Suppress",
+    "TopK",
     "Transpose",
     "View",
     "Window",

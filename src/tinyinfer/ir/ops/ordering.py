@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tinyinfer.errors import ModelError
+from tinyinfer.ir.dims import Dim
 from tinyinfer.ir.ops.base import Op, widened
 from tinyinfer.ir.ops.contractions import UFUNCS, ReduceKind
 from tinyinfer.ir.types import BOOL, INT32, Array, TensorType, common_dtype
@@ -40,6 +41,20 @@ class Argsort(Op):
         if not self.descending:
             return np.argsort(x, kind="stable")
         return np.asarray(x.shape[-1] - 1 - np.argsort(x[..., ::-1], kind="stable")[..., ::-1])
+
+
+@dataclass(frozen=True)
+class TopK(Op):
+    """The first `count` positions of an `Argsort`. `build.top_k` keeps the count small."""
+
+    count: Dim
+    largest: bool = True
+
+    def infer(self, *operands: TensorType) -> TensorType:
+        return TensorType(INT32, (*operands[0].shape[:-1], self.count))
+
+    def evaluate(self, *operands: Array) -> Array:
+        return Argsort(self.largest).evaluate(*operands)[..., : int(self.count)]
 
 
 @dataclass(frozen=True)

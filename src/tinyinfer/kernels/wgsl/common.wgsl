@@ -45,6 +45,21 @@ fn main(
     }
 % endmacro
 
+{# Defines what a selection orders. An `Entry` is an unsigned key, low word first, and then a position, which
+   breaks ties. NOTHING pads a list, and comes after every entry. #}
+% macro entry_order(key_words)
+alias Entry = vec{{ key_words + 1 }}u;
+const NOTHING = Entry(0xffffffffu);
+
+fn precedes(a: Entry, b: Entry) -> bool {
+    % if key_words == 1
+    return select(a.y < b.y, a.x < b.x, a.x != b.x);
+    % else
+    return select(select(a.z < b.z, a.x < b.x, a.x != b.x), a.y < b.y, a.y != b.y);
+    % endif
+}
+% endmacro
+
 {# Runs its body on each of the thread's share of `count` items: its `turn`th, which is number `at`.
    Unless it `unrolls`, the body stands once in a loop, as turn 0. #}
 % macro share(count, threads, unrolls=True)

@@ -12,6 +12,7 @@ from tinyinfer.ir.dims import element_count
 from tinyinfer.ir.graph import Node, apply, constant, elementwise, sizes
 from tinyinfer.ir.steps import Continuation
 from tinyinfer.ir.types import BOOL, FLOAT32, INT32, INT64
+from tinyinfer.nn.coordinates import take_along_rows
 from tinyinfer.nn.precision import widened
 
 
@@ -40,9 +41,8 @@ def top_k(x: Node, k: Ints | int, *, axis: int = -1, largest: int = 1, sorted: i
     rows, count = build.move_axis(x, axis, -1), k if isinstance(k, int) else dims(k)[0]
     if not 0 <= count <= rows.shape[-1]:
         raise ModelError(f"cannot take {int(count)} elements along axis {axis} of {x.type}")
-    order = build.slice_axis(build.argsort(rows, descending=bool(largest)), x.rank - 1, 0, count)
-    positions = build.cast(order, INT64)
-    return build.move_axis(_along_rows(rows, positions), -1, axis), build.move_axis(positions, -1, axis)
+    positions = build.cast(build.top_k(rows, count, bool(largest)), INT64)
+    return build.move_axis(take_along_rows(rows, positions), -1, axis), build.move_axis(positions, -1, axis)
 
 
 @operator("NonZero")
@@ -119,7 +119,7 @@ def non_max_suppression(
     candidates = (
         build.full(scores.shape, True, BOOL)
         if score_threshold is None
-        else _along_rows(scores, order) > build.reshape(score_threshold, ())
+        else take_along_rows(scores, order) > build.reshape(score_threshold, ())
     )
     kept = apply(
         ops.Suppress(),
@@ -139,12 +139,6 @@ def _kept_boxes(order: Node, counts: Node, total: Node) -> Node:
 
 def _along(x: Node, axis: int | None) -> tuple[Node, int]:
     return (build.reshape(x, [x.size]), 0) if axis is None else (x, build.normal_axis(axis, x.rank))
-
-
-def _along_rows(x: Node, positions: Node) -> Node:
-    *outer, length = x.shape
-    starts = build.reshape(build.iota(element_count(outer)), (*outer, 1)) * length
-    return build.gather(build.reshape(x, [x.size]), starts + positions, 0)
 
 
 def _counted(mask: Node) -> tuple[Node, Node]:
