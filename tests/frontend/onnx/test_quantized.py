@@ -1,8 +1,10 @@
 """Quantized forms that one line in `quantized_cases` cannot state."""
 
 import numpy as np
+import onnx
 import pytest
-from onnx import TensorProto, helper
+from ml_dtypes import int4
+from onnx import TensorProto, helper, numpy_helper
 
 import tinyinfer as ti
 from tests.frontend.onnx.operator_cases import Case, f, fixed, ints, of, w
@@ -31,6 +33,17 @@ def test_weights_of_four_bits(type, engine):
     ):
         model = in_four_bits(case, type).model
         assert_same(engine.load_model(model).run(case.feeds), reference(model, case.feeds))
+
+
+@pytest.mark.parametrize("is_external", [False, True])
+def test_large_weights_of_four_bits_in_a_file(is_external, engine, tmp_path):
+    values = ints(401, 401, low=-8, high=8)  # an odd count, so the last byte is half full
+    model = Case("DequantizeLinear", fixed(values), fixed(np.float32(0.5))).model
+    weight = model.graph.initializer[0]
+    weight.CopyFrom(numpy_helper.from_array(values.astype(int4), weight.name))
+    onnx.save(model, tmp_path / "model.onnx", save_as_external_data=is_external)
+    (output,) = engine.load_model(tmp_path / "model.onnx").run({}).values()
+    np.testing.assert_array_equal(output, values * 0.5)
 
 
 def test_quantizing_to_four_bits_is_refused():

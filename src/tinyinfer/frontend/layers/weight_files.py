@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from safetensors import SafetensorError, deserialize
+from ml_dtypes import bfloat16
+from safetensors import SafetensorError, safe_open
 
 from tinyinfer.errors import InputError, ModelError, StorageError
 from tinyinfer.ir.types import Array
 from tinyinfer.storage.array_files import read_arrays
 
-_FLOATS = {"F16": "<f2", "F32": "<f4", "F64": "<f8"}
+_FLOATS = ("BF16", "F16", "F32", "F64")
 
 
 def read_weights(path: Path) -> dict[str, Array]:
@@ -36,15 +36,9 @@ def read_weights(path: Path) -> dict[str, Array]:
 def _read_safetensors(path: Path) -> dict[str, Array]:
     """Its floats. A checkpoint also holds counters, which no layer takes."""
     try:
-        tensors = deserialize(path.read_bytes())  # type: ignore[no-untyped-call]
+        with safe_open(path, "numpy") as file:
+            names = file.keys()
+            arrays = {n: file.get_tensor(n) for n in names if file.get_slice(n).get_dtype() in _FLOATS}
     except SafetensorError as error:
         raise ModelError(f"{path} is cut short or damaged: {error}") from error
-    return {name: _floats(tensor) for name, tensor in tensors if tensor["dtype"] in (*_FLOATS, "BF16")}
-
-
-def _floats(tensor: dict[str, Any]) -> Array:
-    if tensor["dtype"] == "BF16":  # NumPy lacks it, but it is the upper half of a float32
-        values: Array = (np.frombuffer(tensor["data"], "<u2").astype(np.uint32) << 16).view(np.float32)
-    else:
-        values = np.frombuffer(tensor["data"], _FLOATS[tensor["dtype"]])
-    return values.reshape(tensor["shape"])
+    return {name: x.astype(np.float32) if x.dtype == bfloat16 else x for name, x in arrays.items()}

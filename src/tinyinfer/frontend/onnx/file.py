@@ -20,6 +20,7 @@ from tinyinfer.ir.types import DTYPES, FLOAT64, Array, DType
 
 ModelProto: TypeAlias = onnx.ModelProto
 
+FOUR_BIT_TYPES = (onnx.TensorProto.INT4, onnx.TensorProto.UINT4)
 _ELEMENT_TYPES: dict[int, DType] = {
     onnx.helper.np_dtype_to_tensor_dtype(dtype): dtype for dtype in (*DTYPES, FLOAT64)
 }
@@ -41,29 +42,39 @@ class OnnxFile:
     taken: Mapping[str, Array] = field(default_factory=dict)  # the bytes that `proto` was parsed without
 
     def read_tensor(self, tensor: onnx.TensorProto) -> Array:
-        dtype = element_type(tensor.data_type)
-        entries = {entry.key: entry.value for entry in tensor.external_data}
+        """4-bit integers are widened to int8."""
+        if min(tensor.dims, default=0) < 0:
+            raise ModelError(f"the tensor {tensor.name!r} has a negative dimension")
+        count = math.prod(tensor.dims)
         try:
-            if tensor.data_location == onnx.TensorProto.EXTERNAL:
-                return self._read_external(tensor, dtype, entries)
-            if entries.get(TAKEN) in self.taken:
-                return self.taken[entries[TAKEN]].view(dtype).reshape(tensor.dims)
-            return onnx.numpy_helper.to_array(tensor)
+            if tensor.data_type in FOUR_BIT_TYPES:
+                if (raw := self._stored_apart(tensor, (count + 1) // 2)) is not None:
+                    tensor = onnx.TensorProto(
+                        name=tensor.name, data_type=tensor.data_type, dims=tensor.dims, raw_data=raw.tobytes()
+                    )
+                return onnx.numpy_helper.to_array(tensor).astype(np.int8)
+            dtype = element_type(tensor.data_type)
+            raw = self._stored_apart(tensor, count * dtype.itemsize)
+            return onnx.numpy_helper.to_array(tensor) if raw is None else raw.view(dtype).reshape(tensor.dims)
         except (ValueError, OSError) as error:
             raise ModelError(f"cannot read the tensor {tensor.name!r}: {error}") from error
 
-    def _read_external(self, tensor: onnx.TensorProto, dtype: DType, entries: Mapping[str, str]) -> Array:
+    def _stored_apart(self, tensor: onnx.TensorProto, size: int) -> Array | None:
+        """The tensor's bytes, unless the proto itself holds them."""
+        entries = {entry.key: entry.value for entry in tensor.external_data}
+        if tensor.data_location != onnx.TensorProto.EXTERNAL:
+            return self.taken.get(entries.get(TAKEN, ""))
         location, offset = entries.get("location", ""), int(entries.get("offset", 0))
         if self.find_data is None:
             raise ModelError(
                 f"the weights are in a separate file, {location!r}: load the model by its path or URL"
             )
-        path, count = self.find_data(location), math.prod(tensor.dims)
+        path = self.find_data(location)
         if not path.is_file():
             raise ModelError(f"the model's weights file {path} is missing")
-        if offset < 0 or offset + count * dtype.itemsize > path.stat().st_size:
+        if offset < 0 or offset + size > path.stat().st_size:
             raise ModelError(f"the weights file {path} is too short to hold {tensor.name!r}")
-        return np.fromfile(path, dtype, count, offset=offset).reshape(tensor.dims)
+        return np.fromfile(path, np.uint8, size, offset=offset)
 
 
 def read_onnx(proto: onnx.ModelProto) -> OnnxFile:

@@ -16,9 +16,8 @@ import onnx
 
 from tinyinfer.errors import ModelError, UnsupportedError
 from tinyinfer.frontend.onnx.control import CONTROL, Control, Subgraph
-from tinyinfer.frontend.onnx.file import OnnxFile, element_type
+from tinyinfer.frontend.onnx.file import FOUR_BIT_TYPES, OnnxFile, element_type
 from tinyinfer.frontend.onnx.module_paths import module_path
-from tinyinfer.frontend.onnx.nibbles import NIBBLE_READERS, NIBBLE_TYPES, read_nibbles
 from tinyinfer.frontend.onnx.ops import OPERATORS
 from tinyinfer.ir import ops
 from tinyinfer.ir.graph import MAX_EAGER_FOLD
@@ -27,6 +26,8 @@ from tinyinfer.ir.steps import RANDOM_KEY, Block, Item, Step
 from tinyinfer.ir.types import FLOAT64
 
 DEFAULT_DOMAINS = ("", "ai.onnx")
+# 4-bit weights are widened to int8, and only operators that dequantize give the same result on that.
+_DEQUANTIZERS = ("DequantizeLinear", "com.microsoft.DequantizeLinear", "com.microsoft.GatherBlockQuantized")
 
 
 class GraphReader:
@@ -39,16 +40,16 @@ class GraphReader:
         self.unsupported: Counter[str] = Counter()
         self.uses_float64 = self.is_random = False
         self._file, self._opset = file, opset
-        self._nibbles: set[str] = set()  # the names of 4-bit weights
+        self._four_bit: set[str] = set()  # the names of 4-bit weights
         self._node_numbers, self._graph_numbers = itertools.count(), itertools.count()
 
     def block(self, graph: onnx.GraphProto, names: Mapping[str, str]) -> Block:
         """`names` gives the unique name of each value that is in scope and does not keep its own."""
         for tensor in graph.initializer:
             name = names.get(tensor.name, tensor.name)
-            if tensor.data_type in NIBBLE_TYPES:
-                self.weights[name] = ops.Constant(f"weight {name}", read_nibbles(self._file, tensor))
-                self._nibbles.add(name)
+            if tensor.data_type in FOUR_BIT_TYPES:
+                self.weights[name] = ops.Constant(f"weight {name}", self._file.read_tensor(tensor))
+                self._four_bit.add(name)
             elif weight := self._weight(tensor, name):
                 self.weights[name] = weight
         if graph.sparse_initializer:
@@ -87,7 +88,7 @@ class GraphReader:
             entry.name: self._attribute(entry, f"of node {number}", names) for entry in node.attribute
         }
         try:
-            if kind not in NIBBLE_READERS and not self._nibbles.isdisjoint(inputs):
+            if kind not in _DEQUANTIZERS and not self._four_bit.isdisjoint(inputs):
                 raise UnsupportedError("4-bit integers")
             if kind in CONTROL:
                 return CONTROL[kind](Control(name, number, kind, inputs, outputs, attributes, self._opset))
@@ -132,6 +133,7 @@ class GraphReader:
 
     def _weight(self, tensor: onnx.TensorProto, name: str) -> ops.Constant | None:
         try:
+            element_type(tensor.data_type)  # refuses 4-bit integers, which only initializers may hold
             array = self._file.read_tensor(tensor)
         except UnsupportedError as error:
             self.unsupported[str(error)] = 1
