@@ -35,7 +35,7 @@ def median_ms(work: Callable[[], object]) -> float:
 
 def gpu_ms(ctx: ti.GPUContext, table: ti.DistanceTable, plan, samples: np.ndarray) -> float:
     with device_of(ctx) as device:
-        program = Program(ctx, plan, table._parts)
+        program = Program(device_of(ctx), plan, table._parts)
         extents = program.extents({})
         program.run(extents, {"samples": table._padded(samples)})
         times = time_passes(device, [program.launches(extents)] * 7)

@@ -11,9 +11,8 @@ import onnx
 import onnx.parser
 
 import tinyinfer as ti
-from tinyinfer.compiler import compile_graph
+from tinyinfer.compiler import CompileOptions, compile_graph
 from tinyinfer.frontend import read_model
-from tinyinfer.plan import Target
 from tinyinfer.runtime import Specializer
 
 WIDTH = 32
@@ -40,8 +39,8 @@ def load_and_plan() -> None:
         data, start = residual_layers(nodes // NODES_IN_A_LAYER).SerializeToString(), time.process_time()
         model = read_model(data)
         loaded = time.process_time()
-        graph, _ = Specializer(model, symbolic=True).lower({"x0": np.zeros((1, 8, WIDTH), np.float32)})
-        compile_graph(graph, Target())
+        graph = Specializer.of(model, symbolic=True).lower({"x0": np.zeros((1, 8, WIDTH), np.float32)}).graph
+        compile_graph(graph, CompileOptions())
         if nodes > 10:
             print(f"| {nodes:,} | {loaded - start:.2f} | {time.process_time() - loaded:.2f} |")
 

@@ -119,7 +119,7 @@ def floors(
             # An array's batch may be cut for its upload. The times and the live set are of the whole batch.
             peak, x = ctx.stats.peak_bytes, ti.Tensor.from_array(ctx, workload.input)
             seconds = gpu_seconds(engine, x)
-            plan = engine._current().runner.ready_for({INPUT: x}).program.plan
+            plan = engine._current().runner.plan_for({INPUT: x}).loaded.program.plan
         floor = sum(max(d.flops / flops, d.bytes / bandwidth, dispatch) for d in plan.dispatches)
         weights = sum(max(buffer.sizes) for buffer in plan.buffers if buffer.role == "weight")
         memory = " | ".join(f"{size / 1e6:.1f}" for size in (weights, peak - weights, largest_live_set(plan)))

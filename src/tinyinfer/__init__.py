@@ -24,13 +24,14 @@ from tinyinfer.errors import (
 if TYPE_CHECKING:
     from tinyinfer import onnx_backend, traces
     from tinyinfer.engine import InferenceEngine
-    from tinyinfer.gpu import GPUContext, Tensor
+    from tinyinfer.gpu import GPUContext
     from tinyinfer.integrations.session import InferenceSession, get_available_providers
     from tinyinfer.integrations.session_options import ExecutionMode, GraphOptimizationLevel, SessionOptions
     from tinyinfer.ir.model import TensorInfo
     from tinyinfer.measure.benchmark import Benchmark, Measurement
     from tinyinfer.measure.latency import BenchmarkResult, Comparison, Latency, Speedup
     from tinyinfer.measure.profiler import Profile, mark, measure, profile, span
+    from tinyinfer.tensor import Tensor
     from tinyinfer.toolkit.custom_operator import Operator
     from tinyinfer.toolkit.distance import DistanceTable
     from tinyinfer.toolkit.operators import (
@@ -101,7 +102,8 @@ _NAMES_BY_HOME = {
     "toolkit.distance": ["DistanceTable"],
     "engine": ["InferenceEngine"],
     "ir.model": ["TensorInfo"],
-    "gpu": ["GPUContext", "Tensor"],
+    "gpu": ["GPUContext"],
+    "tensor": ["Tensor"],
     "measure.latency": ["BenchmarkResult", "Comparison", "Latency", "Speedup"],
     "toolkit.operators": [
         "Conv2dBiasReLUOperator",

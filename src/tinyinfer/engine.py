@@ -10,22 +10,25 @@ from typing import Any, Literal, NamedTuple, Self, overload
 
 import numpy.typing as npt
 
+from tinyinfer.compiler import CompileOptions
 from tinyinfer.errors import InputError, NoAdapterError, TinyInferError, TinyInferWarning
 from tinyinfer.frontend import ModelSource, read_model
-from tinyinfer.gpu import GPUContext, Tensor, activity, device_of
+from tinyinfer.gpu import DeviceArray, GPUContext, activity, device_of
 from tinyinfer.ir.model import Model, TensorInfo
 from tinyinfer.ir.steps import RANDOM_KEY
 from tinyinfer.ir.types import FLOAT64, Array
-from tinyinfer.runtime import Feed, GpuRunner, NumpyRunner, checked_feeds
+from tinyinfer.runtime import Feed, NumpyRunner, Runner, checked_feeds
+from tinyinfer.runtime.feeds import checked_outputs
 from tinyinfer.runtime.randomness import Keys
 from tinyinfer.runtime.stages import MAX_TRIPS
 from tinyinfer.runtime.tuning import Finding
 from tinyinfer.runtime.verdicts import vet
+from tinyinfer.tensor import Tensor, as_tensor
 
 
 class _Loaded(NamedTuple):
     model: Model
-    runner: GpuRunner | NumpyRunner
+    runner: Runner | NumpyRunner
     keys: Keys | None  # for a model that draws random numbers
 
     def with_key(self, feeds: dict[str, Feed]) -> dict[str, Feed]:
@@ -75,6 +78,7 @@ class InferenceEngine:
             if device == "cpu":
                 raise InputError("pass a GPUContext or device='cpu', not both")
         self._context = ctx or _open(device)
+        self._device = device_of(self._context) if self._context else None
         self._half = precision == "fp16" and _offers_half(self._context)
         self._tune, self._seed, self._max_trips = tune, seed, max_loop_trips
         self._keep_fp32 = frozenset(keep_fp32)
@@ -112,52 +116,53 @@ class InferenceEngine:
         model = read_model(source)
         model.require_support()
         require_nodes(model, self._keep_fp32)
+        options = CompileOptions(half=self._half, keep_fp32=self._keep_fp32)
         runner = (
-            GpuRunner(
-                self._context,
-                model,
-                self._half,
-                self._tune,
-                max_trips=self._max_trips,
-                keep_fp32=self._keep_fp32,
-            )
-            if self._context
+            Runner(self._device, model, options, self._tune, self._max_trips)
+            if self._device
             else NumpyRunner(model, self._max_trips)
         )
         self._loaded = _Loaded(model, runner, Keys(self._seed) if model.is_random else None)
         return self
 
-    def run(self, inputs: Mapping[str, npt.ArrayLike | Tensor]) -> dict[str, Any]:
-        """All outputs by name, in the model's order. They are the caller's: no later run changes them.
+    def run(
+        self, inputs: Mapping[str, npt.ArrayLike | Tensor], outputs: Iterable[str] | None = None
+    ) -> dict[str, Any]:
+        """The outputs by name. They are the caller's: no later run changes them.
 
         They are arrays, unless an input is a Tensor. Then they are Tensors, and the call does not wait.
+
+        Args:
+            outputs: The names of those to compute, in the order to return them. By default all, in the
+                model's order.
         """
         start, loaded = activity.begin(), self._current()
-        feeds = checked_feeds(model := loaded.model, inputs, self._context)
-        results = loaded.runner.run(loaded.with_key(feeds))
+        feeds = checked_feeds(model := loaded.model, inputs, self._device)
+        wanted = None if outputs is None else checked_outputs(model, outputs)
+        # In the model's order, so that the order in which they are asked for takes no plan of its own.
+        infos = model.outputs if wanted is None else [info for info in model.outputs if info.name in wanted]
+        names = None if len(infos) == len(model.outputs) else tuple([info.name for info in infos])
+        results = loaded.runner.run(loaded.with_key(feeds), names)
         if start:
-            gpu = device_of(self._context).gpu if self._context else None
+            gpu = self._device.gpu if self._device else None
             activity.report_operation(gpu, "InferenceEngine.run", start, feeds.values(), model.modules)
-        return {
-            info.name: result.astype(FLOAT64)
-            if info.dtype is FLOAT64 and not isinstance(result, Tensor)
-            else result
-            for info, result in zip(model.outputs, results, strict=True)
-        }
+        found = {info.name: self._returned(info, x) for info, x in zip(infos, results, strict=True)}
+        return found if wanted is None else {name: found[name] for name in wanted}
 
     @overload
     def infer(self, x: Tensor) -> Tensor: ...
     @overload
     def infer(self, x: npt.ArrayLike) -> Array: ...
     def infer(self, x: npt.ArrayLike | Tensor) -> Any:
-        """The first output of a model that has one input."""
+        """The first output of a model that has one input. The others are not computed."""
         inputs = self.inputs
         if len(inputs) != 1:
             names = [info.name for info in inputs]
             raise InputError(
                 f"infer is for a model with one input, and this one has {names}: pass a dict to run"
             )
-        return next(iter(self.run({inputs[0].name: x}).values()))
+        first, *others = self.outputs
+        return self.run({inputs[0].name: x}, [first.name] if others else None)[first.name]
 
     @overload
     async def infer_async(self, x: Tensor) -> Tensor: ...
@@ -179,6 +184,12 @@ class InferenceEngine:
     def __exit__(self, *exception: object) -> None:
         self.destroy()
 
+    def _returned(self, info: TensorInfo, result: Feed) -> Array | Tensor:
+        if isinstance(result, DeviceArray):
+            assert self._context
+            return as_tensor(self._context, result)
+        return result.astype(FLOAT64) if info.dtype is FLOAT64 else result
+
     def _current(self) -> _Loaded:
         if (loaded := self._loaded) is None:
             self._require_alive()
@@ -197,8 +208,8 @@ def require_nodes(model: Model, names: Iterable[str]) -> None:
 
 def tune_again(engine: InferenceEngine, inputs: Mapping[str, npt.ArrayLike]) -> list[Finding]:
     loaded = engine._current()
-    assert isinstance(loaded.runner, GpuRunner)
-    return loaded.runner.tune_again(loaded.with_key(checked_feeds(loaded.model, inputs, engine.context)))
+    assert isinstance(loaded.runner, Runner)
+    return loaded.runner.tune_again(loaded.with_key(checked_feeds(loaded.model, inputs, engine._device)))
 
 
 def _open(device: str) -> GPUContext | None:

@@ -29,7 +29,7 @@ def test_it_matches_onnx_runtime_at_any_size(ctx, norm, precision):
         expected = reference(model, {"x": x})["y"]
         allowed = (2e-5 if precision == "fp32" else 3e-3) * abs(expected).max()
         np.testing.assert_allclose(engine.infer(x), expected, 0, allowed)
-        dispatches = engine._current().runner.ready_for({"x": x}).program.plan.dispatches
+        dispatches = engine._current().runner.plan_for({"x": x}).loaded.program.plan.dispatches
         assert any(dispatch.kernel == "layer_norm" for dispatch in dispatches) == (size == (9, 7))
 
 

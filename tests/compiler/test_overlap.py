@@ -9,7 +9,7 @@ import tinyinfer as ti
 from tests.fuzz.graphs import random_model
 from tests.kernels.harness import assert_close
 from tests.onnx_models import assert_same, floats, parse, reference
-from tinyinfer.compiler import PASSES, compile_graph, overlap
+from tinyinfer.compiler import PASSES, CompileOptions, compile_graph, overlap
 from tinyinfer.compiler.fusion import fuse
 from tinyinfer.frontend import read_model
 from tinyinfer.ir.evaluate import evaluate
@@ -48,11 +48,11 @@ def head_of(monkeypatch):
 
 
 def lowered(model, feeds):
-    return Specializer(read_model(model), symbolic=True).lower(feeds)[0]
+    return Specializer.of(read_model(model), symbolic=True).lower(feeds).graph
 
 
 def plan_of(engine, feeds):
-    return engine._current().runner.ready_for(feeds).program.plan
+    return engine._current().runner.plan_for(feeds).loaded.program.plan
 
 
 def test_random_graphs_keep_their_meaning(head_of):
@@ -65,7 +65,7 @@ def test_random_graphs_keep_their_meaning(head_of):
         for rewrite in PASSES:
             graph = rewrite(graph)
         batch = overlap.large_batch(graph)
-        if batch and (split := overlap.split_head(graph, batch, fuse(graph, Target()), Target())):
+        if batch and (split := overlap.split_head(graph, batch, fuse(graph, CompileOptions()), Target())):
             cut += 1
             for got, wanted in zip(
                 *(evaluate([*g.outputs.values()], known) for g in (split, graph)), strict=True
@@ -173,7 +173,7 @@ def test_a_batch_that_is_on_the_gpu_runs_whole(ctx, head_of, tensor_first):
 def test_samples_that_meet_at_once_are_not_cut(head_of):
     head_of(9)
     model = parse("(float[8, 8] x) => (float[8, 8] y) { t = MatMul(x, x) y = Softmax(t) }")
-    assert not compile_graph(lowered(model, {"x": floats(8, 8)}), Target(), on_host=["x"]).plan.stream
+    assert not compile_graph(lowered(model, {"x": floats(8, 8)}), CompileOptions(on_host={"x"})).plan.stream
 
 
 def deep(layers):
@@ -187,7 +187,7 @@ def deep(layers):
 def test_the_head_is_only_as_long_as_the_upload_needs():
     def plan(layers, samples):
         graph = lowered(deep(layers), {"t0": np.zeros((samples, 32, 64, 64), np.float32)})
-        return compile_graph(graph, Target(cores=128), on_host=["t0"]).plan
+        return compile_graph(graph, CompileOptions(Target(cores=128), on_host={"t0"})).plan
 
     short, long = plan(30, 32), plan(60, 32)
     assert short.stream == long.stream and 1 < list(short.stream.ends)[1] < 30

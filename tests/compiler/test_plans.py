@@ -8,11 +8,10 @@ import pytest
 from tests.compiler.test_passes import SAME, spelled_out_norm, weight
 from tests.kernels.harness import check, graph_of, random
 from tinyinfer import LimitError
-from tinyinfer.compiler import compile_graph
+from tinyinfer.compiler import CompileOptions, compile_graph
 from tinyinfer.gpu import device_of
 from tinyinfer.ir import build
 from tinyinfer.ir.graph import constant, elementwise
-from tinyinfer.plan import Target
 
 
 def kernels_of(plan):
@@ -88,7 +87,7 @@ def test_a_blocks_result_takes_the_place_of_its_input(ctx):
 def test_a_tensor_too_large_to_bind_is_refused():
     graph, _ = graph_of(lambda x: build.broadcast(x, (1 << 20, 100)) + 1, [random(100)])
     with pytest.raises(LimitError, match="419,430,400 bytes"):
-        compile_graph(graph, Target())
+        compile_graph(graph, CompileOptions())
 
 
 def test_half_precision_halves_weights_and_activations(ctx):
@@ -129,7 +128,7 @@ def test_half_precision_still_finds_a_maximum_among_its_values(ctx, comparison, 
 def test_a_model_in_half_keeps_squares_in_float32(ctx):
     x = np.float16([[[-800], [800], [400]]])
     graph, _ = graph_of(lambda x: (square := x * x) / build.reduce("max", square, [1]), [x])
-    assert set(bytes_of(compile_graph(graph, Target()).plan, "scratch")) == {3 * 4, 4}
+    assert set(bytes_of(compile_graph(graph, CompileOptions()).plan, "scratch")) == {3 * 4, 4}
 
 
 def test_packed_weights_stay_packed(ctx):

@@ -5,6 +5,7 @@ from importlib import resources
 import numpy as np
 
 from tests.onnx_models import VOCABULARY, floats, parse
+from tinyinfer.compiler import CompileOptions
 from tinyinfer.export import freeze, write_folder
 from tinyinfer.frontend import read_model
 
@@ -14,7 +15,9 @@ AWKWARD_NAMES = ['</script><img src=x onerror="window.broken=1">', "*/ `${x}` \\
 
 def export(model, folder, shapes=None, name="model.onnx", given=None, **options):
     """Returns the manifest."""
-    return write_folder(freeze(read_model(model), given or {}, shapes or {}, **options), name, folder)
+    return write_folder(
+        freeze(read_model(model), given or {}, shapes or {}, CompileOptions(**options)), name, folder
+    )
 
 
 def awkwardly_named():

@@ -9,13 +9,12 @@ import pytest
 import tinyinfer as ti
 from tests.export.exporting import AWKWARD_NAMES, DIGITS, awkwardly_named, export, lookup
 from tests.onnx_models import VOCABULARY, classifier, encoder, floats, identity, parse
-from tinyinfer.compiler import compile_graph
+from tinyinfer.compiler import CompileOptions, compile_graph
 from tinyinfer.errors import StorageError
 from tinyinfer.export.manifest import VERSION
 from tinyinfer.export.pieces import pieces_of
 from tinyinfer.frontend import read_model
 from tinyinfer.inputs.samples import sample_inputs
-from tinyinfer.plan import Target
 
 
 def contents(folder):
@@ -29,7 +28,9 @@ def weight_bytes(manifest):
 def test_it_holds_the_engines_plan_for_the_default_limits(tmp_path):
     export(encoder(), tmp_path, {"ids": (2, 5)})
     manifest = json.loads((tmp_path / "model.json").read_text())
-    plan = compile_graph(sample_inputs(read_model(encoder()), {}, {"ids": (2, 5)}).graph, Target()).plan
+    plan = compile_graph(
+        sample_inputs(read_model(encoder()), {}, {"ids": (2, 5)}).specialized.graph, CompileOptions()
+    ).plan
 
     exported = [(manifest["shaders"][d["shader"]], tuple(d["buffers"])) for d in manifest["dispatches"]]
     assert exported == [(dispatch.source, dispatch.buffers) for dispatch in plan.dispatches]

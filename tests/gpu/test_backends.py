@@ -4,8 +4,8 @@ import pytest
 import tinyinfer as ti
 from tests.onnx_models import classifier, floats, parse
 from tinyinfer.gpu import c_types, device_of
+from tinyinfer.gpu.arrays import buffer_of
 from tinyinfer.gpu.driver import Copy
-from tinyinfer.gpu.tensor import buffer_of
 from tinyinfer.plan import Dispatch
 
 
@@ -28,7 +28,7 @@ def test_matrix_units_are_used_where_the_adapter_has_them(ctx):
     assert result.dtype == np.float32
     assert 0 < np.linalg.norm(result - exact) < 3e-3 * np.linalg.norm(exact)
 
-    plan = engine._current().runner.ready_for({"x": x}).program.plan
+    plan = engine._current().runner.plan_for({"x": x}).loaded.program.plan
     has_units = "chromium-experimental-subgroup-matrix" in ctx.info.features
     assert any("matrix unit" in dispatch.variant for dispatch in plan.dispatches) == has_units
 

@@ -46,7 +46,7 @@ def test_given_inputs_are_kept_and_settle_named_dimensions():
 
 
 def test_an_input_that_decides_a_shape_can_be_given():
-    assert sample(RESHAPE, {}, shape=np.array([3, 4])).graph.outputs["y"].shape == (3, 4)
+    assert sample(RESHAPE, {}, shape=np.array([3, 4])).specialized.graph.outputs["y"].shape == (3, 4)
 
 
 @pytest.mark.parametrize(

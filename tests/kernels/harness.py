@@ -7,7 +7,7 @@ import hypothesis
 import numpy as np
 from hypothesis import strategies as st
 
-from tinyinfer.compiler import compile_graph
+from tinyinfer.compiler import CompileOptions, compile_graph
 from tinyinfer.gpu import Program, device_of
 from tinyinfer.ir import ops
 from tinyinfer.ir.dims import SizeScope
@@ -41,12 +41,12 @@ def meaning(graph, arrays):
     return evaluate(list(graph.outputs.values()), dict(zip(graph.inputs.values(), arrays, strict=True)))
 
 
-def run(ctx, compiled, arrays, sizes):
+def run(ctx, executable, arrays, sizes):
     """Every buffer starts as poison, and has some to spare, which must survive in the outputs'."""
-    plan = compiled.plan
+    plan = executable.plan
     with device_of(ctx) as device:
-        weights = {key: device.store(value_of(recipe)) for key, recipe in compiled.weights.items()}
-        program = Program(ctx, plan, weights)
+        weights = {key: device.store(value_of(recipe)) for key, recipe in executable.weights.items()}
+        program = Program(device, plan, weights)
         extents = program.extents(sizes)
         program.resize(extents)
         buffers = {
@@ -87,17 +87,18 @@ def check(ctx, function, *arrays, variant=None, half=False, open_sizes=()):
         picked.append(str(variant(variants) if callable(variant) else variant or variants[0]))
         return list(map(str, variants)).index(picked[-1])
 
-    compiled = compile_graph(graph, device_of(ctx).target, choose, half)
-    for actual, expected in zip(run(ctx, compiled, arrays, sizes), meaning(graph, arrays), strict=True):
+    executable = compile_graph(graph, CompileOptions(device_of(ctx).target, half, choose=choose))
+    for actual, expected in zip(run(ctx, executable, arrays, sizes), meaning(graph, arrays), strict=True):
         assert_close(actual, expected, TOLERANCES[half], f"with {', '.join(picked)}")
-    return compiled.plan
+    return executable.plan
 
 
 def offered(ctx, function, *arrays, half=False):
     """The variants of the graph's first site."""
     lists = []
     compile_graph(
-        graph_of(function, arrays)[0], device_of(ctx).target, lambda _, v: lists.append(v) or 0, half
+        graph_of(function, arrays)[0],
+        CompileOptions(device_of(ctx).target, half, choose=lambda _, v: lists.append(v) or 0),
     )
     return lists[0]
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import strategies as st
 
 from tests.kernels.harness import check, for_examples, graph_of, meaning, random, run
-from tinyinfer.compiler import compile_graph
+from tinyinfer.compiler import CompileOptions, compile_graph
 from tinyinfer.gpu import device_of
 from tinyinfer.ir import build
 from tinyinfer.ir.graph import elementwise
@@ -72,7 +72,7 @@ def test_waves_are_right_at_every_angle(any_ctx, name):
     near_zeros = np.float32(np.pi / 2 * np.arange(1, 3000) ** 2)
     x = np.float32([*every_exponent, *near_zeros, 16367173 * 2.0**72, 0, np.inf, -np.inf, np.nan])
     graph, _ = graph_of(lambda x: elementwise(name, x), [x])
-    (result,) = run(any_ctx, compile_graph(graph, device_of(any_ctx).target), [x], {})
+    (result,) = run(any_ctx, compile_graph(graph, CompileOptions(device_of(any_ctx).target)), [x], {})
     with np.errstate(invalid="ignore"):
         np.testing.assert_allclose(result, getattr(np, name)(x.astype(float)), 1e-6, 1e-37)
 
@@ -81,7 +81,7 @@ def test_waves_are_right_at_every_angle(any_ctx, name):
 def test_hyperbolic_functions_reach_the_largest_float(ctx, name):
     x = np.float32([1e-20, -1e-4, 0.49, 0.51, -3, 79, -88.9, 89.4, 90, -np.inf, np.nan])
     graph, _ = graph_of(lambda x: elementwise(name, x), [x])
-    (result,) = run(ctx, compile_graph(graph, device_of(ctx).target), [x], {})
+    (result,) = run(ctx, compile_graph(graph, CompileOptions(device_of(ctx).target)), [x], {})
     np.testing.assert_allclose(result, meaning(graph, [x])[0], 2e-5)
 
 
@@ -96,7 +96,7 @@ def test_division_and_remainder_are_exact(ctx, name, length):
     a, b = (random(length, seed=n) * 10 ** (5 * random(length, seed=n + 2)) for n in range(2))
     a[:6], b[:6] = [0, 1, 3, 4.3, np.inf, -2], [2, 0, 3, -2.1, 2, np.inf]
     graph, _ = graph_of(lambda *x: elementwise(name, *x), [a, b])
-    (result,) = run(ctx, compile_graph(graph, device_of(ctx).target), [a, b], {})
+    (result,) = run(ctx, compile_graph(graph, CompileOptions(device_of(ctx).target)), [a, b], {})
     np.testing.assert_array_equal(result, meaning(graph, [a, b])[0])
 
 

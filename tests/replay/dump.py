@@ -1,6 +1,6 @@
 """Writes each model's plans as text. Usage: python dump.py MODELS OUTPUT
 
-Of a model with several stages only the first is compiled, since the others depend on computed values.
+Of a model with several stages only the first is executable, since the others depend on computed values.
 """
 
 import dataclasses
@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tinyinfer.compiler import compile_graph
+from tinyinfer.compiler import CompileOptions
 from tinyinfer.frontend import read_model
 from tinyinfer.ir.evaluate import value_of
 from tinyinfer.ir.steps import RANDOM_KEY
@@ -25,22 +25,22 @@ SETTINGS = {"default limits, fp32": (Target(), False), "large GPU, fp16": (LARGE
 
 def plans(folder):
     model = read_model(folder / "model.onnx")
-    specializer = Specializer(model, symbolic=True)
+    specializer = Specializer.of(model, symbolic=True)
     for run in sorted(folder.glob("*.npz")):
         feeds = checked_feeds(model, dict(np.load(run)), None)
         feeds |= {RANDOM_KEY: Keys(0).for_a_run()} if model.is_random else {}
-        graph, _ = specializer.lower(feeds)
+        specialized = specializer.lower(feeds)
         for setting, (target, half) in SETTINGS.items():
             yield f"# Run {run.stem}, {setting}"
-            yield from lines(compile_graph(graph, target, half=half, on_host=feeds))
+            yield from lines(specialized.compile(CompileOptions(target, half, on_host=frozenset(feeds))))
 
 
-def lines(compiled):
-    plan = compiled.plan
+def lines(executable):
+    plan = executable.plan
     for name, port in (*plan.inputs.items(), *plan.outputs.items()):
         yield f"{name}: buffer {port.buffer}, {port.dtype}{list(port.shape)}"
     for number, buffer in enumerate(plan.buffers):
-        yield f"buffer {number}: {buffer.role} {list(buffer.sizes)} {contents(compiled, buffer)}"
+        yield f"buffer {number}: {buffer.role} {list(buffer.sizes)} {contents(executable, buffer)}"
     for dispatch in plan.dispatches:
         yield " ".join(
             f"{field.name}={value}"
@@ -50,10 +50,10 @@ def lines(compiled):
         yield dispatch.source
 
 
-def contents(compiled, buffer):
+def contents(executable, buffer):
     if buffer.role != "weight":
         return ""
-    return hashlib.sha256(value_of(compiled.weights[buffer.name]).tobytes()).hexdigest()[:12]
+    return hashlib.sha256(value_of(executable.weights[buffer.name]).tobytes()).hexdigest()[:12]
 
 
 def main(models, output):

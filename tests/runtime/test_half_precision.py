@@ -97,7 +97,7 @@ def test_the_rest_is_widened_once_and_remembered(ctx, case):
     model, x = model_of(*SEEN_IN_A_RUN[case]), f32(SEEN_IN_A_RUN[case][1])
     engine, ordinary = ti.InferenceEngine(ctx, "fp16").load_model(model), floats(*x.shape)
     assert_near(engine.infer(ordinary), model, ordinary)
-    assert not engine._current().runner._too_narrow
+    assert not engine._current().runner._widening.too_narrow
     assert_near(engine.infer(x), model, x)
     widened = ctx.stats.plans
     assert_near(engine.infer(x), model, x)

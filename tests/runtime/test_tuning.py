@@ -28,7 +28,7 @@ def plans_for_a_first_run(ctx, tune):
 
 def variant_in_use(ctx, tune):
     runner = ti.InferenceEngine(ctx, tune=tune).load_model(SOFTMAX)._current().runner
-    return runner.ready_for({"x": X}).program.plan.dispatches[0].variant
+    return runner.plan_for({"x": X}).loaded.program.plan.dispatches[0].variant
 
 
 def test_variants_are_timed_once(any_ctx, cache):

@@ -3,7 +3,7 @@ import pytest
 
 import tinyinfer as ti
 from tests.onnx_models import floats
-from tinyinfer.gpu.tensor import view_of
+from tinyinfer.tensor import view_of
 
 NEWCOMERS = """
 @group(0) @binding(0) var<storage, read_write> sample: array<u32, 720>;

@@ -9,8 +9,8 @@ from tinyinfer.ir import build, ops
 from tinyinfer.ir.graph import Graph, Node, apply, constant, sizes
 from tinyinfer.ir.known_values import known
 from tinyinfer.ir.model import Model
-from tinyinfer.ir.stages import GraphBreak, Stage
-from tinyinfer.ir.steps import Loop, NeedsValueError
+from tinyinfer.ir.stages import Stage
+from tinyinfer.ir.steps import LoopHeader, NeedsValueError
 from tinyinfer.ir.types import TensorType
 
 MAX_TURNS = 512  # of all loops together; each takes about a millisecond to lower
@@ -41,20 +41,21 @@ class _Unroller:
         self._inputs, self._turns = inputs, 0
 
     def results(self, stage: Model | Stage, feeds: Mapping[str, Node]) -> dict[str, Node]:
-        while isinstance(graph_break := stage.lower(feeds), GraphBreak):
-            values = graph_break.computed | {
-                name: self._inputs[source] for name, source in graph_break.passed.items()
-            }
+        while True:
+            values, graph_break, stages = stage.lower(feeds)
+            if not graph_break:
+                return values
+            values |= {name: self._inputs[source] for name, source in graph_break.passed.items()}
             values |= {name: constant(array) for name, array in graph_break.known.items()}
-            if not graph_break.following:
+            if not (following := graph_break.following):
                 return values
             if not graph_break.loop:
                 raise NeedsValueError
-            values |= self._repeat(*graph_break.loop, values)
-            stage, feeds = graph_break.following, {name: values[name] for name in graph_break.following.reads}
-        return graph_break
+            loop, body = graph_break.loop
+            values |= self._repeat(loop, stages[body.id], values)
+            stage, feeds = stages[following.id], {name: values[name] for name in following.reads}
 
-    def _repeat(self, loop: Loop, body: Stage, values: dict[str, Node]) -> dict[str, Node]:
+    def _repeat(self, loop: LoopHeader, body: Stage, values: dict[str, Node]) -> dict[str, Node]:
         trips = known(values[loop.trips]).item() if loop.trips else MAX_TURNS + 1
         carried = [values[value.first] for value in loop.carried]
         turns: list[dict[str, Node]] = []
@@ -64,7 +65,7 @@ class _Unroller:
                 raise UnrollError(f"its loops take more than {MAX_TURNS} turns")
             inside = values | {value.inside: x for value, x in zip(loop.carried, carried, strict=True)}
             inside[loop.turn] = sizes(len(turns))
-            turns.append(self.results(body, {name: inside[name] for name in body.reads}))
+            turns.append(self.results(body, {name: inside[name] for name in body.ref.reads}))
             carried = [turns[-1][value.next] for value in loop.carried]
         made = {value.last: x for value, x in zip(loop.carried, carried, strict=True)}
         for value in loop.stacked:

@@ -14,6 +14,7 @@ from functools import cache
 import numpy as np
 
 from tinyinfer.check.references import NumpyReference, OnnxRuntimeReference, Reference, error_between
+from tinyinfer.compiler import CompileOptions
 from tinyinfer.engine import require_nodes
 from tinyinfer.errors import InputError, TinyInferError
 from tinyinfer.frontend.files import open_model
@@ -22,12 +23,12 @@ from tinyinfer.frontend.onnx.functions import inlined
 from tinyinfer.frontend.onnx.model import OnnxModel
 from tinyinfer.frontend.onnx.ops import OPERATORS
 from tinyinfer.frontend.sources import is_json
-from tinyinfer.gpu import GPUContext
+from tinyinfer.gpu import GPUContext, device_of
 from tinyinfer.inputs.files import read_inputs
 from tinyinfer.inputs.samples import Shapes, sample_inputs
 from tinyinfer.ir.steps import RANDOM_KEY
 from tinyinfer.ir.types import Array
-from tinyinfer.runtime import GpuRunner
+from tinyinfer.runtime import Runner
 from tinyinfer.runtime.randomness import Keys
 
 _MAX_SINGLED_OUT = 8  # nodes to keep in fp32; each costs a search
@@ -189,5 +190,6 @@ class Checker:
         return list(map(Comparison.of, names, self._on_gpu(names, self._kept), self.reference.values(names)))
 
     def _on_gpu(self, names: Sequence[str], kept: frozenset[str]) -> list[Array]:
-        runner = GpuRunner(self._context, self._model.giving(names), self._half, tune=None, keep_fp32=kept)
+        options = CompileOptions(half=self._half, keep_fp32=kept)
+        runner = Runner(device_of(self._context), self._model.giving(names), options, tune=None)
         return [np.asarray(value) for value in runner.run(self._feeds)]

@@ -43,6 +43,7 @@ def export(
     """
     wanted_shapes = options.parse_shapes(shapes)
 
+    from tinyinfer.compiler import CompileOptions
     from tinyinfer.export import freeze, require_replaceable, write_folder
     from tinyinfer.frontend import read_model
     from tinyinfer.inputs.files import read_inputs
@@ -52,7 +53,8 @@ def export(
     loaded = read_model(model)
     loaded.require_support()
     given = read_inputs(files or (), loaded.inputs)
-    frozen = freeze(loaded, given, wanted_shapes, precision == "fp16", frozenset(keep_fp32 or ()))
+    compile_options = CompileOptions(half=precision == "fp16", keep_fp32=frozenset(keep_fp32 or ()))
+    frozen = freeze(loaded, given, wanted_shapes, compile_options)
     options.note_guessed_shapes(frozen.sample.guessed)
     for name in frozen.fixed:
         output.note(f"The values of {name!r} decide a shape, so the export holds them as a constant.")

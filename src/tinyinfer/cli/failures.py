@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from typing import NoReturn
 
+from tinyinfer import debug
 from tinyinfer.cli import output
 from tinyinfer.errors import TinyInferError, TinyInferWarning
 
@@ -34,7 +35,7 @@ def reported_plainly() -> Iterator[None]:
         _abandon_stdout()
         sys.exit(FAILED)
     except Exception as error:
-        if os.environ.get("TINYINFER_DEBUG", "0") not in ("", "0"):
+        if debug.level():
             raise
         _fail(error)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tinyinfer.cli.summaries import describe_arrays, describe_tensor
-from tinyinfer.compiler import compile_graph
+from tinyinfer.compiler import CompileOptions
 from tinyinfer.frontend.layers.model import LayerList
 from tinyinfer.frontend.onnx.model import OnnxModel
 from tinyinfer.gpu import GPUContext, device_of
@@ -38,7 +38,8 @@ def describe_plan(
             verdict = vet(device_of(context))
             target, made_for = device_of(context).target, str(context.info)
             precision = precision if verdict.allows_half else "fp32"
-    plan = compile_graph(sample.graph, target, half=precision == "fp16", on_host=sample.feeds).plan
+    options = CompileOptions(target, half=precision == "fp16", on_host=frozenset(sample.feeds))
+    plan = sample.specialized.compile(options).plan
     sources = dict.fromkeys(dispatch.source for dispatch in plan.dispatches)
     shaders = {source: number for number, source in enumerate(sources)}
     memory = dict.fromkeys(("weight", "scratch", "input", "output"), 0)

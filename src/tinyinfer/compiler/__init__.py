@@ -1,27 +1,30 @@
-"""Turns a graph into a `Plan`: rewrite it, fuse it, generate the kernels, and place the buffers."""
+"""Turns a graph into an `Executable`: rewrite it, fuse it, generate the kernels, and place the buffers."""
 
 from __future__ import annotations
 
-from collections.abc import Container, Set
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from functools import partial
 
-from tinyinfer import kernels
+from tinyinfer import debug
 from tinyinfer.compiler.assembly import assemble
 from tinyinfer.compiler.checks import check_angles, check_indices
+from tinyinfer.compiler.executable import Executable
 from tinyinfer.compiler.folding import fold_constants, rescale_tiny_weights
 from tinyinfer.compiler.fusion import fuse
 from tinyinfer.compiler.image_norms import spread_image_norms
 from tinyinfer.compiler.large_weights import split_large_weights
 from tinyinfer.compiler.layout import prepare_operands, sink_views
 from tinyinfer.compiler.narrowing import narrow
+from tinyinfer.compiler.options import CompileOptions
 from tinyinfer.compiler.overlap import arrivals_of, large_batch, split_head
 from tinyinfer.compiler.patterns import find_composites
 from tinyinfer.compiler.precision import halve_inputs
+from tinyinfer.compiler.printing import graph_lines
 from tinyinfer.compiler.siblings import merge_sibling_matmuls
-from tinyinfer.ir.graph import Graph, Node
-from tinyinfer.plan import Plan, Target
+from tinyinfer.ir.graph import Graph
+from tinyinfer.ir.guards import Guards
 
-__all__ = ["PASSES", "Compiled", "compile_graph"]
+__all__ = ["PASSES", "CompileOptions", "Executable", "compile_graph"]
 
 PASSES = (
     find_composites,
@@ -34,34 +37,36 @@ PASSES = (
 )
 
 
-@dataclass(frozen=True)
-class Compiled:
-    plan: Plan
-    weights: dict[str, Node]  # the recipe for each weight buffer, by its name
-    batch: str | None = None  # an input for which the plan depends on whether it is on the host
+def compile_graph(graph: Graph, options: CompileOptions) -> Executable:
+    """Its guards are only those that the compiler adds. `Specialized.compile` adds those of the graph."""
+    debug.show(debug.Level.GRAPHS, "the graph as lowered", partial(graph_lines, graph))
+    for each in _passes(options):
+        name = getattr(each, "func", each).__name__
+        with debug.timed(name):
+            graph = each(graph)
+        debug.show(debug.Level.GRAPHS, f"the graph after {name}", partial(graph_lines, graph))
+    with debug.timed("fusing and generating kernels"):
+        return _generate(graph, options)
 
 
-def compile_graph(
-    graph: Graph,
-    target: Target,
-    choose: kernels.Choose = kernels.first_choice,
-    half: bool = False,
-    keep_fp32: Set[str] = frozenset(),
-    on_host: Container[str] = (),
-    is_later_stage: bool = False,
-) -> Compiled:
-    """With `half`, float32 weights and activations are stored in half precision where that is safe.
-    A large batch among the inputs that are `on_host` may start before all of it is uploaded."""
-    for rewrite in PASSES:
-        graph = rewrite(graph)
-    if half:
-        graph = check_angles(rescale_tiny_weights(graph), keep_fp32, is_later_stage)
-        graph = halve_inputs(graph) if target.matrix_unit else graph
-    graph = split_large_weights(check_indices(graph), target)
-    fused = fuse(graph, target, half, keep_fp32)
-    if not (batch := large_batch(graph)) or not (split := split_head(graph, batch, fused, target)):
-        return Compiled(*assemble(fused, target, choose))
-    if batch.name not in on_host:
-        return Compiled(*assemble(fused, target, choose), batch.name)
-    fused = fuse(split, target, half, keep_fp32)
-    return Compiled(*assemble(fused, target, choose, arrivals_of(fused, batch)), batch.name)
+def _passes(options: CompileOptions) -> Iterator[Callable[[Graph], Graph]]:
+    yield from PASSES
+    if options.half:
+        yield rescale_tiny_weights
+        yield partial(check_angles, options=options)
+        if options.target.matrix_unit:
+            yield halve_inputs
+    yield check_indices
+    yield partial(split_large_weights, target=options.target)
+
+
+def _generate(graph: Graph, options: CompileOptions) -> Executable:
+    fused = fuse(graph, options)
+    if not (batch := large_batch(graph)) or not (split := split_head(graph, batch, fused, options.target)):
+        return Executable(*assemble(fused, options))
+    # A plan that is cut for its upload would run slower on a Tensor.
+    guards = Guards(on_host={batch.name: batch.name in options.on_host})
+    if batch.name not in options.on_host:
+        return Executable(*assemble(fused, options), guards)
+    fused = fuse(split, options)
+    return Executable(*assemble(fused, options, arrivals_of(fused, batch)), guards)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from tinyinfer import kernels
 from tinyinfer.compiler.fusion import Fused, members, storage_of
 from tinyinfer.compiler.memory import Life, Memory, Place, byte_size, places_in_joins
+from tinyinfer.compiler.options import CompileOptions
 from tinyinfer.compiler.overlap import Arrivals
 from tinyinfer.compiler.precision import names_of
 from tinyinfer.compiler.repeats import Repeats
@@ -12,11 +13,11 @@ from tinyinfer.ir.dims import expr_of, exprs_of
 from tinyinfer.ir.graph import Node
 from tinyinfer.ir.types import DType
 from tinyinfer.kernels.kernel import Checked, entries_of
-from tinyinfer.plan import Check, Dispatch, Plan, Port, Stream, Target
+from tinyinfer.plan import Check, Dispatch, Plan, Port, Stream
 
 
 def assemble(
-    fused: Fused, target: Target, choose: kernels.Choose, arrivals: Arrivals | None = None
+    fused: Fused, options: CompileOptions, arrivals: Arrivals | None = None
 ) -> tuple[Plan, dict[str, Node]]:
     """The plan, and the recipe for each of its weights. With `arrivals`, groups run in their order."""
     places = places_in_joins(fused.groups)
@@ -24,7 +25,7 @@ def assemble(
     groups = [group for group in fused.groups if group.root.size != 0 and group.root not in joins]
     if arrivals:
         groups.sort(key=lambda group: arrivals.needed[group.root])
-    repeats = Repeats(lambda group: kernels.generate(group, target, choose))
+    repeats = Repeats(lambda group: kernels.generate(group, options.target, options.choose))
     launches = [(group, kernel) for group in groups for kernel in repeats.kernels_for(group)]
 
     def place_of(node: Node) -> Place:
@@ -37,7 +38,7 @@ def assemble(
         life = Life(step, last_read.get(holder, step))
         written.setdefault(holder, (holder, group.stored.get(holder, holder.dtype), life))
 
-    memory = Memory(target)
+    memory = Memory(options.target)
     inputs = {
         name: Port(memory.dedicate(node, "input", name), node.dtype, exprs_of(node.shape))
         for name, node in fused.inputs.items()

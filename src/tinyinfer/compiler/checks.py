@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Set
-
+from tinyinfer.compiler.options import CompileOptions
 from tinyinfer.compiler.precision import names_of
 from tinyinfer.compiler.rewriting import Rewriter, rewrite
 from tinyinfer.compiler.sensitivity import PERIODIC, PRODUCTS
@@ -20,7 +19,7 @@ def check_indices(graph: Graph) -> Graph:
     return rewrite(graph, _checked_gather)
 
 
-def check_angles(graph: Graph, kept: Set[str], is_later_stage: bool) -> Graph:
+def check_angles(graph: Graph, options: CompileOptions) -> Graph:
     """An angle that is not checked is computed in float32 all the way. That costs little where it encodes a
     position or a time, which takes one product at most. Behind more, that waits until it proves large.
     So it does behind a float that an earlier stage has made."""
@@ -29,10 +28,11 @@ def check_angles(graph: Graph, kept: Set[str], is_later_stage: bool) -> Graph:
     for node in graph.nodes:
         before = max((products[x] for x in node.inputs), default=0)
         products[node] = 0 if node.key else before + isinstance(node.op, PRODUCTS)
-        if is_later_stage and isinstance(node.op, ops.Input) and node.dtype == FLOAT32:
+        if options.is_later_stage and isinstance(node.op, ops.Input) and node.dtype == FLOAT32:
             products[node] = 2
         operands = tuple(rebuilt[x] for x in node.inputs)
-        if node.op in PERIODIC and node.dtype == FLOAT32 and before > 1 and kept.isdisjoint(names_of(node)):
+        is_kept = not options.keep_fp32.isdisjoint(names_of(node))
+        if node.op in PERIODIC and node.dtype == FLOAT32 and before > 1 and not is_kept:
             operands = (elementwise("check_angle", operands[0]), *operands[1:])
         rebuilt[node] = node if operands == node.inputs else Node(node.op, operands, node.type)
         set_origin(rebuilt[node], node.origin or ())

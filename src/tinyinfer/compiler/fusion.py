@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Set
 from dataclasses import dataclass
 
 from tinyinfer.compiler.checks import CHECKS
+from tinyinfer.compiler.options import CompileOptions
 from tinyinfer.compiler.precision import Precision
 from tinyinfer.ir import ops
 from tinyinfer.ir.dims import hint, same_shape
@@ -28,8 +28,8 @@ class Fused:
     groups: list[Group]  # in the order they run
 
 
-def fuse(graph: Graph, target: Target, half: bool = False, keep_fp32: Set[str] = frozenset()) -> Fused:
-    graph = _with_own_outputs(graph)
+def fuse(graph: Graph, options: CompileOptions) -> Fused:
+    graph, target = _with_own_outputs(graph), options.target
     fixed = fixed_nodes(graph)
     outputs = {storage_of(node) for node in graph.outputs.values()}
     nodes = topological(graph.outputs.values(), stop=fixed.__contains__)
@@ -43,7 +43,7 @@ def fuse(graph: Graph, target: Target, half: bool = False, keep_fp32: Set[str] =
     _store_what_is_read_again(graph, work, roots, epilogues)
     bindings = _store_to_fit(work, roots, set(given), target)
 
-    precision, ports = Precision(nodes, half, keep_fp32), {*graph.inputs.values(), *outputs}
+    precision, ports = Precision(nodes, options.half, options.keep_fp32), {*graph.inputs.values(), *outputs}
     ports.update(x for node in outputs if isinstance(node.op, ops.Join) for x in node.inputs)
     stored = {node: node.dtype if node in ports else precision.storage(node) for node in (*given, *roots)}
     # A kernel that has no binding left for the status could not check what it rounds.

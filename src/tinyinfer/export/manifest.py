@@ -8,16 +8,16 @@ from typing import Any, TypeAlias
 
 from tinyinfer import __version__
 from tinyinfer.errors import blamed
-from tinyinfer.export.frozen import EVERY_BROWSER, FrozenModel
+from tinyinfer.export.frozen import FrozenModel
 from tinyinfer.gpu.buffers import aligned
 from tinyinfer.gpu.status import stray_index
 from tinyinfer.gpu.submits import submit_starts
 from tinyinfer.ir.expr import Integer, evaluate
+from tinyinfer.ir.index_limits import IndexLimit
 from tinyinfer.ir.steps import RANDOM_KEY
 from tinyinfer.ir.types import DType
 from tinyinfer.measure.profiler.recording import module_of
 from tinyinfer.plan import Check, Dispatch, grid
-from tinyinfer.runtime.index_checks import IndexLimit
 
 Json: TypeAlias = dict[str, Any]
 
@@ -27,7 +27,7 @@ VERSION = 2  # model.js holds the same number
 
 def manifest_of(frozen: FrozenModel, name: str) -> Json:
     """All but the weights and the list of files."""
-    plan = frozen.compiled.plan
+    plan = frozen.executable.plan
     buffers = [aligned(max(1, *map(_value, buffer.sizes))) for buffer in plan.buffers]
     buffers.append(aligned(4 * max([1, *plan.status_ends])))  # the status
     shaders = list(dict.fromkeys(dispatch.source for dispatch in plan.dispatches))
@@ -36,7 +36,7 @@ def manifest_of(frozen: FrozenModel, name: str) -> Json:
         "version": VERSION,
         "exporter": __version__,
         "name": name,
-        "precision": "fp16" if frozen.half else "fp32",
+        "precision": "fp16" if frozen.options.half else "fp32",
         "limits": {
             "maxStorageBufferBindingSize": max(buffers, default=0),
             "maxStorageBuffersPerShaderStage": max(
@@ -58,7 +58,7 @@ def manifest_of(frozen: FrozenModel, name: str) -> Json:
         "checks": [
             [word, *check.peaks, f"The run failed: {_fault(check)}."] for word, check in plan.checks.items()
         ],
-        "submits": submit_starts(plan, EVERY_BROWSER, _value),
+        "submits": submit_starts(plan, frozen.options.target, _value),
     }
 
 
@@ -68,8 +68,8 @@ def _tensor(name: str, dtype: DType, shape: Sequence[Integer], buffer: int | Non
 
 def _input(frozen: FrozenModel, name: str) -> Json:
     """One that no kernel reads has no buffer."""
-    feed, port = frozen.inputs[name], frozen.compiled.plan.inputs.get(name)
-    limits = (limit for limit in frozen.sample.conditions.index_limits if limit.input == name)
+    feed, port = frozen.inputs[name], frozen.executable.plan.inputs.get(name)
+    limits = (limit for limit in frozen.executable.guards.index_limits if limit.input == name)
     return {
         **_tensor(name, feed.dtype, feed.shape, port.buffer if port else None),
         "indices": [_indices(limit, feed.shape) for limit in limits],

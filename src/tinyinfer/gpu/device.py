@@ -105,7 +105,6 @@ class Device:
         )
         self.counts: Counter[str] = Counter()
         self.gpu = activity.Gpu(adapter, portable)
-        self.runners: OrderedDict[Hashable, Any] = OrderedDict()  # the operators', which outlive them
         self.abandoned: deque[dict[int, Encoded]] = deque()  # commands whose program was collected
         self.is_open = self._is_idle = True
         self._lock = threading.RLock()
@@ -174,7 +173,6 @@ class Device:
                     self.collect()
                     self.driver.wait()
                 self.is_open = False
-                self.runners.clear()
                 self._pipelines.clear()
                 self._bind_groups.clear()
                 self.staging.close()

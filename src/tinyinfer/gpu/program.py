@@ -11,13 +11,12 @@ from functools import cache, partial
 
 import numpy as np
 
+from tinyinfer.gpu.arrays import DeviceArray, buffer_of
 from tinyinfer.gpu.buffers import DeviceBuffer, aligned
-from tinyinfer.gpu.context import GPUContext, device_of
-from tinyinfer.gpu.device import Encoded
+from tinyinfer.gpu.device import Device, Encoded
 from tinyinfer.gpu.driver import UNIFORM_BLOCK, Copy, Launch, Work
 from tinyinfer.gpu.status import Call, Status
 from tinyinfer.gpu.submits import Submit, submits_of
-from tinyinfer.gpu.tensor import Tensor, buffer_of
 from tinyinfer.ir.expr import evaluate
 from tinyinfer.ir.types import Array
 from tinyinfer.plan import Dispatch, Plan, grid
@@ -43,13 +42,13 @@ class Program:
 
     def __init__(
         self,
-        context: GPUContext,
+        device: Device,
         plan: Plan,
         weights: Mapping[str, DeviceBuffer],
         too_narrow: set[str] | None = None,
     ) -> None:
         self.plan = plan
-        self._context, self._device = context, device_of(context)
+        self._device = device
         self._pipelines = self._device.pipelines(plan.dispatches)
         self._buffers = {
             n: weights[buffer.name] for n, buffer in enumerate(plan.buffers) if buffer.role == "weight"
@@ -67,7 +66,6 @@ class Program:
         self._ahead: dict[int, Encoded] = {}  # the next run's commands by submit, if they were guessed
         self._runs_alike, self._runs_before_guessing, self._last_seconds = 0, 2, math.inf
         weakref.finalize(self, self._device.abandoned.append, self._ahead).atexit = False
-        self._device.counts["plans"] += 1
 
     @property
     def own_bytes(self) -> int:
@@ -122,18 +120,18 @@ class Program:
     def queue(
         self,
         extents: Extents,
-        feeds: Mapping[str, Array | Tensor],
+        feeds: Mapping[str, Array | DeviceArray],
         keep: bool = True,
         call: Call | None = None,
-    ) -> list[Tensor]:
-        """Tensors out, without waiting for them. Unless `keep`, its own memory is only borrowed."""
+    ) -> list[DeviceArray]:
+        """Leaves the outputs on the device, without waiting. Unless `keep`, its memory is only borrowed."""
         device, outputs = self._device, []
         self.resize(extents, pooled=not keep)
         status, size = self._status, self._status.size if self._status else 0
         device.make_room_in_log(size)
         borrowed, arrays = {}, {}
         for name, port in self.plan.inputs.items():
-            if isinstance(feed := feeds[name], Tensor):
+            if isinstance(feed := feeds[name], DeviceArray):
                 borrowed[port.buffer] = buffer_of(feed)
             else:
                 self._reserve(port.buffer, extents)
@@ -141,7 +139,7 @@ class Program:
         earlier = [buffer.made_by for buffer in borrowed.values()]
         for port, shape in zip(self.plan.outputs.values(), extents.output_shapes, strict=True):
             borrowed[port.buffer] = device.allocate(self._capacity(port.buffer, extents), pooled=True)
-            outputs.append(Tensor(self._context, borrowed[port.buffer], shape, port.dtype))
+            outputs.append(DeviceArray(device, borrowed[port.buffer], shape, port.dtype))
         held = self._status_buffer
         copies = [device.log.copy_in(held.handle, size), Copy.clearing(held.handle)] if held else []
         self._submit(extents, arrays, self.launches(extents, self._buffers | borrowed), copies, {})

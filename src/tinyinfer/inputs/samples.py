@@ -12,13 +12,12 @@ import numpy as np
 from tinyinfer.errors import InputError
 from tinyinfer.inputs.files import only_input
 from tinyinfer.ir.expr import evaluate
-from tinyinfer.ir.graph import Graph
 from tinyinfer.ir.model import Model, TensorInfo, computed_as
 from tinyinfer.ir.steps import RANDOM_KEY
 from tinyinfer.ir.types import FLOAT32, Array
 from tinyinfer.runtime import Specializer, checked_feeds
 from tinyinfer.runtime.randomness import Keys
-from tinyinfer.runtime.specialization import Conditions, UnfitShapesError
+from tinyinfer.runtime.specialization import Specialized, UnfitShapesError
 
 Shapes: TypeAlias = Mapping[str | None, tuple[int, ...]]  # by input name; None stands for the only input
 
@@ -29,17 +28,16 @@ _MAX_ELEMENTS = 1 << 32  # no kernel can index more
 class SampleInputs:
     """Inputs of settled shapes, and the model lowered for them."""
 
-    graph: Graph
+    specialized: Specialized
     feeds: dict[str, Array]  # those not given are placeholders, which take no memory
     made_up: tuple[str, ...]
     guessed: tuple[str, ...]  # inputs with an open dimension that was taken to be 1
     index_limits: dict[str, int]  # for inputs that index a table, such as token ids: its length
-    conditions: Conditions
 
     @property
     def is_whole(self) -> bool:
-        """If not, `graph` is the first stage, which ends where data decides a shape or a loop begins."""
-        return self.conditions.graph_break is None
+        """If not, it is the first stage, which ends where data decides a shape or a loop begins."""
+        return self.specialized.graph_break is None
 
     def with_values(self) -> dict[str, Array]:
         """Seeded. Floats lie in [0, 1) and indices in their table; all else is 1, as in a mask."""
@@ -85,7 +83,7 @@ def sample_inputs(model: Model, given: Mapping[str, Array], shapes: Shapes) -> S
             )
 
     try:
-        graph, conditions = Specializer(model, symbolic=False).lower(checked | key, require_given)
+        specialized = Specializer.of(model, symbolic=False).lower(checked | key, require_given)
     except UnfitShapesError as error:
         if not guessed:
             raise
@@ -94,10 +92,10 @@ def sample_inputs(model: Model, given: Mapping[str, Array], shapes: Shapes) -> S
             f"{error}. Open dimensions of {names} were taken to be 1; set them with --shape"
         ) from error
     limits: dict[str, int] = {}
-    for name, limit, *_ in conditions.index_limits:
+    for name, limit, *_ in specialized.guards.index_limits:
         limits[name] = min(evaluate(limit, {}), limits.get(name, _MAX_ELEMENTS))
     feeds = {name: np.asarray(feed) for name, feed in checked.items()}
-    return SampleInputs(graph, feeds, tuple(placeholders), guessed, limits, conditions)
+    return SampleInputs(specialized, feeds, tuple(placeholders), guessed, limits)
 
 
 def _known_shapes(

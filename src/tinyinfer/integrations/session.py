@@ -55,16 +55,13 @@ class InferenceSession:
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: object = None
     ) -> list[Any]:
         """The outputs in `output_names`, in that order; or all of them, if it is None or empty."""
-        known = [info.name for info in self._engine.outputs]
         if isinstance(output_names, str):
             raise InputError(f"output_names must be a list, such as [{output_names!r}], or None")
-        wanted = list(output_names or known)
-        if unknown := [name for name in wanted if name not in known]:
-            raise InputError(f"unknown output {unknown[0]!r}. The model gives {', '.join(map(repr, known))}")
+        wanted = list(output_names or ())
         if isinstance(input_feed, Mapping):  # the engine has words for anything else
             input_feed = {name: _detached(value) for name, value in input_feed.items()}
-        results = self._engine.run(input_feed)
-        return [results[name] for name in wanted]
+        results = self._engine.run(input_feed, wanted or None)
+        return [results[name] for name in wanted or results]
 
     def get_inputs(self) -> list[NodeArg]:
         return [_node_arg(info) for info in self._engine.inputs]

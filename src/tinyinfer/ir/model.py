@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 from tinyinfer.ir.graph import Node
-from tinyinfer.ir.stages import GraphBreak
+from tinyinfer.ir.stages import Lowered
 from tinyinfer.ir.types import FLOAT32, FLOAT64, DType
 
 
@@ -25,6 +25,10 @@ class TensorInfo:
     def __str__(self) -> str:
         dims = ["..."] if self.shape is None else ["?" if dim is None else str(dim) for dim in self.shape]
         return f"{'?' if self.dtype is None else self.dtype}[{', '.join(dims)}]"
+
+
+class Lowerable(Protocol):
+    def lower(self, inputs: Mapping[str, Node]) -> Lowered: ...
 
 
 class Model(Protocol):
@@ -46,8 +50,11 @@ class Model(Protocol):
     def is_random(self) -> bool:
         """Whether it takes `RANDOM_KEY` as a further input."""
 
-    def lower(self, inputs: Mapping[str, Node]) -> dict[str, Node] | GraphBreak:
+    def lower(self, inputs: Mapping[str, Node]) -> Lowered:
         """The outputs, as primitives over `inputs`; or the first stage's, if there are several."""
+
+    def giving(self, names: Sequence[str]) -> Model:
+        """The same model, less all that these outputs do not need."""
 
 
 def computed_as(dtype: DType) -> DType:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from weakref import WeakValueDictionary
+from typing import NamedTuple
 
 from tinyinfer.errors import InputError, LimitError, ModelError, UnsupportedError
 from tinyinfer.ir import ops
+from tinyinfer.ir.dims import expr_of
 from tinyinfer.ir.graph import MAX_EAGER_FOLD, Node, apply, set_origin
 from tinyinfer.ir.known_values import known
 from tinyinfer.ir.loops import repeated
@@ -18,23 +20,41 @@ from tinyinfer.ir.steps import (
     Continuation,
     Item,
     Loop,
+    LoopHeader,
     NeedsValueError,
     Repeat,
     Step,
     free_names,
 )
-from tinyinfer.ir.types import INT64, Array
+from tinyinfer.ir.types import INT64, Array, map_dims
 
 
-@dataclass
+class StageRef(NamedTuple):
+    id: str  # the same in every process that reads the model
+    reads: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
 class GraphBreak:
-    """How a run goes on after a graph that is not the model's last."""
+    """How a run goes on after a graph that is not the model's last. It is plain data.
 
-    computed: dict[str, Node] = field(default_factory=dict)  # the graph's outputs
-    passed: dict[str, str] = field(default_factory=dict)  # values that are inputs of the graph
-    known: dict[str, Array] = field(default_factory=dict)  # small constants; they may hold symbolic sizes
-    loop: tuple[Loop, Stage] | None = None  # runs next, with the first stage of its body
-    following: Stage | None = None  # None at the end of a loop's body
+    What follows reads the graph's outputs, and the values in `passed` and `known`.
+    """
+
+    passed: dict[str, str]  # values that are inputs of the graph
+    known: dict[str, Array]  # small constants; they may hold expressions over symbolic sizes
+    loop: tuple[LoopHeader, StageRef] | None  # runs next, with the first stage of its body
+    following: StageRef | None  # None at the end of a loop's body
+
+    @property
+    def stages(self) -> list[StageRef]:
+        return [ref for ref in (self.loop and self.loop[1], self.following) if ref]
+
+
+class Lowered(NamedTuple):
+    outputs: dict[str, Node]
+    graph_break: GraphBreak | None = None
+    stages: Mapping[str, Stage] = {}  # by id, those that `graph_break` names
 
 
 class StageTable:
@@ -43,7 +63,6 @@ class StageTable:
     def __init__(self, weights: Mapping[str, ops.Constant]) -> None:
         self.weights = weights
         self.expansions: dict[Step, Block] = {}
-        self._stages: WeakValueDictionary[object, Stage] = WeakValueDictionary()
 
     def stage(
         self, block: Block, results: tuple[str, ...], values: Mapping[str, Node], is_body: bool
@@ -51,15 +70,12 @@ class StageTable:
         """Constants are not handed on at run time: the stage holds their recipes, and folds them."""
         names = free_names(block, results)
         constants = {name: values[name] for name in names if name in values and _stays_a_recipe(values[name])}
-        key = (block[:1], results, tuple((name, node.key) for name, node in constants.items()))
-        if (stage := self._stages.get(key)) is None:
-            reads = [
-                name
-                for name in names
-                if name not in constants and (name in values or name not in self.weights)
-            ]
-            self._stages[key] = stage = Stage(self, block, results, tuple(reads), constants, is_body)
-        return stage
+        # What an item reads and writes tells it from all others, and so fixes the items after it too.
+        start = [(item.kind, item.name, item.reads, item.writes) for item in block[:1]]
+        reads = tuple(x for x in names if x not in constants and (x in values or x not in self.weights))
+        key = (start, len(block), reads, results, is_body, [(name, x.key) for name, x in constants.items()])
+        ref = StageRef(hashlib.sha256(repr(key).encode()).hexdigest(), reads)
+        return Stage(self, block, results, ref, constants, is_body)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,11 +83,11 @@ class Stage:
     table: StageTable
     block: Block
     results: tuple[str, ...]
-    reads: tuple[str, ...] = ()
+    ref: StageRef = StageRef("", ())  # noqa: RUF009  # a model's first stage needs no name
     constants: Mapping[str, Node] = field(default_factory=dict)
     is_body: bool = False
 
-    def lower(self, inputs: Mapping[str, Node]) -> dict[str, Node] | GraphBreak:
+    def lower(self, inputs: Mapping[str, Node]) -> Lowered:
         values, todo = _Values(self.table.weights, {**self.constants, **inputs}), deque(self.block)
         for node in inputs.values():
             node.origin = ()
@@ -85,14 +101,14 @@ class Stage:
                 if item is self.block[0]:
                     raise UnsupportedError(f"{_where(item)}: its shape depends on too much data") from None
                 following = self.table.stage(tuple(todo), self.results, values.made, self.is_body)
-                return _handing_on(following.reads, values, GraphBreak(following=following))
+                return _graph_break(following.ref.reads, values, following)
             except (ModelError, LimitError, InputError) as error:
                 raise type(error)(f"{_where(item)}: {error}") from error
             todo.popleft()
             todo.extendleft(reversed(inserted))
         if self.is_body:
-            return _handing_on(self.results, values, GraphBreak())
-        return {name: values[name] for name in self.results}
+            return _graph_break(self.results, values, None)
+        return Lowered({name: values[name] for name in self.results})
 
     def _lower_item(self, item: Step | Branch, values: _Values) -> Block:
         """Returns the steps that must follow at once."""
@@ -120,13 +136,11 @@ class Stage:
             )
         return self.table.expansions[item]
 
-    def _break_at_loop(self, loop: Loop, rest: Block, values: _Values) -> GraphBreak:
+    def _break_at_loop(self, loop: Loop, rest: Block, values: _Values) -> Lowered:
         body = self.table.stage(loop.body, loop.body_results, values.made, is_body=True)
         following = self.table.stage(rest, self.results, values.made, self.is_body)
-        captured = (name for name in (*body.reads, *following.reads) if name in values.made)
-        return _handing_on(
-            (*loop.operands, *captured), values, GraphBreak(loop=(loop, body), following=following)
-        )
+        captured = (name for name in (*body.ref.reads, *following.ref.reads) if name in values.made)
+        return _graph_break((*loop.operands, *captured), values, following, (loop, body))
 
 
 class _Values:
@@ -157,16 +171,24 @@ def _is_small_constant(node: Node) -> bool:
     return isinstance(node.op, ops.Constant) and node.op.array.size <= MAX_EAGER_FOLD
 
 
-def _handing_on(names: Iterable[str], values: _Values, graph_break: GraphBreak) -> GraphBreak:
+def _graph_break(
+    names: Iterable[str], values: _Values, following: Stage | None, loop: tuple[Loop, Stage] | None = None
+) -> Lowered:
+    """Ends a graph, and hands on the values that `names` lists."""
+    computed, passed, known = {}, {}, {}
     for name in names:
         match (node := values[name]).op:
             case ops.Input(source):
-                graph_break.passed[name] = source
+                passed[name] = source
             case ops.Constant(array=array) if _is_small_constant(node):
-                graph_break.known[name] = array
+                known[name] = map_dims(array, expr_of)
             case _:
-                graph_break.computed[name] = node
-    return graph_break
+                computed[name] = node
+    graph_break = GraphBreak(
+        passed, known, loop and (loop[0].header, loop[1].ref), following.ref if following else None
+    )
+    stages = {stage.ref.id: stage for stage in (loop and loop[1], following) if stage}
+    return Lowered(computed, graph_break, stages)
 
 
 def _where(item: Item) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
@@ -90,7 +90,9 @@ class Stacked(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Loop:
+class LoopHeader:
+    """All of a loop but its body. It is plain data."""
+
     name: str
     kind: str
     trips: str  # the most turns; "" for no limit
@@ -98,7 +100,15 @@ class Loop:
     turn: str
     carried: tuple[Carried, ...]
     stacked: tuple[Stacked, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Loop(LoopHeader):
     body: Block
+
+    @property
+    def header(self) -> LoopHeader:
+        return LoopHeader(*(getattr(self, each.name) for each in fields(LoopHeader)))
 
     @property
     def operands(self) -> tuple[str, ...]:
@@ -120,6 +130,16 @@ class Loop:
     def writes(self) -> tuple[str, ...]:
         stacks = (name for value in self.stacked for name in (value.stack, value.shape))
         return (*(value.last for value in self.carried), *stacks)
+
+
+def needed_for(results: Iterable[str], block: Block) -> Block:
+    """The items of `block` that `results` depend on."""
+    wanted, kept = set(results), []
+    for item in reversed(block):
+        if not wanted.isdisjoint(filter(None, item.writes)):
+            wanted.update(item.reads)
+            kept.append(item)
+    return tuple(reversed(kept))
 
 
 def free_names(block: Iterable[Item], results: Iterable[str] = ()) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -41,6 +42,13 @@ class TensorType:
 
     def __str__(self) -> str:
         return f"{self.dtype}{show_shape(self.shape)}"
+
+
+def map_dims(array: Array, function: Callable[[Any], Any]) -> Array:
+    """An array that holds symbolic sizes, with `function` applied to each element. Any other is unchanged."""
+    if array.dtype != object:
+        return array
+    return np.array([function(dim) for dim in array.flat], object).reshape(array.shape)
 
 
 def broadcast_shapes(*shapes: Shape) -> Shape:

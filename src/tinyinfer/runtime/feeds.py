@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeAlias
 
 from tinyinfer.errors import InputError
-from tinyinfer.gpu import GPUContext, Tensor
+from tinyinfer.gpu import Device, DeviceArray
 from tinyinfer.ir.model import Model, TensorInfo, computed_as
 from tinyinfer.ir.types import DTYPES, Array, as_array, as_dtype
 
-Feed: TypeAlias = Array | Tensor
+Feed: TypeAlias = Array | DeviceArray
 
 
-def checked_feeds(model: Model, given: Mapping[str, object], context: GPUContext | None) -> dict[str, Feed]:
+def checked_feeds(model: Model, given: Mapping[str, object], device: Device | None) -> dict[str, Feed]:
     """`given` in the model's order and element types."""
     if not isinstance(given, Mapping):
         raise InputError(
@@ -27,14 +27,25 @@ def checked_feeds(model: Model, given: Mapping[str, object], context: GPUContext
         faults = [f"unknown input {name!r}" for name in given if name not in known]
         faults += [f"missing input {info.name!r}" for info in model.inputs if info.name not in given]
         raise InputError(f"{', '.join(faults)}. {_expected(model.inputs)}")
-    return {info.name: _checked(info, given[info.name], context) for info in infos}
+    return {info.name: _checked(info, given[info.name], device) for info in infos}
 
 
-def _checked(info: TensorInfo, value: object, context: GPUContext | None) -> Feed:
+def checked_outputs(model: Model, names: Iterable[str]) -> list[str]:
+    if isinstance(names, str) or not isinstance(names, Iterable):
+        raise InputError(f"outputs must be a list of names, not {names!r}")
+    known, names = [info.name for info in model.outputs], list(names)
+    if unknown := [name for name in names if name not in known]:
+        raise InputError(f"unknown output {unknown[0]!r}. The model gives {', '.join(map(repr, known))}")
+    if not names:
+        raise InputError("outputs is empty: name at least one, or leave it out for all")
+    return names
+
+
+def _checked(info: TensorInfo, value: object, device: Device | None) -> Feed:
     what = f"input {info.name!r}"
     feed = (
-        _checked_tensor(info, value, context)
-        if isinstance(value, Tensor)
+        _checked_tensor(info, value, device)
+        if isinstance(value, DeviceArray)
         else _checked_array(info, value, what)
     )
     if feed.shape != info.shape and info.shape is not None:
@@ -46,9 +57,9 @@ def _checked(info: TensorInfo, value: object, context: GPUContext | None) -> Fee
     return feed
 
 
-def _checked_tensor(info: TensorInfo, tensor: Tensor, context: GPUContext | None) -> Tensor:
-    if tensor.context is not context:
-        place = "another GPUContext" if context else "a GPU, and this engine runs on NumPy"
+def _checked_tensor(info: TensorInfo, tensor: DeviceArray, device: Device | None) -> DeviceArray:
+    if tensor._device is not device:
+        place = "another GPUContext" if device else "a GPU, and this engine runs on NumPy"
         raise InputError(f"input {info.name!r} is a Tensor on {place}")
     if info.dtype is not None and tensor.dtype != computed_as(info.dtype):
         raise InputError(f"input {info.name!r} must be {info.dtype}, not a Tensor of {tensor.dtype}")

@@ -10,9 +10,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from tinyinfer.compiler import Compiled, compile_graph
+from tinyinfer.compiler import CompileOptions, Executable, compile_graph
 from tinyinfer.errors import DeviceError, TinyInferError
-from tinyinfer.gpu import GPUContext, Program, activity, device_of
+from tinyinfer.gpu import Device, Program, activity, device_of
 from tinyinfer.gpu.context import another_context
 from tinyinfer.ir import ops
 from tinyinfer.ir.evaluate import evaluate
@@ -47,7 +47,7 @@ def _run_all(gpu: activity.Gpu, cases: Sequence[Case]) -> list[Outcome]:
         plans = [_compile(case, device.target) for case in cases]
         with suppress(DeviceError):  # they compile together; one that is refused is found below
             device.pipelines([dispatch for plan in plans if plan for dispatch in plan.plan.dispatches])
-        return [_run(context, case, plan) for case, plan in zip(cases, plans, strict=True)]
+        return [_run(device, case, plan) for case, plan in zip(cases, plans, strict=True)]
 
 
 def _graph(case: Case) -> Graph:
@@ -56,7 +56,7 @@ def _graph(case: Case) -> Graph:
     return Graph(inputs, {"y": case.function(*inputs.values())})
 
 
-def _compile(case: Case, offered: Target) -> Compiled | None:
+def _compile(case: Case, offered: Target) -> Executable | None:
     """With no optional feature but the case's own, so that a failure has one suspect."""
     target = replace(
         offered,
@@ -72,7 +72,7 @@ def _compile(case: Case, offered: Target) -> Compiled | None:
             return min(fit, key=lambda n: _tile_size(variants[n]), default=0)
         return fit[case.variant % len(fit)] if fit else 0
 
-    return compile_graph(_graph(case), target, choose, half=bool(target.matrix_unit))
+    return compile_graph(_graph(case), CompileOptions(target, half=bool(target.matrix_unit), choose=choose))
 
 
 def _tile_size(variant: Variant) -> int:
@@ -81,13 +81,13 @@ def _tile_size(variant: Variant) -> int:
     return math.prod(getattr(variant, side, 1) for side in sides)
 
 
-def _run(context: GPUContext, case: Case, compiled: Compiled | None) -> Outcome:
-    if compiled is None:
+def _run(device: Device, case: Case, executable: Executable | None) -> Outcome:
+    if executable is None:
         return Outcome(case, "not offered")
     graph = _graph(case)
     arrays = dict(zip(graph.inputs, case.arrays, strict=True))
     try:
-        program = Program(context, compiled.plan, Weights(device_of(context)).upload(compiled.weights))
+        program = Program(device, executable.plan, Weights(device).upload(executable.weights))
         (actual,) = program.run(program.extents({}), arrays)
     except TinyInferError as error:
         return Outcome(case, "error", str(error))
@@ -95,7 +95,7 @@ def _run(context: GPUContext, case: Case, compiled: Compiled | None) -> Outcome:
     if not (wrong := np.flatnonzero(~_matches(actual, expected))).size:
         return Outcome(case, "passed")
     first = f"element {wrong[0]} is {actual.flat[wrong[0]]!s}, not {expected.flat[wrong[0]]!s}"
-    variant = compiled.plan.dispatches[0].variant
+    variant = executable.plan.dispatches[0].variant
     return Outcome(
         case, "wrong", f"{wrong.size} of {expected.size} differ; {first}" + f" ({variant})" * bool(variant)
     )

@@ -1,30 +1,30 @@
-"""Lowers a model for the inputs at hand, and remembers for which others the result also holds."""
+"""Lowers a model for the inputs at hand, and decides which of their sizes are symbolic."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import Any, TypeAlias
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 
+from tinyinfer.compiler import CompileOptions, Executable, compile_graph
 from tinyinfer.errors import InputError, ModelError, TinyInferError, UnsupportedError
 from tinyinfer.ir import ops
-from tinyinfer.ir.dims import Dim, SizeScope, Sym, is_static
+from tinyinfer.ir.dims import Dim, SizeScope, Sym, expr_of, exprs_of, is_static
 from tinyinfer.ir.graph import Graph, Node, apply, sizes
-from tinyinfer.ir.model import Model
-from tinyinfer.ir.stages import GraphBreak, Stage
+from tinyinfer.ir.guards import MAX_SYMBOLIC_SIZE, Guards
+from tinyinfer.ir.index_limits import index_limits
+from tinyinfer.ir.model import Lowerable, Model, TensorInfo
+from tinyinfer.ir.stages import GraphBreak, Lowered, Stage
 from tinyinfer.ir.steps import NeedsValueError
-from tinyinfer.ir.types import INT64, Array, DType, TensorType
+from tinyinfer.ir.types import INT64, Array, TensorType, map_dims
 from tinyinfer.runtime.feeds import Feed
-from tinyinfer.runtime.index_checks import IndexLimit, index_limits
-
-Signature: TypeAlias = tuple[tuple[str, type, DType, tuple[int, ...]], ...]
 
 _MAX_DECIDING_VALUES = 4096  # in one input; each run compares them with those that a plan was built for
-_MAX_SIZE = 2**31 - 1
 
 
 class Sizes(np.ndarray[Any, np.dtype[np.int64]]):
@@ -35,128 +35,197 @@ class UnfitShapesError(InputError):
     """The model declares that it takes the inputs' shapes, but one of its nodes does not."""
 
 
-def signature_of(feeds: Mapping[str, Feed]) -> Signature:
-    return tuple([(name, type(feed), feed.dtype, feed.shape) for name, feed in feeds.items()])
+@dataclass(frozen=True)
+class Specialized:
+    """One stage, lowered for inputs that meet `guards`."""
 
-
-@dataclass(eq=False)
-class Conditions:
-    """What a graph, and whatever is compiled from it, assumes of the inputs; and what comes after it."""
-
-    types: dict[str, TensorType]
+    graph: Graph
+    guards: Guards
+    graph_break: GraphBreak | None
+    stages: Mapping[str, Stage]  # by id, those that `graph_break` names
     scope: SizeScope
-    values: dict[str, Array] = field(default_factory=dict)  # that decide shapes; they may be symbolic too
-    constants: list[str] = field(default_factory=list)  # those of `values` that came as `Sizes`
-    on_host: dict[str, bool] = field(default_factory=dict)  # for inputs whose place the plan was made for
-    index_limits: list[IndexLimit] = field(default_factory=list)
-    graph_break: GraphBreak | None = None
-    is_later_stage: bool = False
 
-    def sizes_for(self, feeds: Mapping[str, Feed]) -> dict[str, int] | None:
-        """The values of the symbolic sizes, or None if `feeds` do not meet the conditions."""
-        if feeds.keys() != self.types.keys():
-            return None
-        # A value that is now computed gets a plan of its own, rather than a readback in every run.
-        if not all(isinstance(feeds[name], np.ndarray) for name in self.constants):
-            return None
-        if any(isinstance(feeds[name], np.ndarray) != was for name, was in self.on_host.items()):
-            return None
-        pairs: list[tuple[Dim, int]] = []
-        for name, type in self.types.items():
-            if feeds[name].dtype != type.dtype or len(feeds[name].shape) != len(type.shape):
-                return None
-            pairs += zip(type.shape, feeds[name].shape, strict=True)
-        for name, value in self.values.items():
-            given = np.asarray(feeds[name])
-            if given.shape != value.shape or (value.dtype != object and given.tobytes() != value.tobytes()):
-                return None
-            pairs += zip(value.flat, given.ravel().tolist(), strict=True) if value.dtype == object else []
-        found: dict[str, int] = {}
-        for dim, size in pairs:
-            if size != (found.setdefault(str(dim), min(size, _MAX_SIZE)) if isinstance(dim, Sym) else dim):
-                return None
-        return found if all(guard.holds(found) for guard in self.scope.guards) else None
-
-    def check_indices(self, feeds: Mapping[str, Feed], sizes: Mapping[str, int]) -> None:
-        for limit in self.index_limits:
-            limit.check(feeds, sizes)
+    def compile(self, options: CompileOptions) -> Executable:
+        executable = compile_graph(self.graph, options)
+        # Passes and kernels compare sizes too, so the scope now holds more guards.
+        guards = replace(self.guards, relations=self.scope.guards, on_host=executable.guards.on_host)
+        return replace(executable, guards=guards, graph_break=self.graph_break)
 
 
 class Specializer:
-    """The first graph has every size baked in. A size that then changes is symbolic in later ones."""
+    """Lowers one stage. Its first graph has every size baked in, and a size that then changes is symbolic in
+    later ones."""
 
-    def __init__(self, model: Model | Stage, symbolic: bool) -> None:
+    def __init__(
+        self, stage: Lowerable, id: str, symbolic: bool, declared: Sequence[TensorInfo] = ()
+    ) -> None:
+        self.id, self.is_later_stage = id, False
         self.deciding: set[str] = set()  # the inputs whose values some graph has depended on
-        self._model, self._symbolic = model, symbolic
+        self._stage, self._symbolic, self._declared = stage, symbolic, declared
         self._first_sizes: dict[Hashable, int] = {}
         self._changed: set[Hashable] = set()
+        self._later: WeakValueDictionary[str, Specializer] = WeakValueDictionary()  # shared by all stages
+
+    @staticmethod
+    def of(model: Model, symbolic: bool) -> Specializer:
+        return Specializer(model, repr([info.name for info in model.outputs]), symbolic, model.inputs)
 
     def lower(
         self, feeds: Mapping[str, Feed], before_reading: Callable[[str], None] = lambda name: None
-    ) -> tuple[Graph, Conditions]:
+    ) -> Specialized:
         """`before_reading` is given the name of each input whose values decide a shape, and may raise."""
-        conditions = Conditions({}, SizeScope(), is_later_stage=isinstance(self._model, Stage))
-        dim, lent = partial(self._dim, conditions.scope, {}), dict(feeds)
-
-        def assume(name: str) -> Array:
-            if name not in conditions.values:
-                value = np.array(lent[name])
-                numbers = value.ravel().tolist() if value.dtype == INT64 else []
-                dims = [dim((name, "value", n), size) for n, size in enumerate(numbers)]
-                conditions.values[name] = (
-                    value if is_static(dims) else np.array(dims, object).reshape(value.shape)
-                )
-            return conditions.values[name]
+        inputs = _Inputs(self._is_symbolic, feeds)
 
         def peek(name: str) -> Array:
-            if lent[name].size > _MAX_DECIDING_VALUES:
+            if inputs.feeds[name].size > _MAX_DECIDING_VALUES:
                 raise NeedsValueError
             before_reading(name)
             self.deciding.add(name)
-            return assume(name)
+            return inputs.value(name)
 
-        inputs: dict[str, Node] = {}
-        for name, feed in feeds.items():
-            shape = tuple(dim((name, axis), size) for axis, size in enumerate(feed.shape))
-            conditions.types[name] = TensorType(feed.dtype, shape)
-            inputs[name] = apply(ops.Input(name, conditions.types[name], partial(peek, name)))
-        conditions.constants = [name for name, feed in feeds.items() if isinstance(feed, Sizes)]
+        constants = {name: inputs.value(name) for name, feed in feeds.items() if isinstance(feed, Sizes)}
         try:
-            lowered = self._model.lower(inputs | {name: sizes(assume(name)) for name in conditions.constants})
+            graph, lowered = _lower(self._stage, inputs.types, constants, peek)
         except ModelError as error:
-            raise self._blame(error, feeds) from error
+            raise _blame(error, self._declared, feeds) from error
         finally:
-            lent.clear()  # the nodes may outlive this run, and must not keep its inputs alive
-        if isinstance(lowered, GraphBreak):
-            conditions.graph_break, lowered = replace(lowered, computed={}), lowered.computed
-        graph = Graph(inputs, lowered)
-        conditions.index_limits = index_limits(graph)
-        return graph, conditions
+            inputs.feeds.clear()  # the nodes may outlive this run, and must not keep its inputs alive
+        guards = Guards(
+            types={name: (type.dtype, exprs_of(type.shape)) for name, type in inputs.types.items()},
+            values={name: map_dims(value, expr_of) for name, value in inputs.values.items()},
+            constants=tuple(constants),
+            relations=inputs.scope.guards,
+            example={str(symbol): symbol.value for symbol in inputs.symbols.values()},
+            index_limits=index_limits(graph),
+        )
+        return Specialized(graph, guards, lowered.graph_break, lowered.stages, inputs.scope)
 
-    def _dim(self, scope: SizeScope, symbols: dict[tuple[int, int], Sym], place: Hashable, size: int) -> Dim:
+    def input_key(self, feeds: Mapping[str, Feed]) -> str:
+        """The types that `lower` would give the inputs, as text."""
+        types = _Inputs(self._is_symbolic, feeds).types
+        return repr([(name, isinstance(feeds[name], Sizes), x.dtype, x.shape) for name, x in types.items()])
+
+    def adopts(self, guards: Guards, feeds: Mapping[str, Feed]) -> bool:
+        """Whether a graph that was saved under the same `input_key` is the one that `lower` would give.
+
+        One that merely holds for `feeds` might have more symbolic sizes, and so be slower.
+        """
+        if guards.sizes_for(feeds) is None:
+            return False
+        inputs = _Inputs(self._is_symbolic, feeds)
+        for name, value in guards.values.items():
+            may_be_symbolic = value.dtype in (INT64, object)
+            if may_be_symbolic and map_dims(inputs.value(name), expr_of).tolist() != value.tolist():
+                return False
+        self.deciding.update(guards.values.keys() - guards.constants)
+        return True
+
+    def successors(
+        self, guards: Guards, graph_break: GraphBreak | None, stages: Mapping[str, Stage]
+    ) -> dict[str, Specializer]:
+        """By id, those of the stages that follow a graph. `stages` is empty if the graph was a saved one."""
+        found = {}
+        for ref in graph_break.stages if graph_break else ():
+            if (later := self._later.get(ref.id)) is None:
+                stage = stages.get(ref.id) or _UnseenStage(self._stage, guards, ref.id)
+                later = Specializer(stage, ref.id, self._symbolic)
+                later.is_later_stage, later._later = True, self._later
+                self._later[ref.id] = later
+            found[ref.id] = later
+        return found
+
+    def _is_symbolic(self, place: Hashable, size: int) -> int | None:
+        """If `size` is to be symbolic, the size that was first seen at its `place`."""
         first = self._first_sizes.setdefault(place, size)
         if size != first:
             self._changed.add(place)
         # 0 and 1 stay baked in, since emptiness and broadcasting change what operators do.
-        if not self._symbolic or place not in self._changed or not 2 <= size <= _MAX_SIZE:
+        return first if self._symbolic and place in self._changed and 2 <= size <= MAX_SYMBOLIC_SIZE else None
+
+
+class _Inputs:
+    """The types of one run's inputs, and such values as are asked for, with symbols for some sizes."""
+
+    def __init__(self, is_symbolic: Callable[[Hashable, int], int | None], feeds: Mapping[str, Feed]) -> None:
+        self.feeds, self.scope, self._is_symbolic = dict(feeds), SizeScope(), is_symbolic
+        self.symbols: dict[tuple[int, int], Sym] = {}
+        self.values: dict[str, Array] = {}
+        self.types = {
+            name: TensorType(feed.dtype, tuple(self._dim((name, n), x) for n, x in enumerate(feed.shape)))
+            for name, feed in feeds.items()
+        }
+
+    def value(self, name: str) -> Array:
+        if name not in self.values:
+            value = np.array(self.feeds[name])
+            numbers = value.ravel().tolist() if value.dtype == INT64 else []
+            dims = [self._dim((name, "value", n), size) for n, size in enumerate(numbers)]
+            self.values[name] = value if is_static(dims) else np.array(dims, object).reshape(value.shape)
+        return self.values[name]
+
+    def _dim(self, place: Hashable, size: int) -> Dim:
+        if (first := self._is_symbolic(place, size)) is None:
             return size
         # Sizes that have changed alike, such as those of ids and their mask, are taken to be one.
-        if (first, size) not in symbols:
-            symbols[first, size] = scope.size(f"s{len(symbols)}", size, at_least=2)
-        return symbols[first, size]
+        if (first, size) not in self.symbols:
+            self.symbols[first, size] = self.scope.size(f"s{len(self.symbols)}", size, at_least=2)
+        return self.symbols[first, size]
 
-    def _blame(self, error: ModelError, feeds: Mapping[str, Feed]) -> TinyInferError:
-        """Where the caller chose some sizes, those are the likely cause."""
-        named: dict[str | None, dict[int, str]] = defaultdict(dict)
-        for info in () if isinstance(self._model, Stage) else self._model.inputs:
-            for dim, size in zip(info.shape or (), feeds[info.name].shape, strict=False):
-                if not isinstance(dim, int):
-                    named[dim].setdefault(size, info.name)
-        if isinstance(error, UnsupportedError) or not named:
-            return error
-        for dim, found in named.items():
-            if dim and len(found) > 1:
-                sides = (f"{size} in {name!r}" for size, name in found.items())
-                return InputError(f"the dimension {dim!r} is {' but '.join(sides)}")
-        shapes = ", ".join(f"{name!r} {list(feed.shape)}" for name, feed in feeds.items())
-        return UnfitShapesError(f"the model cannot run on inputs of these shapes ({shapes}): {error}")
+
+@dataclass
+class _UnseenStage:
+    """A stage that a saved executable names. If it needs compiling, lowering the one before finds it."""
+
+    before: Lowerable
+    guards: Guards
+    id: str
+
+    @cached_property
+    def _stage(self) -> Stage:
+        scope, guards = SizeScope(), self.guards
+        symbols = {name: scope.size(name, size, at_least=2) for name, size in guards.example.items()}
+
+        def dim(size: Any) -> Any:
+            return symbols.get(str(size), size)
+
+        def peek(name: str) -> Array:
+            if name not in guards.values:
+                raise NeedsValueError
+            return map_dims(guards.values[name], dim)
+
+        types = {
+            name: TensorType(dtype, tuple(map(dim, shape))) for name, (dtype, shape) in guards.types.items()
+        }
+        _, lowered = _lower(self.before, types, {name: peek(name) for name in guards.constants}, peek)
+        return lowered.stages[self.id]
+
+    def lower(self, inputs: Mapping[str, Node]) -> Lowered:
+        return self._stage.lower(inputs)
+
+
+def _lower(
+    stage: Lowerable,
+    types: Mapping[str, TensorType],
+    constants: Mapping[str, Array],
+    peek: Callable[[str], Array],
+) -> tuple[Graph, Lowered]:
+    inputs = {name: apply(ops.Input(name, type, partial(peek, name))) for name, type in types.items()}
+    lowered = stage.lower(inputs | {name: sizes(value) for name, value in constants.items()})
+    return Graph(inputs, lowered.outputs), lowered
+
+
+def _blame(error: ModelError, declared: Sequence[TensorInfo], feeds: Mapping[str, Feed]) -> TinyInferError:
+    """Where the caller chose some sizes, those are the likely cause."""
+    named: dict[str | None, dict[int, str]] = defaultdict(dict)
+    for info in declared:
+        for dim, size in zip(info.shape or (), feeds[info.name].shape, strict=False):
+            if not isinstance(dim, int):
+                named[dim].setdefault(size, info.name)
+    if isinstance(error, UnsupportedError) or not named:
+        return error
+    for dim, found in named.items():
+        if dim and len(found) > 1:
+            sides = (f"{size} in {name!r}" for size, name in found.items())
+            return InputError(f"the dimension {dim!r} is {' but '.join(sides)}")
+    shapes = ", ".join(f"{name!r} {list(feed.shape)}" for name, feed in feeds.items())
+    return UnfitShapesError(f"the model cannot run on inputs of these shapes ({shapes}): {error}")

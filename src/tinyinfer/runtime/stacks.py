@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
-from tinyinfer.gpu import DeviceBuffer, GPUContext, Tensor, device_of
+from tinyinfer.gpu import Device, DeviceArray, DeviceBuffer
+from tinyinfer.gpu.arrays import buffer_of, uploaded
 from tinyinfer.gpu.driver import Copy
-from tinyinfer.gpu.tensor import buffer_of
 from tinyinfer.runtime.feeds import Feed
 
 
 class GpuStack:
     """Rows are padded to whole words, since WebGPU copies no less. Call it with the device locked."""
 
-    def __init__(self, context: GPUContext, expected_rows: int) -> None:
-        self._context, self._device, self._expected = context, device_of(context), expected_rows
+    def __init__(self, device: Device, expected_rows: int) -> None:
+        self._device, self._expected = device, expected_rows
         self._buffer: DeviceBuffer | None = None
-        self._last: Tensor | None = None
+        self._last: DeviceArray | None = None
         self._rows = 0
 
     def append(self, row: Feed) -> None:
         device = self._device
-        self._last = row = row if isinstance(row, Tensor) else Tensor.from_array(self._context, row)
+        self._last = row = row if isinstance(row, DeviceArray) else uploaded(device, row)
         stride, old, copies = _stride(row), self._buffer, []
         made_by = device.log.add([old.made_by if old else None, buffer_of(row).made_by])
         used = self._rows * stride
@@ -33,18 +33,18 @@ class GpuStack:
         self._buffer.made_by = made_by
         self._rows += 1
 
-    def whole(self) -> Tensor:
+    def whole(self) -> DeviceArray:
         row = self._last
         assert self._buffer and row is not None
         width = _stride(row) // row.dtype.itemsize
-        return Tensor(
-            self._context,
+        return DeviceArray(
+            self._device,
             self._buffer,
             (self._rows, *(row.shape if width == row.size else [width])),
             row.dtype,
         )
 
 
-def _stride(row: Tensor) -> int:
+def _stride(row: DeviceArray) -> int:
     size = row.size * row.dtype.itemsize
     return size + -size % 4

@@ -5,18 +5,19 @@ from __future__ import annotations
 import itertools
 from collections.abc import Mapping
 from typing import NamedTuple, Protocol
+from weakref import WeakValueDictionary
 
 import numpy as np
 
 from tinyinfer.errors import LimitError, ModelError
-from tinyinfer.ir.dims import expr_of
 from tinyinfer.ir.expr import evaluate
-from tinyinfer.ir.stages import GraphBreak, Stage
-from tinyinfer.ir.steps import RANDOM_KEY, Loop
+from tinyinfer.ir.model import Model
+from tinyinfer.ir.stages import GraphBreak, StageRef
+from tinyinfer.ir.steps import RANDOM_KEY, LoopHeader
 from tinyinfer.ir.types import INT64, Array
 from tinyinfer.runtime.feeds import Feed
 from tinyinfer.runtime.randomness import for_a_turn
-from tinyinfer.runtime.specialization import Sizes
+from tinyinfer.runtime.specialization import Sizes, Specializer
 
 MAX_TRIPS = 100_000
 
@@ -26,7 +27,23 @@ class Outcome(NamedTuple):
 
     results: dict[str, Feed]
     graph_break: GraphBreak | None
+    successors: Mapping[str, Specializer]  # by id, the stages that `graph_break` names
     sizes: Mapping[str, int]
+
+
+class FirstStages:
+    """A model's first stage, for each choice of outputs that some plan is kept for."""
+
+    def __init__(self, model: Model, symbolic: bool) -> None:
+        self._model, self._symbolic, self._whole = model, symbolic, Specializer.of(model, symbolic)
+        self._partial: WeakValueDictionary[tuple[str, ...], Specializer] = WeakValueDictionary()
+
+    def giving(self, outputs: tuple[str, ...] | None) -> Specializer:
+        if outputs is None:
+            return self._whole
+        if (stage := self._partial.get(outputs)) is None:
+            self._partial[outputs] = stage = Specializer.of(self._model.giving(outputs), self._symbolic)
+        return stage
 
 
 class Stack(Protocol):
@@ -38,7 +55,7 @@ class Stack(Protocol):
 class Backend(Protocol):
     max_trips: int
 
-    def run_stage(self, stage: Stage, feeds: Mapping[str, Feed]) -> Outcome: ...
+    def run_stage(self, stage: Specializer, feeds: Mapping[str, Feed]) -> Outcome: ...
 
     def new_stack(self, expected_rows: int) -> Stack: ...
 
@@ -52,15 +69,21 @@ def finish(backend: Backend, outcome: Outcome, feeds: Mapping[str, Feed]) -> dic
         values = outcome.results | {name: feeds[source] for name, source in graph_break.passed.items()}
         values |= {name: _worked_out(array, outcome.sizes) for name, array in graph_break.known.items()}
         if graph_break.loop:
-            values |= _repeat(backend, *graph_break.loop, values)
+            values |= _repeat(backend, *graph_break.loop, outcome.successors, values)
         if not graph_break.following:
             return values
         feeds = {name: values[name] for name in graph_break.following.reads}
-        outcome = backend.run_stage(graph_break.following, feeds)
+        outcome = backend.run_stage(outcome.successors[graph_break.following.id], feeds)
     return outcome.results
 
 
-def _repeat(backend: Backend, loop: Loop, body: Stage, values: dict[str, Feed]) -> dict[str, Feed]:
+def _repeat(
+    backend: Backend,
+    loop: LoopHeader,
+    body: StageRef,
+    stages: Mapping[str, Specializer],
+    values: dict[str, Feed],
+) -> dict[str, Feed]:
     """Nothing is read back, unless a kernel computes the condition."""
     where, limit = f"node {loop.name!r} ({loop.kind})", backend.max_trips
     trips = _only_element(values[loop.trips], f"{where}: the trip count") if loop.trips else None
@@ -83,7 +106,7 @@ def _repeat(backend: Backend, loop: Loop, body: Stage, values: dict[str, Feed]) 
         if RANDOM_KEY in inside:
             inside[RANDOM_KEY] = for_a_turn(np.asarray(inside[RANDOM_KEY]))
         feeds = {name: inside[name] for name in body.reads}
-        results = finish(backend, backend.run_stage(body, feeds), feeds)
+        results = finish(backend, backend.run_stage(stages[body.id], feeds), feeds)
         carried = [_as_data(results[value.next]) for value in loop.carried]
         earlier, rows = rows, [results[value.each] for value in loop.stacked]
         if any((a.shape, a.dtype) != (b.shape, b.dtype) for a, b in zip(earlier, rows, strict=False)):
@@ -111,5 +134,5 @@ def _as_data(value: Feed) -> Feed:
 
 def _worked_out(array: Array, sizes: Mapping[str, int]) -> Array:
     if array.dtype == object:
-        array = np.array([evaluate(expr_of(dim), sizes) for dim in array.flat], INT64).reshape(array.shape)
+        array = np.array([evaluate(dim, sizes) for dim in array.flat], INT64).reshape(array.shape)
     return array.view(Sizes) if array.dtype == INT64 else array

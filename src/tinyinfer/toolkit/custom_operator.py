@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from tinyinfer.errors import DeviceError, InputError, ShaderError
-from tinyinfer.gpu import GPUContext, Tensor, activity, device_of
-from tinyinfer.gpu.tensor import checked_shape, checked_tensor
+from tinyinfer.gpu import GPUContext, activity, device_of
+from tinyinfer.tensor import Tensor, checked_shape, checked_tensor
 from tinyinfer.toolkit.user_kernel import Kernel, reflect
 from tinyinfer.toolkit.wgsl import Variable
 from tinyinfer.toolkit.wgsl.types import Scalar, Struct, innermost

@@ -127,7 +127,8 @@ class DistanceTable:
     def _program(self, samples: int, sums: kernels.Sums, k: int | None) -> tuple[Program, Extents]:
         key = (samples, sums, k)
         if key not in self._programs:
-            program = Program(self._context, self._plan(*key), self._parts)
+            self._device.counts["plans"] += 1
+            program = Program(self._device, self._plan(*key), self._parts)
             self._programs[key] = program, program.extents({})
         return self._programs[key]
 

@@ -2,41 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from tinyinfer.errors import InputError, ModelError
-from tinyinfer.gpu import Tensor, activity, device_of
-from tinyinfer.gpu.tensor import Layout, checked_layout, checked_shape, view_of
-from tinyinfer.ir import build, ops
-from tinyinfer.ir.graph import Node, apply
-from tinyinfer.ir.model import TensorInfo
+from tinyinfer.ir import ops
+from tinyinfer.ir.graph import apply
 from tinyinfer.ir.types import FLOAT32, TensorType
-from tinyinfer.kernels import Choose, first_choice
+from tinyinfer.kernels import first_choice
 from tinyinfer.kernels.matmul import in_one_dispatch
 from tinyinfer.nn import layers
-from tinyinfer.runtime import GpuRunner
+from tinyinfer.runtime.single_layers import SingleLayer, queue_layer
+from tinyinfer.tensor import Layout, Tensor, as_tensor, checked_layout, checked_shape, view_of
 from tinyinfer.toolkit.custom_operator import Operator
-
-_MAX_RUNNERS = 512
-
-
-@dataclass(frozen=True, eq=False)
-class _OneLayer:
-    """A model whose weights are among its inputs."""
-
-    layer: layers.Layer
-    parameters: Mapping[str, Any]
-    inputs: tuple[TensorInfo, ...] = ()
-    optional_inputs: tuple[TensorInfo, ...] = ()
-    outputs: tuple[TensorInfo, ...] = ()
-    modules: Mapping[str, str] = field(default_factory=dict)
-    is_random = False
-
-    def lower(self, inputs: Mapping[str, Node]) -> dict[str, Node]:
-        return {"y": self.layer(*inputs.values(), **self.parameters)}
 
 
 class _BuiltIn(Operator):
@@ -50,7 +29,10 @@ class _BuiltIn(Operator):
             types = [TensorType(FLOAT32, checked_shape(shape)) for shape in input_shapes]
             nodes = {str(n): apply(ops.Input(str(n), type)) for n, type in enumerate(types)}
             return tuple(
-                map(int, self._model(len(nodes), checked_layout(layout), params).lower(nodes)["y"].shape)
+                map(
+                    int,
+                    self._model(len(nodes), checked_layout(layout), params).lower(nodes).outputs["y"].shape,
+                )
             )
 
     def _run(self, inputs: Sequence[Tensor], params: Mapping[str, Any]) -> Tensor:
@@ -63,21 +45,23 @@ class _BuiltIn(Operator):
                 f"{type(self).__name__}: the weight is NHWC, but it must be "
                 "[filters, channels / groups, height, width] for x in either layout"
             )
-        # Only the batch size is left to the runner, which makes it symbolic once it changes.
+        # Only the batch size is left to the runtime, which makes it symbolic once it changes.
         key = (self._kind, repr(params), x.layout, x.shape[1:], *[(t.dtype, t.shape) for t in inputs[1:]])
         choose = in_one_dispatch if self._in_one_dispatch else first_choice
         with self._blaming_inputs():
-            y = _queue(key, inputs, lambda: self._model(len(inputs), x.layout, params), choose)
-        return y if x.layout == y.layout else view_of(y, y.shape, x.layout)
+            y = queue_layer(
+                x.context, key, inputs, lambda: self._model(len(inputs), x.layout, params), choose
+            )
+        return as_tensor(x.context, y, x.layout)
 
-    def _model(self, count: int, layout: Layout, params: Mapping[str, Any]) -> _OneLayer:
+    def _model(self, count: int, layout: Layout, params: Mapping[str, Any]) -> SingleLayer:
         layer = layers.LAYERS[self._kind]
         tensors = layers.tensors_of(layer)
         if not sum(tensors.values()) <= count <= len(tensors):
             names = (name if is_required else f"optionally {name}" for name, is_required in tensors.items())
             raise ModelError(f"its inputs are [{', '.join(names)}], and it was given {count}")
         layers.check_parameters(layer, params)
-        return _OneLayer(layer, {**params, "layout": layout} if layers.takes_layout(layer) else params)
+        return SingleLayer(layer, {**params, "layout": layout} if layers.takes_layout(layer) else params)
 
     @contextmanager
     def _blaming_inputs(self) -> Iterator[None]:
@@ -134,28 +118,3 @@ class FlattenOperator(_BuiltIn):
     def _run(self, inputs: Sequence[Tensor], params: Mapping[str, Any]) -> Tensor:
         shape = self.compute_output_shape([x.shape for x in inputs], **params)
         return view_of(inputs[0], shape)
-
-
-def convert_layout(x: Tensor, layout: Layout) -> Tensor:
-    if len(x.shape) != 4:
-        raise InputError(f"only a Tensor with 4 axes has a layout to convert, and this is {list(x.shape)}")
-    if layout == x.layout:
-        return view_of(x, x.shape)
-    start, order = activity.begin(), (0, 2, 3, 1) if layout == "NHWC" else (0, 3, 1, 2)
-    y = _queue((order, x.shape[1:]), [x], lambda: _OneLayer(build.transpose, {"order": order}), first_choice)
-    if start:
-        activity.report_operation(device_of(x.context).gpu, "Tensor.convert_layout", start, [x])
-    return view_of(y, y.shape, layout)
-
-
-def _queue(key: Hashable, inputs: Sequence[Tensor], model: Callable[[], _OneLayer], choose: Choose) -> Tensor:
-    """Runners are kept with the device, so a new operator finds the plans of those before it."""
-    context, feeds = inputs[0].context, {str(number): x for number, x in enumerate(inputs)}
-    with device_of(context) as device:
-        runner = device.runners.pop(key, None) or GpuRunner(context, model(), default=choose)
-        program, _, _, extents = runner.ready_for(feeds)
-        device.runners[key] = runner
-        if len(device.runners) > _MAX_RUNNERS:
-            device.runners.popitem(last=False)
-        y: Tensor = program.queue(extents, feeds, keep=False)[0]
-        return y

@@ -10,10 +10,11 @@ from typing import Any, Self
 import numpy as np
 
 from tinyinfer.errors import DeviceError, InputError, LimitError, ShaderError
-from tinyinfer.gpu import DeviceBuffer, GPUContext, Tensor, activity, device_of, user_shaders
+from tinyinfer.gpu import DeviceBuffer, GPUContext, activity, device_of, user_shaders
+from tinyinfer.gpu.arrays import buffer_of
 from tinyinfer.gpu.driver import Launch, Work
-from tinyinfer.gpu.tensor import buffer_of, checked_tensor
 from tinyinfer.ir.types import Array
+from tinyinfer.tensor import Tensor, checked_tensor
 from tinyinfer.toolkit import wgsl as reflection
 
 _OVERRIDE_RANGES = {"u32": (0, 2**32 - 1), "i32": (-(2**31), 2**31 - 1), "bool": (0, 1)}

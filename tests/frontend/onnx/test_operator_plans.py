@@ -9,9 +9,8 @@ from tests.frontend.onnx.operator_cases import Case, f, fixed, of, w
 from tests.frontend.onnx.quantized_cases import MIDDLE, n_bits, u8
 from tests.frontend.onnx.transformer_cases import KEYS, PAST, QUERY, STATES, TABLES, VALUES, ms
 from tests.onnx_models import assert_same, parse, reference
-from tinyinfer.compiler import compile_graph
+from tinyinfer.compiler import CompileOptions, compile_graph
 from tinyinfer.frontend import read_model
-from tinyinfer.plan import Target
 from tinyinfer.runtime import Specializer
 
 GROWING = {
@@ -41,8 +40,8 @@ GROWING = {
 
 
 def plan_of(case):
-    graph, _ = Specializer(read_model(case.model), symbolic=False).lower(case.feeds)
-    return compile_graph(graph, Target()).plan
+    graph = Specializer.of(read_model(case.model), symbolic=False).lower(case.feeds).graph
+    return compile_graph(graph, CompileOptions()).plan
 
 
 @pytest.mark.parametrize("name", GROWING)

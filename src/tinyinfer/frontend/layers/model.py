@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -17,6 +17,7 @@ from tinyinfer.frontend.layers.weight_files import read_weights
 from tinyinfer.ir import build, ops
 from tinyinfer.ir.graph import MAX_EAGER_FOLD, Node, apply, set_origin
 from tinyinfer.ir.model import TensorInfo
+from tinyinfer.ir.stages import Lowered
 from tinyinfer.ir.types import FLOAT32, TensorType, as_array, convert
 from tinyinfer.nn import layers
 
@@ -70,7 +71,11 @@ class LayerList:
     def require_support(self) -> None:
         """A list that could be read needs nothing more."""
 
-    def lower(self, inputs: Mapping[str, Node]) -> dict[str, Node]:
+    def giving(self, names: Sequence[str]) -> LayerList:
+        """It has only one output."""
+        return self
+
+    def lower(self, inputs: Mapping[str, Node]) -> Lowered:
         x = inputs[self._input.name]
         x.origin = ()
         for step in self._steps:
@@ -79,7 +84,7 @@ class LayerList:
             except ModelError as error:
                 raise ModelError(f"layer {step.name!r} ({step.layer.__name__}): {error}") from error
             set_origin(x, (step.name,))
-        return {self._output: x}
+        return Lowered({self._output: x})
 
     def _apply(self, step: _Step, x: Node) -> Node:
         arguments = {name: apply(weight) for name, weight in step.weights.items()} | step.parameters
@@ -101,7 +106,7 @@ class LayerList:
 
         def shape_for(batch: int) -> list[int]:
             x = apply(ops.Input(self._input.name, TensorType(FLOAT32, (batch, *sizes))))
-            return list(map(int, self.lower({self._input.name: x})[self._output].shape))
+            return list(map(int, self.lower({self._input.name: x}).outputs[self._output].shape))
 
         if isinstance(first, int):
             return tuple(shape_for(first))

@@ -17,8 +17,8 @@ from tinyinfer.frontend.onnx.graph import DEFAULT_DOMAINS, GraphReader
 from tinyinfer.frontend.onnx.ops import OPERATORS
 from tinyinfer.ir.graph import Node
 from tinyinfer.ir.model import TensorInfo
-from tinyinfer.ir.stages import GraphBreak, Stage, StageTable
-from tinyinfer.ir.steps import RANDOM_KEY, Block, free_names
+from tinyinfer.ir.stages import Lowered, Stage, StageTable
+from tinyinfer.ir.steps import RANDOM_KEY, Block, free_names, needed_for
 
 _OLDEST_OPSET = 7  # older ones broadcast by other rules
 
@@ -89,10 +89,12 @@ class OnnxModel:
         return self._first_stage.block
 
     def giving(self, names: Sequence[str]) -> OnnxModel:
-        """The same model, with any of its values as the outputs."""
+        """The same model, with any of its values as the outputs, less all that those do not need."""
         other = copy.copy(self)
         other.outputs = tuple(TensorInfo(name, None, None) for name in names)
-        other._first_stage = replace(self._first_stage, results=tuple(names))
+        other._first_stage = replace(
+            self._first_stage, block=needed_for(names, self.steps), results=tuple(names)
+        )
         return other
 
     def require_support(self) -> None:
@@ -107,5 +109,5 @@ class OnnxModel:
                 "the model uses float64, which is computed as float32", TinyInferWarning, stacklevel=3
             )
 
-    def lower(self, inputs: Mapping[str, Node]) -> dict[str, Node] | GraphBreak:
+    def lower(self, inputs: Mapping[str, Node]) -> Lowered:
         return self._first_stage.lower(inputs)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 
-from tinyinfer.compiler import compile_graph
+from tinyinfer.compiler import CompileOptions, compile_graph
 from tinyinfer.errors import DeviceError
 from tinyinfer.gpu import GPUContext, Program, device_of
 from tinyinfer.gpu.activity import Gpu
@@ -47,9 +47,9 @@ def _time(
         inputs = {name: apply(ops.Input(name, type)) for name in "ab"}
         with device_of(context) as device:
             plan = compile_graph(
-                Graph(inputs, {"y": function(*inputs.values())}), device.target, half=half
+                Graph(inputs, {"y": function(*inputs.values())}), CompileOptions(device.target, half)
             ).plan
-            program = Program(context, plan, {})
+            program = Program(device, plan, {})
             program.resize(extents := program.extents({}))
             buffers = dict(enumerate(map(device.allocate, extents.buffer_bytes)))
             times = time_passes(device, [program.launches(extents, buffers)] * _REPEATS)

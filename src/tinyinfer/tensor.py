@@ -5,22 +5,27 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
 
-from tinyinfer.errors import DeviceError, InputError
+from tinyinfer.errors import InputError
+from tinyinfer.gpu import activity
+from tinyinfer.gpu.arrays import DeviceArray, buffer_of
 from tinyinfer.gpu.buffers import DeviceBuffer
 from tinyinfer.gpu.context import GPUContext, device_of
 from tinyinfer.gpu.driver import Copy
+from tinyinfer.ir import build
 from tinyinfer.ir.types import DTYPES, FLOAT32, FLOAT64, Array, DType, as_array, as_dtype, convert
+from tinyinfer.runtime.single_layers import SingleLayer, queue_layer
 
 Layout: TypeAlias = Literal["NCHW", "NHWC"]
 ShapeLike: TypeAlias = int | Sequence[int]
 
 
-class Tensor:
+class Tensor(DeviceArray):
     """An array on a GPU. Make one with `from_array`, `zeros`, `ones` or `filled`.
 
     Its `layout` tells convolution and pooling what its axes mean. `shape` is always in the order of memory:
@@ -35,8 +40,8 @@ class Tensor:
         dtype: DType,
         layout: Layout = "NCHW",
     ) -> None:
-        self._context, self._shape, self._dtype, self._layout = context, shape, dtype, layout
-        self._buffer: DeviceBuffer | None = buffer
+        super().__init__(device_of(context), buffer, shape, dtype)
+        self._context, self._layout = context, layout
 
     @classmethod
     def from_array(cls, ctx: GPUContext, array: npt.ArrayLike, layout: Layout = "NCHW") -> Self:
@@ -90,19 +95,6 @@ class Tensor:
         return self._context
 
     @property
-    def shape(self) -> tuple[int, ...]:
-        return self._shape
-
-    @property
-    def dtype(self) -> DType:
-        return self._dtype
-
-    @property
-    def size(self) -> int:
-        """The number of elements."""
-        return math.prod(self._shape)
-
-    @property
     def layout(self) -> Layout:
         return self._layout
 
@@ -117,10 +109,6 @@ class Tensor:
         with device_of(self._context) as device:
             device.write(buffer := buffer_of(self), data)
             buffer.made_by = None
-
-    def download(self) -> Array:
-        """Wait for the work that makes this tensor, and copy it to the host."""
-        return download_all([self])[0]
 
     async def download_async(self) -> Array:
         """`download` in another thread, so that the event loop goes on."""
@@ -146,20 +134,23 @@ class Tensor:
 
     def convert_layout(self, layout: Layout) -> Tensor:
         """A copy with its four axes in the other order; a view if it has that layout already."""
-        from tinyinfer.toolkit.operators import (
-            convert_layout,  # it needs the compiler, which lies above this room
-        )
-
-        return convert_layout(self, checked_layout(layout))
+        layout = checked_layout(layout)
+        if len(self._shape) != 4:
+            raise InputError(
+                f"only a Tensor with 4 axes has a layout to convert, and this is {list(self._shape)}"
+            )
+        if layout == self._layout:
+            return view_of(self, self._shape)
+        start, order = activity.begin(), (0, 2, 3, 1) if layout == "NHWC" else (0, 3, 1, 2)
+        model = partial(SingleLayer, build.transpose, {"order": order})
+        y = queue_layer(self._context, (order, self._shape[1:]), [self], model)
+        if start:
+            activity.report_operation(self._device.gpu, "Tensor.convert_layout", start, [self])
+        return as_tensor(self._context, y, layout)
 
     def destroy(self) -> None:
         """Give up the memory, which is freed once its views have too. Queued work still finishes."""
         self._buffer = None
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        if copy is False:
-            raise InputError("a Tensor is in GPU memory, so NumPy cannot view it without a copy")
-        return np.asarray(self.download(), dtype)
 
     def __enter__(self) -> Self:
         return self
@@ -172,20 +163,8 @@ class Tensor:
         return f"<Tensor {self._dtype}{list(self._shape)}{notes}>"
 
 
-def buffer_of(tensor: Tensor, what: str = "the Tensor") -> DeviceBuffer:
-    if (buffer := tensor._buffer) is None:
-        raise DeviceError(f"{what} was destroyed")
-    return buffer
-
-
-def download_all(tensors: Sequence[Tensor]) -> list[Array]:
-    """In one readback. They are of one context."""
-    if not tensors:
-        return []
-    with device_of(tensors[0].context) as device:
-        parts = device.download([(buffer_of(x), x.size * x.dtype.itemsize) for x in tensors])
-        device.raise_faults(map(buffer_of, tensors))
-    return [data.view(x.dtype).reshape(x.shape) for data, x in zip(parts, tensors, strict=True)]
+def as_tensor(context: GPUContext, array: DeviceArray, layout: Layout = "NCHW") -> Tensor:
+    return Tensor(context, buffer_of(array), array.shape, array.dtype, layout)
 
 
 def view_of(tensor: Tensor, shape: tuple[int, ...], layout: Layout | None = None) -> Tensor:

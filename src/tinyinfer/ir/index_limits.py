@@ -16,7 +16,6 @@ from tinyinfer.ir.dims import expr_of, is_static
 from tinyinfer.ir.expr import Integer, evaluate
 from tinyinfer.ir.graph import Graph, Node
 from tinyinfer.ir.types import INT32, INT64
-from tinyinfer.runtime.feeds import Feed
 
 
 class IndexLimit(NamedTuple):
@@ -25,7 +24,7 @@ class IndexLimit(NamedTuple):
     part: ops.Slice | None  # of the input, if only that indexes the axis
     nodes: tuple[str, ...]
 
-    def check(self, feeds: Mapping[str, Feed], sizes: Mapping[str, int]) -> None:
+    def check(self, feeds: Mapping[str, object], sizes: Mapping[str, int]) -> None:
         """A Tensor is not read back for this."""
         if not isinstance(indices := feeds[self.input], np.ndarray):
             return
@@ -36,7 +35,7 @@ class IndexLimit(NamedTuple):
             raise InputError(blamed(self.nodes, cause))
 
 
-def index_limits(graph: Graph) -> list[IndexLimit]:
+def index_limits(graph: Graph) -> tuple[IndexLimit, ...]:
     limits: dict[object, IndexLimit] = {}
     for node in graph.nodes:
         if isinstance(node.op, ops.Gather) and not node.op.is_trusted:
@@ -48,7 +47,7 @@ def index_limits(graph: Graph) -> list[IndexLimit]:
             if isinstance(indices.op, ops.Input):
                 limit = (indices.op.name, expr_of(data.shape[node.op.axis]), part)
                 limits.setdefault(limit, IndexLimit(*limit, node.origin or ()))
-    return list(limits.values())
+    return tuple(limits.values())
 
 
 def _keeps_every_index(node: Node) -> bool:

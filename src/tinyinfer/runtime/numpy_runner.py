@@ -13,13 +13,12 @@ import numpy as np
 from tinyinfer.errors import LimitError
 from tinyinfer.ir import ops
 from tinyinfer.ir.evaluate import evaluate, value_of
-from tinyinfer.ir.graph import Graph, Node, topological
+from tinyinfer.ir.graph import Node, topological
 from tinyinfer.ir.model import Model
-from tinyinfer.ir.stages import Stage
 from tinyinfer.ir.types import Array
 from tinyinfer.runtime.feeds import Feed
-from tinyinfer.runtime.specialization import Conditions, Specializer
-from tinyinfer.runtime.stages import MAX_TRIPS, Outcome, finish
+from tinyinfer.runtime.specialization import Specialized, Specializer
+from tinyinfer.runtime.stages import MAX_TRIPS, FirstStages, Outcome, finish
 
 _MAX_GRAPHS = 128
 
@@ -30,36 +29,39 @@ class _Stack(list[Feed]):
 
 
 class _Lowered(NamedTuple):
-    stage: Model | Stage
-    graph: Graph
-    conditions: Conditions
+    stage: Specializer
+    specialized: Specialized
+    successors: dict[str, Specializer]
     constants: dict[Node, Array]
 
 
 class NumpyRunner:
     def __init__(self, model: Model, max_trips: int = MAX_TRIPS) -> None:
-        self._model, self.max_trips = model, max_trips
+        self._first_stages, self.max_trips = FirstStages(model, symbolic=False), max_trips
         self._lowered: deque[_Lowered] = deque(maxlen=_MAX_GRAPHS)
         self._constants: WeakValueDictionary[str, Array] = WeakValueDictionary()
         self._lock = threading.Lock()
 
-    def run(self, feeds: Mapping[str, Feed]) -> list[Feed]:
+    def run(self, feeds: Mapping[str, Feed], outputs: tuple[str, ...] | None = None) -> list[Feed]:
         try:
-            results = finish(self, self.run_stage(self._model, feeds), feeds)
+            results = finish(self, self.run_stage(self._first_stages.giving(outputs), feeds), feeds)
             # Copies, since a result may be a view of an input or a weight.
             return [np.array(result, order="C") for result in results.values()]
         except MemoryError as error:
             raise LimitError(f"the model needs more memory than there is: {error}") from error
 
-    def run_stage(self, stage: Model | Stage, feeds: Mapping[str, Feed]) -> Outcome:
+    def run_stage(self, stage: Specializer, feeds: Mapping[str, Feed]) -> Outcome:
         with self._lock:
             own = (lowered for lowered in self._lowered if lowered.stage is stage)
-            fitting = (lowered for lowered in own if lowered.conditions.sizes_for(feeds) is not None)
-            _, graph, conditions, constants = next(fitting, None) or self._lower(stage, feeds)
-        conditions.check_indices(feeds, {})
+            fitting = (lowered for lowered in own if lowered.specialized.guards.sizes_for(feeds) is not None)
+            _, specialized, successors, constants = next(fitting, None) or self._lower(stage, feeds)
+        specialized.guards.check_indices(feeds, {})
+        graph = specialized.graph
         given = {node: np.asarray(feeds[name]) for name, node in graph.inputs.items()}
         results = evaluate(list(graph.outputs.values()), constants | given)
-        return Outcome(dict(zip(graph.outputs, results, strict=True)), conditions.graph_break, {})
+        return Outcome(
+            dict(zip(graph.outputs, results, strict=True)), specialized.graph_break, successors, {}
+        )
 
     def new_stack(self, expected_rows: int) -> _Stack:
         return _Stack()
@@ -67,13 +69,16 @@ class NumpyRunner:
     def hold(self, value: Feed) -> Feed:
         return value
 
-    def _lower(self, stage: Model | Stage, feeds: Mapping[str, Feed]) -> _Lowered:
-        graph, conditions = Specializer(stage, symbolic=False).lower(feeds)
-        constants = {}
-        for node in topological(graph.outputs.values(), stop=lambda node: bool(node.key)):
+    def _lower(self, stage: Specializer, feeds: Mapping[str, Feed]) -> _Lowered:
+        specialized, constants = stage.lower(feeds), {}
+        for node in topological(specialized.graph.outputs.values(), stop=lambda node: bool(node.key)):
             if node.key and not isinstance(node.op, ops.Broadcast):
                 kept = self._constants.get(node.key)
-                constants[node] = np.asarray(value_of(node), order="C") if kept is None else kept
+                # A weight may lie at any byte of its file, and BLAS would copy an unaligned one in each run.
+                constants[node] = (
+                    np.require(value_of(node), requirements=["C", "A"]) if kept is None else kept
+                )
                 self._constants[node.key] = constants[node]
-        self._lowered.appendleft(_Lowered(stage, graph, conditions, constants))
-        return self._lowered[0]
+        successors = stage.successors(specialized.guards, specialized.graph_break, specialized.stages)
+        self._lowered.appendleft(lowered := _Lowered(stage, specialized, successors, constants))
+        return lowered

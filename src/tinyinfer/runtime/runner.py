@@ -1,0 +1,115 @@
+"""Runs a model on a GPU."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Container, Mapping
+from functools import partial
+
+from tinyinfer.compiler import CompileOptions
+from tinyinfer.errors import InputError
+from tinyinfer.gpu import Device, DeviceArray
+from tinyinfer.gpu.arrays import buffer_of, download_all, uploaded
+from tinyinfer.gpu.status import Call
+from tinyinfer.ir.model import Model
+from tinyinfer.runtime.builder import Builder
+from tinyinfer.runtime.feeds import Feed
+from tinyinfer.runtime.plan_cache import BoundPlan, PlanCache
+from tinyinfer.runtime.specialization import Specializer
+from tinyinfer.runtime.stacks import GpuStack
+from tinyinfer.runtime.stages import MAX_TRIPS, FirstStages, Outcome, finish
+from tinyinfer.runtime.tuning import Finding
+
+_STAGES_BETWEEN_WAITS = 256  # a long loop must not queue without bound, or Ctrl-C would not stop it
+_MIN_HELD_ELEMENTS = 65  # fewer may be wanted on the host
+
+
+class Runner:
+    """The device's limits replace `options.target`. For `tune`, see `Builder`."""
+
+    def __init__(
+        self,
+        device: Device,
+        model: Model,
+        options: CompileOptions,
+        tune: bool | None = False,
+        max_trips: int = MAX_TRIPS,
+    ) -> None:
+        self.max_trips, self._device, self._first_stages = (
+            max_trips,
+            device,
+            FirstStages(model, symbolic=True),
+        )
+        self._builder = Builder(device, options, tune, model.modules)
+        self._plans, self._widening = PlanCache(self._builder), self._builder.widening
+        self._call, self._stages_run = Call(), 0
+
+    def run(self, feeds: Mapping[str, Feed], outputs: tuple[str, ...] | None = None) -> list[Feed]:
+        """Those outputs, or all: on the device if any input is, and else on the host."""
+        work = partial(self._run, feeds, outputs)
+        return self._device.locked(partial(self._widening.retrying, work, self._plans.clear))
+
+    def plan_for(self, feeds: Mapping[str, Feed]) -> BoundPlan:
+        """That of the model's first stage, which is mostly all of it."""
+        with self._device:
+            return self._plans.find(self._first_stages.giving(None), feeds)
+
+    def tune_again(self, feeds: Mapping[str, Feed]) -> list[Finding]:
+        with self._device:
+            work = partial(self._builder.tune_again, self._first_stages.giving(None), feeds)
+            return self._widening.retrying(work, self._plans.clear)
+
+    def run_stage(self, stage: Specializer, feeds: Mapping[str, Feed]) -> Outcome:
+        self._stages_run += 1
+        if self._stages_run % _STAGES_BETWEEN_WAITS == 0:
+            self._device.sync()
+        feeds = _on_host(feeds, stage.deciding) if stage.deciding else feeds
+        return self._queue(self._plans.find(stage, feeds), feeds)
+
+    def new_stack(self, expected_rows: int) -> GpuStack:
+        return GpuStack(self._device, expected_rows)
+
+    def hold(self, value: Feed) -> Feed:
+        # Integers stay on the host, where they can be checked as indices.
+        if isinstance(value, DeviceArray) or value.dtype.kind != "f" or value.size < _MIN_HELD_ELEMENTS:
+            return value
+        return uploaded(self._device, value)
+
+    def _run(self, feeds: Mapping[str, Feed], names: tuple[str, ...] | None) -> list[Feed]:
+        stays_on_device = any(isinstance(feed, DeviceArray) for feed in feeds.values())
+        stage = self._first_stages.giving(names)
+        feeds = _on_host(feeds, stage.deciding) if stage.deciding else feeds
+        loaded, extents = bound = self._plans.find(stage, feeds)
+        if not stays_on_device and not loaded.graph_break:
+            try:
+                outputs = list[Feed](loaded.program.run(extents, feeds))  # type: ignore[arg-type]
+            except InputError:
+                loaded.guards.check_indices(feeds, extents.sizes)  # it can tell the index's value
+                raise
+        else:
+            self._call = call = Call()
+            results = finish(self, self._queue(bound, feeds), feeds)
+            outputs = list((results if stays_on_device else _on_host(results, results)).values())
+            # Beside compiling, a wait costs nothing, and it spares most models ever raising `PrecisionError`.
+            if self._widening.has_untried_plan or not stays_on_device:
+                self._device.raise_faults(buffer_of(x) for x in outputs if isinstance(x, DeviceArray))
+                if call.fault:  # of a stage that led to no output
+                    raise call.fault.error()
+            call.thread = threading.current_thread()
+        self._widening.has_untried_plan = False
+        return outputs
+
+    def _queue(self, bound: BoundPlan, feeds: Mapping[str, Feed]) -> Outcome:
+        loaded, extents = bound
+        loaded.guards.check_indices(feeds, extents.sizes)
+        names = loaded.program.plan.outputs
+        results = loaded.program.queue(extents, feeds, call=self._call) if names else []
+        return Outcome(
+            dict(zip(names, results, strict=True)), loaded.graph_break, loaded.successors, extents.sizes
+        )
+
+
+def _on_host(values: Mapping[str, Feed], names: Container[str]) -> dict[str, Feed]:
+    """`values`, with those that `names` lists brought to the host in one readback."""
+    wanted = {name: x for name, x in values.items() if isinstance(x, DeviceArray) and name in names}
+    return {**values, **dict(zip(wanted, download_all(list(wanted.values())), strict=True))}
