@@ -16,8 +16,8 @@ import numpy as np
 import tinyinfer as ti
 from benchmarks.models import CASES, prepare
 from tinyinfer.gpu import activity
-from tinyinfer.measure.profiler.session import totals_of
-from tinyinfer.measure.timing import inputs_to_time
+from tinyinfer.measurement.profiler.session import totals_of
+from tinyinfer.measurement.timing import inputs_to_time
 
 ROUNDS = 5
 

@@ -28,9 +28,9 @@ if TYPE_CHECKING:
     from tinyinfer.integrations.session import InferenceSession, get_available_providers
     from tinyinfer.integrations.session_options import ExecutionMode, GraphOptimizationLevel, SessionOptions
     from tinyinfer.ir.model import TensorInfo
-    from tinyinfer.measure.benchmark import Benchmark, Measurement
-    from tinyinfer.measure.latency import BenchmarkResult, Comparison, Latency, Speedup
-    from tinyinfer.measure.profiler import Profile, mark, measure, profile, span
+    from tinyinfer.measurement.benchmark import Benchmark, Measurement
+    from tinyinfer.measurement.latency import BenchmarkResult, Comparison, Latency, Speedup
+    from tinyinfer.measurement.profiler import Profile, mark, measure, profile, span
     from tinyinfer.tensor import Tensor
     from tinyinfer.toolkit.custom_operator import Operator
     from tinyinfer.toolkit.distance import DistanceTable
@@ -97,14 +97,14 @@ __all__ = [
 
 # Imported on first use, so that a program pays only for the parts it needs.
 _NAMES_BY_HOME = {
-    "measure.benchmark": ["Benchmark", "Measurement"],
+    "measurement.benchmark": ["Benchmark", "Measurement"],
     "toolkit.custom_operator": ["Operator"],
     "toolkit.distance": ["DistanceTable"],
     "engine": ["InferenceEngine"],
     "ir.model": ["TensorInfo"],
     "gpu": ["GPUContext"],
     "tensor": ["Tensor"],
-    "measure.latency": ["BenchmarkResult", "Comparison", "Latency", "Speedup"],
+    "measurement.latency": ["BenchmarkResult", "Comparison", "Latency", "Speedup"],
     "toolkit.operators": [
         "Conv2dBiasReLUOperator",
         "Conv2dOperator",
@@ -114,7 +114,7 @@ _NAMES_BY_HOME = {
         "ReLUOperator",
         "SoftmaxOperator",
     ],
-    "measure.profiler": ["Profile", "mark", "measure", "profile", "span"],
+    "measurement.profiler": ["Profile", "mark", "measure", "profile", "span"],
     "integrations.session": ["InferenceSession", "get_available_providers"],
     "integrations.session_options": ["ExecutionMode", "GraphOptimizationLevel", "SessionOptions"],
     "toolkit.user_kernel": ["BoundKernel", "Kernel"],

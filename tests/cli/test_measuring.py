@@ -11,8 +11,8 @@ import pytest
 
 import tinyinfer as ti
 from tests.onnx_models import classifier, saved
-from tinyinfer.measure.latency import latency_of
-from tinyinfer.measure.timing import histogram
+from tinyinfer.measurement.latency import latency_of
+from tinyinfer.measurement.timing import histogram
 
 BENCH = ("bench", "classifier.onnx", "--shape", "4x16", "--runs", 9)
 CPU, JSON, CSV = ("--device", "cpu"), ("--format", "json"), ("--format", "csv")

@@ -48,8 +48,8 @@ def test_winners_are_used_unless_refused(ctx, cache):
     assert variant_in_use(ctx, tune=None) == finding.best
 
     (file,) = cache.iterdir()
-    file.write_text(file.read_text().replace(finding.best, "teams of 16, streamed"))
-    assert variant_in_use(ctx, tune=None) == "teams of 16, streamed"
+    file.write_text(file.read_text().replace(finding.best, "clusters of 16, streamed"))
+    assert variant_in_use(ctx, tune=None) == "clusters of 16, streamed"
     assert variant_in_use(ctx, tune=False) == finding.default
 
 

@@ -65,8 +65,8 @@ def bench(
     from tinyinfer.check.rivals import OnnxRuntime
     from tinyinfer.cli.adapters import device_name
     from tinyinfer.cli.summaries import describe_arrays
-    from tinyinfer.measure.baselines import VERSION, read_baseline
-    from tinyinfer.measure.timing import inputs_to_time, time_model
+    from tinyinfer.measurement.baselines import VERSION, read_baseline
+    from tinyinfer.measurement.timing import inputs_to_time, time_model
     from tinyinfer.storage import is_url, redacted
 
     before = read_baseline(baseline) if baseline else None

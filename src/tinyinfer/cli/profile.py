@@ -43,9 +43,9 @@ def profile(
     wanted_shapes = options.parse_shapes(shapes)
 
     from tinyinfer.cli.adapters import device_name
-    from tinyinfer.measure.profiler.session import totals_of
-    from tinyinfer.measure.profiling import profile_runs
-    from tinyinfer.measure.timing import inputs_to_time
+    from tinyinfer.measurement.profiler.session import totals_of
+    from tinyinfer.measurement.profiling import profile_runs
+    from tinyinfer.measurement.timing import inputs_to_time
 
     with options.open_engine("gpu", adapter, precision) as engine:
         feeds, guessed = inputs_to_time(model, files or (), wanted_shapes)

@@ -35,7 +35,7 @@ def tune(
 
     from tinyinfer.cli.adapters import device_name
     from tinyinfer.engine import tune_again
-    from tinyinfer.measure.timing import inputs_to_time
+    from tinyinfer.measurement.timing import inputs_to_time
 
     with options.open_engine("gpu", adapter, precision) as engine:
         feeds, guessed = inputs_to_time(model, files or (), wanted_shapes)

@@ -11,7 +11,7 @@ from PIL import Image
 
 from tinyinfer.engine import InferenceEngine
 from tinyinfer.ir.types import Array
-from tinyinfer.measure.timing import Timings, time_model
+from tinyinfer.measurement.timing import Timings, time_model
 
 _ASSETS = resources.files("tinyinfer") / "demo"
 _FILES = [f"digit_{digit}.png" for digit in range(10)]

@@ -16,7 +16,7 @@ from tinyinfer.ir.expr import Integer, evaluate
 from tinyinfer.ir.index_limits import IndexLimit
 from tinyinfer.ir.steps import RANDOM_KEY
 from tinyinfer.ir.types import DType
-from tinyinfer.measure.profiler.recording import module_of
+from tinyinfer.measurement.profiler.recording import module_of
 from tinyinfer.plan import Check, Dispatch, grid
 
 Json: TypeAlias = dict[str, Any]

@@ -6,7 +6,7 @@ import pytest
 import tinyinfer as ti
 from tests.export.exporting import AWKWARD_NAMES, awkwardly_named, export, lookup
 from tests.onnx_models import identity
-from tinyinfer.measure.latency import latency_of
+from tinyinfer.measurement.latency import latency_of
 
 pytestmark = pytest.mark.full
 

@@ -11,7 +11,7 @@ from tests.runtime.test_tuning import SOFTMAX, X
 from tinyinfer.engine import tune_again
 from tinyinfer.errors import DeviceError
 from tinyinfer.gpu import device_of
-from tinyinfer.measure.profiler import ceilings
+from tinyinfer.measurement.profiler import ceilings
 
 
 @pytest.fixture

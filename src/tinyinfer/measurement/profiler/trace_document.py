@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 from tinyinfer import __version__
 from tinyinfer.gpu import activity
-from tinyinfer.measure.profiler.recording import KernelRun, Record, Recording, Submitted
+from tinyinfer.measurement.profiler.recording import KernelRun, Record, Recording, Submitted
 
 Json: TypeAlias = dict[str, Any]
 

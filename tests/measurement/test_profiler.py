@@ -13,8 +13,8 @@ from tests.onnx_models import classifier, floats
 from tinyinfer.gpu import device_of
 from tinyinfer.gpu.driver import MAX_TIMED_PASSES
 from tinyinfer.gpu.timestamps import time_passes
-from tinyinfer.measure.profiler import annotations
-from tinyinfer.measure.profiler.recording import on_host_clock
+from tinyinfer.measurement.profiler import annotations
+from tinyinfer.measurement.profiler.recording import on_host_clock
 
 NAMES = ["/body/body.0/fc/Gemm", "/body/body.0/act/Relu", "/head/MatMul", "/Softmax"]
 DOUBLE = """@group(0) @binding(0) var<storage, read_write> x: array<f32>;

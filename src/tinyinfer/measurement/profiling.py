@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from tinyinfer.engine import InferenceEngine
 from tinyinfer.ir.types import Array
-from tinyinfer.measure.profiler import Profile, profile
+from tinyinfer.measurement.profiler import Profile, profile
 
 
 def profile_runs(engine: InferenceEngine, feeds: Mapping[str, Array], steps: int, warmup: int) -> Profile:

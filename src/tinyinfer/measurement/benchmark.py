@@ -18,7 +18,7 @@ from tinyinfer.gpu import Device, GPUContext, activity, device_of
 from tinyinfer.gpu.device import open_devices, prepare_timing
 from tinyinfer.gpu.timestamps import Timing, is_timed, read_times
 from tinyinfer.ir.types import Array
-from tinyinfer.measure.latency import BenchmarkResult, Comparison, doubts_about, latency_of, speedup_of
+from tinyinfer.measurement.latency import BenchmarkResult, Comparison, doubts_about, latency_of, speedup_of
 from tinyinfer.runtime.verdicts import vet
 
 Function: TypeAlias = Callable[[], object]

@@ -14,8 +14,8 @@ from tinyinfer.gpu import device_of
 from tinyinfer.inputs.files import read_inputs
 from tinyinfer.inputs.samples import Shapes, sample_inputs
 from tinyinfer.ir.types import Array
-from tinyinfer.measure.benchmark import Benchmark, Function, interleaved
-from tinyinfer.measure.latency import BenchmarkResult, Latency, Speedup
+from tinyinfer.measurement.benchmark import Benchmark, Function, interleaved
+from tinyinfer.measurement.latency import BenchmarkResult, Latency, Speedup
 
 _HISTOGRAM_BINS = 10
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tinyinfer.gpu.driver import Work
-from tinyinfer.measure.profiler.recording import KernelRun
+from tinyinfer.measurement.profiler.recording import KernelRun
 
 
 @dataclass(frozen=True)

@@ -17,11 +17,11 @@ from tinyinfer import storage
 from tinyinfer.errors import DeviceError, InputError, TinyInferError, TinyInferWarning
 from tinyinfer.gpu import GPUContext, activity, device_of
 from tinyinfer.gpu.device import open_devices
-from tinyinfer.measure.benchmark import prepare_measuring
-from tinyinfer.measure.profiler.ceilings import ceilings_of
-from tinyinfer.measure.profiler.recording import KernelRun, Recording, Submitted
-from tinyinfer.measure.profiler.summary import KernelTotal, as_text, kernel_totals
-from tinyinfer.measure.profiler.trace_document import trace_document, uses_matrix_units
+from tinyinfer.measurement.benchmark import prepare_measuring
+from tinyinfer.measurement.profiler.ceilings import ceilings_of
+from tinyinfer.measurement.profiler.recording import KernelRun, Recording, Submitted
+from tinyinfer.measurement.profiler.summary import KernelTotal, as_text, kernel_totals
+from tinyinfer.measurement.profiler.trace_document import trace_document, uses_matrix_units
 
 
 class Profile:

@@ -10,8 +10,8 @@ import pytest
 import tinyinfer as ti
 from tests.onnx_models import classifier, floats
 from tinyinfer.gpu import activity, device_of
-from tinyinfer.measure import benchmark
-from tinyinfer.measure.latency import doubts_about, latency_of, speedup_of
+from tinyinfer.measurement import benchmark
+from tinyinfer.measurement.latency import doubts_about, latency_of, speedup_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*too few", "ignore:the times drift")
 

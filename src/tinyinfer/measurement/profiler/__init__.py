@@ -1,0 +1,6 @@
+"""Records what the GPUs do, and writes it as a trace in PyTorch's format."""
+
+from tinyinfer.measurement.profiler.annotations import mark, measure, span
+from tinyinfer.measurement.profiler.session import Profile, profile
+
+__all__ = ["Profile", "mark", "measure", "profile", "span"]
