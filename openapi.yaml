@@ -50,12 +50,69 @@ paths:
         in: query
         required: false
         schema: {type: string}
+      - name: rank
+        in: query
+        required: false
+        schema: {type: string}
+      - name: capture
+        in: query
+        required: false
+        schema: {type: string}
       responses:
         '200':
           description: The answer.
           content:
             application/json:
               schema: {$ref: '#/components/schemas/Summary'}
+        '202': {$ref: '#/components/responses/Loading'}
+        4XX: {$ref: '#/components/responses/Failure'}
+  /api/contents:
+    get:
+      operationId: contents
+      summary: Whether a file holds several ranks, or graphs without operators.
+      parameters:
+      - name: run
+        in: query
+        required: true
+        schema: {type: string}
+      - name: worker
+        in: query
+        required: true
+        schema: {type: string}
+      - name: span
+        in: query
+        required: true
+        schema: {type: string}
+      - name: step_name
+        in: query
+        required: false
+        schema: {type: string}
+      - name: steps
+        in: query
+        required: false
+        schema: {type: string, pattern: '^(-?[0-9]{1,9})?:(-?[0-9]{1,9})?$'}
+      - name: within
+        in: query
+        required: false
+        schema: {type: string}
+      - name: file
+        in: query
+        required: false
+        schema: {type: string}
+      - name: rank
+        in: query
+        required: false
+        schema: {type: string}
+      - name: capture
+        in: query
+        required: false
+        schema: {type: string}
+      responses:
+        '200':
+          description: The answer.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Contents'}
         '202': {$ref: '#/components/responses/Loading'}
         4XX: {$ref: '#/components/responses/Failure'}
   /api/choices:
@@ -88,6 +145,14 @@ paths:
         required: false
         schema: {type: string}
       - name: file
+        in: query
+        required: false
+        schema: {type: string}
+      - name: rank
+        in: query
+        required: false
+        schema: {type: string}
+      - name: capture
         in: query
         required: false
         schema: {type: string}
@@ -132,6 +197,14 @@ paths:
         in: query
         required: false
         schema: {type: string}
+      - name: rank
+        in: query
+        required: false
+        schema: {type: string}
+      - name: capture
+        in: query
+        required: false
+        schema: {type: string}
       responses:
         '200':
           description: The answer.
@@ -170,6 +243,14 @@ paths:
         required: false
         schema: {type: string}
       - name: file
+        in: query
+        required: false
+        schema: {type: string}
+      - name: rank
+        in: query
+        required: false
+        schema: {type: string}
+      - name: capture
         in: query
         required: false
         schema: {type: string}
@@ -223,6 +304,14 @@ paths:
         in: query
         required: false
         schema: {type: string}
+      - name: rank
+        in: query
+        required: false
+        schema: {type: string}
+      - name: capture
+        in: query
+        required: false
+        schema: {type: string}
       responses:
         '200':
           description: The answer.
@@ -267,6 +356,14 @@ paths:
         required: false
         schema: {type: string}
       - name: file
+        in: query
+        required: false
+        schema: {type: string}
+      - name: rank
+        in: query
+        required: false
+        schema: {type: string}
+      - name: capture
         in: query
         required: false
         schema: {type: string}
@@ -321,6 +418,14 @@ paths:
         in: query
         required: false
         schema: {type: string}
+      - name: rank
+        in: query
+        required: false
+        schema: {type: string}
+      - name: capture
+        in: query
+        required: false
+        schema: {type: string}
       responses:
         '200':
           description: The answer.
@@ -361,6 +466,14 @@ paths:
         required: false
         schema: {type: string}
       - name: file
+        in: query
+        required: false
+        schema: {type: string}
+      - name: rank
+        in: query
+        required: false
+        schema: {type: string}
+      - name: capture
         in: query
         required: false
         schema: {type: string}
@@ -413,6 +526,14 @@ paths:
         in: query
         required: false
         schema: {type: string}
+      - name: rank
+        in: query
+        required: false
+        schema: {type: string}
+      - name: capture
+        in: query
+        required: false
+        schema: {type: string}
       responses:
         '200':
           description: The answer.
@@ -460,6 +581,14 @@ paths:
         in: query
         required: false
         schema: {type: string}
+      - name: rank
+        in: query
+        required: false
+        schema: {type: string}
+      - name: capture
+        in: query
+        required: false
+        schema: {type: string}
       responses:
         '200':
           description: The answer.
@@ -485,6 +614,14 @@ paths:
         in: query
         required: true
         schema: {type: string}
+      - name: peak_flops
+        in: query
+        required: false
+        schema: {type: number, minimum: 1, maximum: 1.0e+30}
+      - name: peak_bandwidth
+        in: query
+        required: false
+        schema: {type: number, minimum: 1, maximum: 1.0e+30}
       - name: step_name
         in: query
         required: false
@@ -498,6 +635,14 @@ paths:
         required: false
         schema: {type: string}
       - name: file
+        in: query
+        required: false
+        schema: {type: string}
+      - name: rank
+        in: query
+        required: false
+        schema: {type: string}
+      - name: capture
         in: query
         required: false
         schema: {type: string}
@@ -541,6 +686,14 @@ paths:
         required: false
         schema: {type: string}
       - name: file
+        in: query
+        required: false
+        schema: {type: string}
+      - name: rank
+        in: query
+        required: false
+        schema: {type: string}
+      - name: capture
         in: query
         required: false
         schema: {type: string}
@@ -594,6 +747,14 @@ paths:
         required: false
         schema: {type: string}
       - name: file
+        in: query
+        required: false
+        schema: {type: string}
+      - name: rank
+        in: query
+        required: false
+        schema: {type: string}
+      - name: capture
         in: query
         required: false
         schema: {type: string}
@@ -655,6 +816,14 @@ paths:
         in: query
         required: false
         schema: {type: string}
+      - name: rank
+        in: query
+        required: false
+        schema: {type: string}
+      - name: capture
+        in: query
+        required: false
+        schema: {type: string}
       responses:
         '200':
           description: The answer.
@@ -699,6 +868,14 @@ paths:
         required: false
         schema: {type: string}
       - name: file
+        in: query
+        required: false
+        schema: {type: string}
+      - name: rank
+        in: query
+        required: false
+        schema: {type: string}
+      - name: capture
         in: query
         required: false
         schema: {type: string}
@@ -773,6 +950,14 @@ paths:
         in: query
         required: false
         schema: {type: string}
+      - name: rank
+        in: query
+        required: false
+        schema: {type: string}
+      - name: capture
+        in: query
+        required: false
+        schema: {type: string}
       responses:
         '200':
           description: The answer.
@@ -813,6 +998,14 @@ paths:
         required: false
         schema: {type: string}
       - name: file
+        in: query
+        required: false
+        schema: {type: string}
+      - name: rank
+        in: query
+        required: false
+        schema: {type: string}
+      - name: capture
         in: query
         required: false
         schema: {type: string}
@@ -857,6 +1050,14 @@ paths:
         in: query
         required: false
         schema: {type: string}
+      - name: rank
+        in: query
+        required: false
+        schema: {type: string}
+      - name: capture
+        in: query
+        required: false
+        schema: {type: string}
       responses:
         '200':
           description: The answer.
@@ -895,6 +1096,14 @@ paths:
         required: false
         schema: {type: string}
       - name: file
+        in: query
+        required: false
+        schema: {type: string}
+      - name: rank
+        in: query
+        required: false
+        schema: {type: string}
+      - name: capture
         in: query
         required: false
         schema: {type: string}
@@ -967,7 +1176,8 @@ paths:
   /api/totals:
     get:
       operationId: totals
-      summary: Calls and time by name. Of an event that reaches out of the range, the part inside counts.
+      summary: Calls and time by name, of the chosen part. An event counts as far as it lies inside the
+        range.
       parameters:
       - name: run
         in: query
@@ -1002,6 +1212,14 @@ paths:
         required: false
         schema: {type: string}
       - name: file
+        in: query
+        required: false
+        schema: {type: string}
+      - name: rank
+        in: query
+        required: false
+        schema: {type: string}
+      - name: capture
         in: query
         required: false
         schema: {type: string}
@@ -1052,6 +1270,14 @@ paths:
         in: query
         required: false
         schema: {type: string}
+      - name: rank
+        in: query
+        required: false
+        schema: {type: string}
+      - name: capture
+        in: query
+        required: false
+        schema: {type: string}
       responses:
         '200':
           description: The answer.
@@ -1091,6 +1317,14 @@ paths:
         required: false
         schema: {type: string}
       - name: file
+        in: query
+        required: false
+        schema: {type: string}
+      - name: rank
+        in: query
+        required: false
+        schema: {type: string}
+      - name: capture
         in: query
         required: false
         schema: {type: string}
@@ -1185,6 +1419,14 @@ paths:
         in: query
         required: false
         schema: {type: string}
+      - name: rank
+        in: query
+        required: false
+        schema: {type: string}
+      - name: capture
+        in: query
+        required: false
+        schema: {type: string}
       responses:
         '200':
           description: The answer.
@@ -1269,6 +1511,14 @@ paths:
         in: query
         required: false
         schema: {type: string}
+      - name: rank
+        in: query
+        required: false
+        schema: {type: string}
+      - name: capture
+        in: query
+        required: false
+        schema: {type: string}
       - name: other_run
         in: query
         required: true
@@ -1282,6 +1532,26 @@ paths:
         required: true
         schema: {type: string}
       - name: other_file
+        in: query
+        required: false
+        schema: {type: string}
+      - name: other_rank
+        in: query
+        required: false
+        schema: {type: string}
+      - name: other_capture
+        in: query
+        required: false
+        schema: {type: string}
+      - name: other_step_name
+        in: query
+        required: false
+        schema: {type: string}
+      - name: other_steps
+        in: query
+        required: false
+        schema: {type: string, pattern: '^(-?[0-9]{1,9})?:(-?[0-9]{1,9})?$'}
+      - name: other_within
         in: query
         required: false
         schema: {type: string}
@@ -1333,6 +1603,14 @@ paths:
         in: query
         required: false
         schema: {type: string}
+      - name: rank
+        in: query
+        required: false
+        schema: {type: string}
+      - name: capture
+        in: query
+        required: false
+        schema: {type: string}
       - name: other_run
         in: query
         required: true
@@ -1346,6 +1624,26 @@ paths:
         required: true
         schema: {type: string}
       - name: other_file
+        in: query
+        required: false
+        schema: {type: string}
+      - name: other_rank
+        in: query
+        required: false
+        schema: {type: string}
+      - name: other_capture
+        in: query
+        required: false
+        schema: {type: string}
+      - name: other_step_name
+        in: query
+        required: false
+        schema: {type: string}
+      - name: other_steps
+        in: query
+        required: false
+        schema: {type: string, pattern: '^(-?[0-9]{1,9})?:(-?[0-9]{1,9})?$'}
+      - name: other_within
         in: query
         required: false
         schema: {type: string}
@@ -1509,6 +1807,15 @@ components:
           - {type: 'null'}
       required: [worker, name, group, calls, total_bytes, mean_bytes, total_latency_us, mean_latency_us,
         total_transfer_us, mean_transfer_us, unmatched_calls, bus_bytes_per_second]
+    Contents:
+      description: What `rank` can choose from, and whether the trace replays graphs that need a `capture`.
+      type: object
+      properties:
+        ranks:
+          type: array
+          items: {type: string}
+        needs_capture: {type: boolean}
+      required: [ranks, needs_capture]
     Counter:
       type: object
       properties:
@@ -1626,7 +1933,11 @@ components:
           additionalProperties:
             type: object
             additionalProperties: {type: number}
-      required: [workers, overlap, waits, collectives, notes, errors, warnings, stragglers, caused_wait_us]
+        sources:
+          type: object
+          additionalProperties: {$ref: '#/components/schemas/Source'}
+      required: [workers, overlap, waits, collectives, notes, errors, warnings, stragglers, caused_wait_us,
+        sources]
     Event:
       type: object
       properties:
@@ -2308,6 +2619,16 @@ components:
             type: array
             items: {type: string}
       required: [devices, summary, history, places, failure_places]
+    Source:
+      description: The parameters that name a worker's trace. A file of merged ranks holds several workers.
+      type: object
+      properties:
+        worker: {type: string}
+        rank:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+      required: [worker, rank]
     StackRow:
       type: object
       properties:
@@ -2412,8 +2733,9 @@ components:
         graph_notes:
           type: array
           items: {type: string}
+        percent_in_unmatched_graphs: {type: number}
       required: [events, is_tinyinfer, has_device_work, percent_without_operator, missing, warnings, memory_devices,
-        ceilings, end_us, graph_notes]
+        ceilings, end_us, graph_notes, percent_in_unmatched_graphs]
     TotalRow:
       type: object
       properties:

@@ -74,6 +74,18 @@ def flow(number, forward_at, backward_at, cat="fwdbwd", backward_tid=101):
     ]
 
 
+def merged_rank(number, busy):
+    """One of several in a file. It computes for `busy` us, and then waits for the others."""
+    ids = {"pid": f"[TP0{number}] 100", "device": f"[TP0{number}] 0"}
+    return [
+        step(1, 0, 1000, pid=ids["pid"]),
+        kernel("gemm", 10, 10 + busy, at=2, **ids),
+        kernel("ncclDevKernel_AllReduce", 10 + busy, 910, at=5, stream=9, **ids),
+        kernel("unlaunched", 920, 930, device=ids["device"]),
+        memory(3, busy, 1, busy) | {"pid": ids["pid"]},
+    ]
+
+
 def gpu(index=0, major=8, memory_bytes=1000):
     return {
         "id": index,

@@ -54,6 +54,30 @@ def test_the_outline_has_a_backward_twin_for_each_module(make):
     ]
 
 
+@pytest.mark.parametrize(
+    ("part", "stages"),
+    [
+        ({"steps": slice(0, 1)}, [("Net_0", 10)]),
+        ({"steps": slice(1, 2)}, [("back", 11), ("Optimizer.step#SGD.step", 2)]),
+        ({"within": "aten::relu"}, []),
+    ],
+)
+def test_stages_are_those_of_the_chosen_part(part, stages, make):
+    whole = make(
+        training(), step(1, 0, 55), step(2, 55, 95), annotation("back", 58, 78), kernel("sgd", 86, 88, at=85)
+    )
+    whole.outline()
+    trace = whole.select(**part)
+    assert columns(trace.outline().children, "name", "device_us") == stages
+    changes = trace.diff(whole).stages().operators
+    assert {row.name for row in changes if row.calls.base} == {row.name for row in trace.operators()}
+
+
+def test_a_backward_pass_is_a_stage_without_its_forward_pass(make):
+    (back,) = make(training(), annotation("back", 58, 78)).select(within="back").outline().children
+    assert columns(back.children, "name", "device_us") == [("Net_0.backward", 11)]
+
+
 def test_a_shared_module_has_a_row_under_each_parent(make):
     calls = [("A_0", 0, 9), ("ReLU_0", 1, 2), ("ReLU_0", 3, 4), ("B_0", 10, 19), ("ReLU_0", 11, 12)]
     rows = make([frame(f"nn.Module: {name}", start, end) for name, start, end in calls]).modules()

@@ -186,3 +186,8 @@ def test_replayed_graphs_get_their_operators_from_a_capture_in_the_run(tmp_path)
     api = Api(tmp_path)
     alone, both = (api.get("summary", run)["percent_without_operator"] for run in ("alone", "both"))
     assert alone > 90 and both < 1
+
+    assert [api.get("contents", run)["needs_capture"] for run in ("alone", "both")] == [True, False]
+    for capture in ("both", "both/capture.pt.trace.json.gz"):
+        assert api.get("summary", "alone", capture=capture)["percent_without_operator"] == both
+    assert "no run or trace" in api.error(404, "summary", "alone", capture=str(tmp_path / "both"))

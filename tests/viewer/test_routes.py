@@ -14,6 +14,7 @@ EXAMPLES = {
     "runs": {},
     "summary": {"run": "own"},
     "overview": {"run": "resnet"},
+    "contents": {"run": "gpt2"},
     "choices": {"run": "resnet"},
     "gaps": {"run": "gpt2"},
     "critical-path": {"run": "small", "what_if": "gemm=0.5"},

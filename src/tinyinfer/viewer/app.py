@@ -14,7 +14,7 @@ import msgspec
 from werkzeug.exceptions import HTTPException, MethodNotAllowed, NotFound
 from werkzeug.wrappers import Request, Response
 
-from tinyinfer.errors import InputError, TraceError
+from tinyinfer.errors import InputError, StorageError, TraceError
 from tinyinfer.viewer.catalog import encodable
 from tinyinfer.viewer.context import Context
 from tinyinfer.viewer.hosts import Hosts
@@ -72,8 +72,8 @@ class App:
             return _json(request, Loading(loading.progress), 202)
         except HTTPException as error:
             status, cause = error.code or 500, str(error.description)
-        except (InputError, TraceError) as error:
-            status, cause = 422 if isinstance(error, TraceError) else 400, str(error)
+        except (InputError, StorageError, TraceError) as error:
+            status, cause = 400 if isinstance(error, InputError) else 422, str(error)
         except Exception as error:
             _log.exception("%r failed", request.full_path)
             status, cause = 500, f"a fault in tinyinfer: {error!r}. The server's log says where"

@@ -74,6 +74,16 @@ class Catalog:
             raise NotFound(f"there is no trace of run {name.run!r} that is a snapshot named {name.worker!r}")
         return file
 
+    def files_at(self, path: str) -> tuple[FileInfo, ...]:
+        """Every trace of the run of this name, or the one that is `RUN/FILE`."""
+        files = self.current(timeout=0 if self._scan.is_done else None).files
+        found = tuple(
+            file for name, file in files.items() if path in (name.run, f"{name.run}/{file_name(name, file)}")
+        )
+        if not found:
+            raise NotFound(f"there is no run or trace {path!r}")
+        return found
+
     def workers(self, run: str, span: str) -> dict[str, FileInfo]:
         files = self.current(timeout=0 if self._scan.is_done else None).files
         workers = {name.worker: file for name, file in files.items() if (name.run, name.span) == (run, span)}

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import msgspec
 
-from tinyinfer.errors import TraceError
+from tinyinfer.errors import InputError, TraceError
 from tinyinfer.traces.limits import viewer_bytes
 from tinyinfer.viewer.catalog import Catalog, TraceName
 from tinyinfer.viewer.jobs import Jobs
@@ -14,21 +14,30 @@ from tinyinfer.viewer.trace_cache import TraceCache
 
 Index = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
 Nanoseconds = Annotated[int, msgspec.Meta(ge=0, lt=2**62)]
+StepSlice = Annotated[str, msgspec.Meta(pattern=r"^(-?[0-9]{1,9})?:(-?[0-9]{1,9})?$")]
 
 
 class PartQuery(msgspec.Struct, frozen=True, kw_only=True):
     """The part of a trace that counts, as the command's options of these names choose it."""
 
     step_name: str | None = None
-    steps: Annotated[str, msgspec.Meta(pattern=r"^(-?[0-9]{1,9})?:(-?[0-9]{1,9})?$")] | None = None
+    steps: StepSlice | None = None
     within: str | None = None
 
-    def of(self, loaded: LoadedTrace) -> LoadedTrace:
-        return loaded.part(self.step_name, self.steps, self.within)
+    def of(self, loaded: LoadedTrace, name: str) -> LoadedTrace:
+        """A view may show several traces, so an error gives the `name` of this one."""
+        try:
+            return loaded.part(self.step_name, self.steps, self.within)
+        except InputError as error:
+            raise InputError(f"in {name}, {error}") from None
 
 
 class _FileQuery(PartQuery, frozen=True, kw_only=True):
     file: str | None = None
+    rank: str | None = None
+    """One process of a file of merged ranks."""
+    capture: str | None = None
+    """Where the replayed graphs were captured: a run, or `RUN/FILE`."""
 
 
 class TraceQuery(_FileQuery, frozen=True):
@@ -51,5 +60,7 @@ class Context:
         for query, outcome in zip(queries, self.cache.get(files), strict=True):
             if isinstance(outcome, TraceError):
                 raise outcome
-            loaded.append(query.of(outcome))
+            captures = () if query.capture is None else self.catalog.files_at(query.capture)
+            whole = outcome.rank(query.rank).with_captures(captures)
+            loaded.append(query.of(whole, f"{query.run} / {query.worker}"))
         return loaded

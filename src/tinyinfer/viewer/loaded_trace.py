@@ -3,12 +3,14 @@
 import threading
 import weakref
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from typing import Any, Literal, TypeAlias, TypeVar, TypeVarTuple
 
 from cachetools import LRUCache
 
 from tinyinfer import traces
-from tinyinfer.traces import Table, Trace
+from tinyinfer.errors import InputError, TinyInferError
+from tinyinfer.traces import FileInfo, Table, Trace
 from tinyinfer.traces.footprint import bytes_held
 
 T = TypeVar("T")
@@ -64,13 +66,48 @@ class LoadedTrace:
         """What `Trace.select` gives, with results of its own. `steps` is such as `2:5`."""
         if (step_name, steps, within) == (None, None, None):
             return self
-        part = self.result(_part, step_name, steps, within)
-        part._whole = self._whole
-        return part
+        return self._derived(self.result(_part, step_name, steps, within))
+
+    def rank_names(self) -> list[str]:
+        """Of a file of merged ranks. Empty for any other."""
+        return list(self.result(_ranks))
+
+    def rank(self, name: str | None) -> "LoadedTrace":
+        if name is None:
+            return self
+        ranks = self.result(_ranks)
+        if name not in ranks:
+            raise InputError(f"the trace has no rank {name!r}")
+        return self._derived(ranks[name])
+
+    def with_captures(self, files: tuple[FileInfo, ...]) -> "LoadedTrace":
+        return self._derived(self.result(_with_captures, files)) if files else self
 
     def table(self, name: str) -> Table[Any]:
         """One of `TableName`."""
         return self.result(_table, name)
+
+    def _derived(self, other: "LoadedTrace") -> "LoadedTrace":
+        """Its results count in the size of the file's whole trace."""
+        other._whole = self._whole
+        return other
+
+
+def with_captures_beside(trace: Trace, file: FileInfo | None) -> Trace:
+    """Replayed graphs get their operators from the other files of the run, as in `tinyinfer report`."""
+    captures = []
+    for other in traces.captures_beside(file) if file and trace.percent_in_unmatched_graphs() else ():
+        with suppress(TinyInferError):  # nobody asked for this file
+            captures.append(traces.load(other, warn=False))
+    return trace.with_captures(*captures) if captures else trace
+
+
+def _with_captures(trace: Trace, files: tuple[FileInfo, ...]) -> LoadedTrace:
+    return LoadedTrace(trace.with_captures(*(traces.load(file, warn=False) for file in files)))
+
+
+def _ranks(trace: Trace) -> dict[str, LoadedTrace]:
+    return {name: LoadedTrace(with_captures_beside(rank, trace.file)) for name, rank in trace.ranks().items()}
 
 
 def _part(trace: Trace, step_name: str | None, steps: str | None, within: str | None) -> LoadedTrace:

@@ -4,7 +4,6 @@ import logging
 import threading
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 
 from cachetools import LRUCache
@@ -12,7 +11,7 @@ from cachetools import LRUCache
 from tinyinfer import traces
 from tinyinfer.errors import TinyInferError, TraceError
 from tinyinfer.traces import FileInfo
-from tinyinfer.viewer.loaded_trace import LoadedTrace
+from tinyinfer.viewer.loaded_trace import LoadedTrace, with_captures_beside
 
 _log = logging.getLogger(__name__)
 
@@ -115,9 +114,8 @@ class TraceCache:
         with self._turns:
             entry.has_started, started = True, time.monotonic()
             try:
-                entry.outcome = LoadedTrace(
-                    _prepared(_with_captures(traces.load(file, progress=report, warn=False)))
-                )
+                trace = traces.load(file, progress=report, warn=False)
+                entry.outcome = LoadedTrace(_prepared(with_captures_beside(trace, file)))
                 _log.info("loaded %r in %.2f s", entry.outcome.trace, time.monotonic() - started)
             except _Abandoned:
                 _log.info("stopped a load that nobody waits for")
@@ -130,17 +128,6 @@ class TraceCache:
         entry.progress = 1.0
         entry.finished.set()
         self.evict()
-
-
-def _with_captures(trace: traces.Trace) -> traces.Trace:
-    """Replayed graphs get their operators from the other files of the run, as in `tinyinfer report`."""
-    captures = []
-    for file in (
-        traces.captures_beside(trace.file) if trace.file and trace.percent_in_unmatched_graphs() else ()
-    ):
-        with suppress(TinyInferError):  # nobody asked for this file
-            captures.append(traces.load(file, warn=False))
-    return trace.with_captures(*captures) if captures else trace
 
 
 def _prepared(trace: traces.Trace) -> traces.Trace:

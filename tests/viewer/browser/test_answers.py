@@ -1,8 +1,11 @@
 """What to fix: findings, parts of a trace, the critical path, stragglers and snapshots."""
 
+import re
+import shutil
+
 import pytest
 
-from tests.traces.build import DATA, annotation, kernel, op, step
+from tests.traces.build import DATA, annotation, kernel, merged_rank, op, recorded, step
 from tests.viewer.logs import write_run
 from tinyinfer import traces
 
@@ -44,6 +47,66 @@ def test_the_chosen_part_holds_in_every_view_and_in_the_url(screen, expect):
     expect(screen.panel("Summary").figure("Steps")).to_have_text("1")
     page.get_by_role("button", name="All steps").click()
     expect(screen.panel("Summary").figure("Steps")).to_have_text("3")
+
+
+def test_the_chosen_part_holds_in_a_dragged_range_and_in_stages(screen, expect):
+    screen.open("three", "trace", steps="1:2", range="0..300000")
+    totals = screen.panel("Totals of the chosen part over 300.0 µs")
+    assert totals.cells("long")["Calls"] == "1"
+    screen.open("three", "diff", steps="0:1", other_run="three", diff__scope="stages")
+    expect(screen.panel("Stages").rows.locator(".link")).to_have_text(["prefill"])
+
+
+def test_one_step_can_be_compared_with_another(screen, expect):
+    screen.open("three", "diff", steps="0:1", other_run="three")
+    page, table = screen.page, screen.panel("Operators")
+    expect(table.rows.locator("td:first-child")).to_have_text(["op7"])
+    page.get_by_role("button", name="Same steps").click()
+    screen.pick(page.get_by_role("combobox", name="First step"), "9")
+    expect(table.rows.locator("td:first-child")).to_have_text(["op7", "op9"])
+    page.get_by_role("button", name="Swap").click()
+    assert (screen.state("steps", other_than="0:1"), screen.state("other_steps")) == ("2:3", "0:1")
+    table.locate("op7")
+    expect(screen.panel("Selected event").figure("Start")).to_have_text("2.0 µs")
+    expect(page.locator(".part")).to_have_text("Step 7")
+
+
+def test_merged_ranks_are_workers_and_can_be_seen_alone(screen, logdir, expect):
+    write_run(logdir, "merged", merged_rank(0, 300), merged_rank(1, 800), worker="all")
+    screen.open("merged", "distributed")
+    assert screen.panel("Stragglers").cells("all [TP01] 100")["Waiting caused (µs)"] == "500.0"
+    screen.panel("Collectives").locate("all [TP01] 100")
+    expect(screen.panel("Selected event").figure("Start")).to_have_text("810.0 µs")
+
+    screen.page.get_by_role("tab", name="Kernel").click()
+    gemm = screen.panel("Kernels").row("gemm")
+    expect(gemm).to_contain_text("800.0")
+    screen.pick(screen.page.get_by_role("combobox", name="Rank"), "[TP00] 100")
+    expect(gemm).to_contain_text("300.0")
+
+
+def test_a_graphs_capture_can_be_chosen_from_another_run(screen, logdir, expect):
+    for name in ("replay", "capture"):
+        (logdir / name).mkdir()
+        shutil.copy(recorded(f"graph_{name}"), logdir / name)
+    screen.open("replay", "roofline")
+    expect(screen.page.get_by_text("choose it as Graph capture")).to_be_visible()
+    picker = screen.page.get_by_role("combobox", name="Graph capture")
+    screen.pick(picker, "compiled")
+    expect(screen.page.get_by_role("alert")).to_contain_text("compiled has no capture of these graphs")
+    screen.pick(picker, "capture")
+    screen.panel("Work").locate("aten::addmm")
+    expect(screen.panel("Selected event").region.get_by_role("heading")).to_have_text("aten::addmm")
+
+
+def test_the_roofline_takes_ceilings(screen, logdir, expect):
+    write_run(logdir, "own", kernel("k", 2, 12, {"flops": 2e7, "bytes": 1e6}, at=1), tinyinfer={"version": 1})
+    screen.open("own", "roofline")
+    for name, rate in (("Peak arithmetic rate", "4"), ("Peak bandwidth", "500")):
+        screen.page.get_by_role("spinbutton", name=name).fill(rate)
+        screen.page.keyboard.press("Enter")
+    expect(screen.panel("Work").rows).to_have_text([re.compile("Arithmetic50.0%")])
+    assert float(screen.state("peak_bandwidth")) == 500e9
 
 
 def test_findings_come_first_and_lead_to_their_evidence(screen, expect):

@@ -116,6 +116,31 @@ def test_what_failed_while_the_server_was_away_says_so_and_comes_back(screen, ex
     expect(screen.panel("Named ranges").region).to_be_visible()
 
 
+@pytest.mark.parametrize(
+    ("state", "message"),
+    [
+        ({"steps": "50:"}, "都不在所选范围内"),
+        ({"steps": "x"}, "参数 steps 的值无效"),
+        ({"within": "absent"}, "没有与 'absent' 匹配的区间"),
+        ({"rank": "9"}, "没有 Rank '9'"),
+        ({"capture": "absent"}, "找不到运行或跟踪文件 'absent'"),
+        ({"view": "trace", "event": 99999999}, "事件 99999999 不存在"),
+        ({"view": "diff", "other_run": "gpt2", "diff__scope": "stages", "stage": 999}, "不存在位置为"),
+    ],
+)
+def test_a_bad_parameter_is_explained_in_chinese(screen, expect, state, message):
+    screen.open("resnet", lang="zh", **state)
+    expect(screen.page.get_by_text(message).first).to_be_visible()
+
+
+def test_a_folder_that_is_gone_is_explained_in_chinese(new_page, tmp_path, expect):
+    (logdir := tmp_path / "logs").mkdir()
+    with viewer(logdir) as url:
+        logdir.rmdir()
+        (page := new_page(locale="zh-CN")).goto(url)
+        expect(page.get_by_role("alert")).to_contain_text("文件或文件夹不存在")
+
+
 def test_broken_files_are_listed_and_explained_in_chinese(screen, logdir, expect):
     (logdir / "odd").mkdir()
     (logdir / "odd/trace.json").write_text("<html>")

@@ -5,7 +5,7 @@ import createClient from "openapi-fetch";
 import { useState } from "react";
 
 import { t } from "../i18n";
-import { failureText } from "../i18n/damage";
+import { serverText } from "../i18n/server";
 import type { Failure, Loading, paths, TraceFile } from "./schema";
 
 type Path = keyof paths;
@@ -69,7 +69,7 @@ export async function ask<P extends Path>(
     );
     if (!response.ok)
       throw new Error(
-        failureText((error as Partial<Failure> | undefined)?.error ?? `HTTP ${response.status}`),
+        serverText((error as Partial<Failure> | undefined)?.error ?? `HTTP ${response.status}`),
       );
     if (response.status !== 202) return data as AnswerOf<P>;
     onProgress?.((data as Loading).progress);

@@ -38,6 +38,23 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/contents": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Whether a file holds several ranks, or graphs without operators. */
+        get: operations["contents"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/choices": {
         parameters: {
             query?: never;
@@ -368,7 +385,7 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        /** Calls and time by name. Of an event that reaches out of the range, the part inside counts. */
+        /** Calls and time by name, of the chosen part. An event counts as far as it lies inside the range. */
         get: operations["totals"];
         put?: never;
         post?: never;
@@ -561,6 +578,11 @@ export interface components {
             unmatched_calls: number;
             bus_bytes_per_second: number | null;
         };
+        /** @description What `rank` can choose from, and whether the trace replays graphs that need a `capture`. */
+        Contents: {
+            ranks: string[];
+            needs_capture: boolean;
+        };
         Counter: {
             device: number;
             /** @enum {unknown} */
@@ -622,6 +644,9 @@ export interface components {
                 [key: string]: {
                     [key: string]: number;
                 };
+            };
+            sources: {
+                [key: string]: components["schemas"]["Source"];
             };
         };
         Event: {
@@ -981,6 +1006,11 @@ export interface components {
             places: string[][];
             failure_places: string[][];
         };
+        /** @description The parameters that name a worker's trace. A file of merged ranks holds several workers. */
+        Source: {
+            worker: string;
+            rank: string | null;
+        };
         StackRow: {
             frames: string[];
             bytes: number;
@@ -1036,6 +1066,7 @@ export interface components {
             ceilings: components["schemas"]["Ceilings"] | null;
             end_us: number;
             graph_notes: string[];
+            percent_in_unmatched_graphs: number;
         };
         TotalRow: {
             name: string;
@@ -1133,6 +1164,7 @@ export type Ceilings = components['schemas']['Ceilings'];
 export type Change = components['schemas']['Change'];
 export type Choices = components['schemas']['Choices'];
 export type CollectiveRow = components['schemas']['CollectiveRow'];
+export type Contents = components['schemas']['Contents'];
 export type Counter = components['schemas']['Counter'];
 export type CriticalPath = components['schemas']['CriticalPath'];
 export type Device = components['schemas']['Device'];
@@ -1181,6 +1213,7 @@ export type Shader = components['schemas']['Shader'];
 export type Snapshot = components['schemas']['Snapshot'];
 export type SnapshotHistory = components['schemas']['SnapshotHistory'];
 export type SnapshotView = components['schemas']['SnapshotView'];
+export type Source = components['schemas']['Source'];
 export type StackRow = components['schemas']['StackRow'];
 export type Stage = components['schemas']['Stage'];
 export type StagePair = components['schemas']['StagePair'];
@@ -1232,6 +1265,8 @@ export interface operations {
                 steps?: string;
                 within?: string;
                 file?: string;
+                rank?: string;
+                capture?: string;
             };
             header?: never;
             path?: never;
@@ -1252,6 +1287,38 @@ export interface operations {
             "4XX": components["responses"]["Failure"];
         };
     };
+    contents: {
+        parameters: {
+            query: {
+                run: string;
+                worker: string;
+                span: string;
+                step_name?: string;
+                steps?: string;
+                within?: string;
+                file?: string;
+                rank?: string;
+                capture?: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The answer. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Contents"];
+                };
+            };
+            202: components["responses"]["Loading"];
+            "4XX": components["responses"]["Failure"];
+        };
+    };
     choices: {
         parameters: {
             query: {
@@ -1262,6 +1329,8 @@ export interface operations {
                 steps?: string;
                 within?: string;
                 file?: string;
+                rank?: string;
+                capture?: string;
             };
             header?: never;
             path?: never;
@@ -1292,6 +1361,8 @@ export interface operations {
                 steps?: string;
                 within?: string;
                 file?: string;
+                rank?: string;
+                capture?: string;
             };
             header?: never;
             path?: never;
@@ -1322,6 +1393,8 @@ export interface operations {
                 steps?: string;
                 within?: string;
                 file?: string;
+                rank?: string;
+                capture?: string;
             };
             header?: never;
             path?: never;
@@ -1353,6 +1426,8 @@ export interface operations {
                 steps?: string;
                 within?: string;
                 file?: string;
+                rank?: string;
+                capture?: string;
             };
             header?: never;
             path?: never;
@@ -1384,6 +1459,8 @@ export interface operations {
                 steps?: string;
                 within?: string;
                 file?: string;
+                rank?: string;
+                capture?: string;
             };
             header?: never;
             path?: never;
@@ -1416,6 +1493,8 @@ export interface operations {
                 steps?: string;
                 within?: string;
                 file?: string;
+                rank?: string;
+                capture?: string;
             };
             header?: never;
             path?: never;
@@ -1446,6 +1525,8 @@ export interface operations {
                 steps?: string;
                 within?: string;
                 file?: string;
+                rank?: string;
+                capture?: string;
             };
             header?: never;
             path?: never;
@@ -1477,6 +1558,8 @@ export interface operations {
                 steps?: string;
                 within?: string;
                 file?: string;
+                rank?: string;
+                capture?: string;
             };
             header?: never;
             path?: never;
@@ -1508,6 +1591,8 @@ export interface operations {
                 steps?: string;
                 within?: string;
                 file?: string;
+                rank?: string;
+                capture?: string;
             };
             header?: never;
             path?: never;
@@ -1534,10 +1619,14 @@ export interface operations {
                 run: string;
                 worker: string;
                 span: string;
+                peak_flops?: number;
+                peak_bandwidth?: number;
                 step_name?: string;
                 steps?: string;
                 within?: string;
                 file?: string;
+                rank?: string;
+                capture?: string;
             };
             header?: never;
             path?: never;
@@ -1568,6 +1657,8 @@ export interface operations {
                 steps?: string;
                 within?: string;
                 file?: string;
+                rank?: string;
+                capture?: string;
             };
             header?: never;
             path?: never;
@@ -1601,6 +1692,8 @@ export interface operations {
                 steps?: string;
                 within?: string;
                 file?: string;
+                rank?: string;
+                capture?: string;
             };
             header?: never;
             path?: never;
@@ -1635,6 +1728,8 @@ export interface operations {
                 steps?: string;
                 within?: string;
                 file?: string;
+                rank?: string;
+                capture?: string;
             };
             header?: never;
             path?: never;
@@ -1666,6 +1761,8 @@ export interface operations {
                 steps?: string;
                 within?: string;
                 file?: string;
+                rank?: string;
+                capture?: string;
             };
             header?: never;
             path?: never;
@@ -1723,6 +1820,8 @@ export interface operations {
                 steps?: string;
                 within?: string;
                 file?: string;
+                rank?: string;
+                capture?: string;
             };
             header?: never;
             path?: never;
@@ -1753,6 +1852,8 @@ export interface operations {
                 steps?: string;
                 within?: string;
                 file?: string;
+                rank?: string;
+                capture?: string;
             };
             header?: never;
             path?: never;
@@ -1783,6 +1884,8 @@ export interface operations {
                 steps?: string;
                 within?: string;
                 file?: string;
+                rank?: string;
+                capture?: string;
             };
             header?: never;
             path?: never;
@@ -1813,6 +1916,8 @@ export interface operations {
                 steps?: string;
                 within?: string;
                 file?: string;
+                rank?: string;
+                capture?: string;
                 search?: string;
                 name?: string;
                 table?: "annotations" | "collectives" | "idle" | "kernels:launch" | "kernels:name" | "kernels:short_name" | "modules" | "operators:name" | "operators:shape" | "operators:shape+stack" | "operators:stack" | "roofline";
@@ -1857,6 +1962,8 @@ export interface operations {
                 steps?: string;
                 within?: string;
                 file?: string;
+                rank?: string;
+                capture?: string;
             };
             header?: never;
             path?: never;
@@ -1888,6 +1995,8 @@ export interface operations {
                 steps?: string;
                 within?: string;
                 file?: string;
+                rank?: string;
+                capture?: string;
             };
             header?: never;
             path?: never;
@@ -1918,6 +2027,8 @@ export interface operations {
                 steps?: string;
                 within?: string;
                 file?: string;
+                rank?: string;
+                capture?: string;
                 search?: string;
                 name?: string;
                 table?: "annotations" | "collectives" | "idle" | "kernels:launch" | "kernels:name" | "kernels:short_name" | "modules" | "operators:name" | "operators:shape" | "operators:shape+stack" | "operators:stack" | "roofline";
@@ -1959,6 +2070,8 @@ export interface operations {
                 steps?: string;
                 within?: string;
                 file?: string;
+                rank?: string;
+                capture?: string;
             };
             header?: never;
             path?: never;
@@ -2019,10 +2132,17 @@ export interface operations {
                 steps?: string;
                 within?: string;
                 file?: string;
+                rank?: string;
+                capture?: string;
                 other_run: string;
                 other_worker: string;
                 other_span: string;
                 other_file?: string;
+                other_rank?: string;
+                other_capture?: string;
+                other_step_name?: string;
+                other_steps?: string;
+                other_within?: string;
             };
             header?: never;
             path?: never;
@@ -2054,10 +2174,17 @@ export interface operations {
                 steps?: string;
                 within?: string;
                 file?: string;
+                rank?: string;
+                capture?: string;
                 other_run: string;
                 other_worker: string;
                 other_span: string;
                 other_file?: string;
+                other_rank?: string;
+                other_capture?: string;
+                other_step_name?: string;
+                other_steps?: string;
+                other_within?: string;
             };
             header?: never;
             path?: never;

@@ -23,12 +23,12 @@ export function switchLanguage(next: Language): void {
   location.reload();
 }
 
-/** A sentence from the server, translated if it fits one of `phrases`. */
+/** A sentence from the server, translated if it fits one of `phrases`, and so is a `{cause}` within it. */
 export function translated(sentence: string, phrases: Phrase[]): string {
   for (const phrase of phrases) {
-    const pattern = phrase.replace(/[.()[\]?*+]/g, "\\$&").replace(/\{(\w+)\}/g, "(?<$1>.+?)");
+    const pattern = phrase.replace(/[.()[\]?*+$]/g, "\\$&").replace(/\{(\w+)\}/g, "(?<$1>.+?)");
     const match = new RegExp(`^${pattern}$`).exec(sentence);
-    if (match) return t(phrase, match.groups);
+    if (match) return t(phrase, { ...match.groups, cause: translated(match.groups?.cause ?? "", phrases) });
   }
   return sentence;
 }

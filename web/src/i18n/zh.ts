@@ -1,11 +1,12 @@
 import { zhDamage } from "./zhDamage";
+import { zhErrors } from "./zhErrors";
 
 /** Each English phrase, in Simplified Chinese. In a heading, a space is where it may wrap. */
 export const zh = {
   ...zhDamage,
+  ...zhErrors,
 
   // The frame
-  "cannot open {file}: {cause}": "无法打开 {file}：{cause}",
   Overview: "概览",
   Operator: "算子",
   Kernel: "内核",
@@ -41,7 +42,16 @@ export const zh = {
   "Only within the range": "仅限此区间内",
   "Range that is a step": "作为一步的区间",
   "A name; * is a wildcard": "名称，可用通配符 *",
-  "Stages cover the whole traces, whatever part is chosen.": "无论选择了哪一部分，各阶段都涵盖整个跟踪文件。",
+  "Same steps": "相同的步",
+  "The steps or range of the experiment": "实验所用的步或区间",
+  "Totals of the chosen part over {length}": "所选部分在 {length} 内的合计",
+  "All ranks": "所有 Rank",
+  "Graph capture": "图捕获",
+  None: "无",
+  "For replayed graphs, profile their capture too, and choose it as Graph capture above.":
+    "对于重放的图，请同时录制其捕获过程，并在上方的“图捕获”中选择它。",
+  "{name} has no capture of these graphs. Start the profiler before they are captured.":
+    "{name} 中没有这些图的捕获记录。请在捕获之前启动分析器。",
 
   // What a trace lacks
   "This trace has no events": "此跟踪文件中没有事件",
@@ -256,8 +266,12 @@ export const zh = {
   "Bound by": "瓶颈",
   "Of the ceiling": "占上限比例",
   "Ceilings: {bandwidth} and {arithmetic}": "上限：{bandwidth}，{arithmetic}",
-  "Ceilings are the maker's for each element type, where the card is known":
-    "显卡型号已知时，性能上限取厂商针对各数据类型公布的数值",
+  "Ceilings are the maker's for each element type": "上限为厂商针对各元素类型的标称值",
+  "This card's ceilings are not known": "此显卡的性能上限未知",
+  "Your own ceilings": "自定义上限",
+  "Give both ceilings": "请同时填写两个上限",
+  "Peak arithmetic rate": "峰值算力",
+  "Peak bandwidth": "峰值带宽",
   "This trace does not state the device's ceilings": "此跟踪文件未记录设备的性能上限",
   "A larger dot took more time": "圆点越大，耗时越长",
   "Covers {share} of the kernel time": "涵盖内核耗时的 {share}",

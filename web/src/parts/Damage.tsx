@@ -1,7 +1,7 @@
 import { Alert } from "antd";
 
 import { t } from "../i18n";
-import { damageText } from "../i18n/damage";
+import { serverText } from "../i18n/server";
 
 interface Props {
   warnings: string[];
@@ -13,6 +13,6 @@ interface Props {
 export function Damage({ warnings, name }: Props) {
   if (warnings.length === 0) return null;
   const lead = name ? t("The file of {name} is damaged:", { name }) : t("The file is damaged:");
-  const title = `${lead} ${warnings.map(damageText).join("; ")}.`;
+  const title = `${lead} ${warnings.map(serverText).join("; ")}.`;
   return <Alert key={title} type="warning" showIcon closable title={title} />; // the key reopens it for other damage
 }

@@ -34,8 +34,17 @@ const OWN_REMEDIES: Partial<Record<Content, string>> = {
   stacks: t("tinyinfer's profiler does not record them."),
 };
 
+const NEEDS_CAPTURE: Content[] = ["operators", "roofline", "modules"];
+
+interface Props {
+  content: Content;
+  isTinyinfer: boolean;
+  /** Whether it replays graphs whose operators are not known. */
+  hasGraphs?: boolean;
+}
+
 /** Says what a trace lacks, and how its profiler records that. */
-export function Missing({ content, isTinyinfer }: { content: Content; isTinyinfer: boolean }) {
+export function Missing({ content, isTinyinfer, hasGraphs = false }: Props) {
   const { lack, code } = LACKS[content];
   const how =
     content === "communication"
@@ -50,6 +59,11 @@ export function Missing({ content, isTinyinfer }: { content: Content; isTinyinfe
         <>
           <p>{how}</p>
           <pre>{code}</pre>
+          {hasGraphs && NEEDS_CAPTURE.includes(content) && (
+            <p>
+              {t("For replayed graphs, profile their capture too, and choose it as Graph capture above.")}
+            </p>
+          )}
         </>
       )}
     </Empty>

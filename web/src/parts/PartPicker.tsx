@@ -5,25 +5,26 @@ import { useState } from "react";
 import { type TraceName, useApi } from "../api/client";
 import { distinct } from "../format";
 import { t } from "../i18n";
-import { choosePart } from "../state/navigation";
+import { asOther, choosePart, type Part, partOf } from "../state/navigation";
 import { useParam } from "../state/url";
 import { releaseKeys } from "./TracePicker";
 
-export type Part = Pick<TraceName, "step_name" | "steps" | "within">;
-
-export const WHOLE = { step_name: undefined, steps: undefined, within: undefined };
+export const WHOLE = partOf({});
 
 /** The part of the trace that every view is about, as the command's options of these names choose it. */
-export function usePart(): Part {
+export function usePart(prefix = ""): Part {
   return {
-    step_name: useParam("step_name") ?? undefined,
-    steps: useParam("steps") ?? undefined,
-    within: useParam("within") ?? undefined,
+    step_name: useParam(`${prefix}step_name`) ?? undefined,
+    steps: useParam(`${prefix}steps`) ?? undefined,
+    within: useParam(`${prefix}within`) ?? undefined,
   };
 }
 
-export function PartPicker({ trace }: { trace: TraceName }) {
-  const { step_name, steps, within } = usePart();
+/** With `isOther`, of a comparison's second trace, which follows the first until it is given a part of its own. */
+export function PartPicker({ trace, isOther = false }: { trace: TraceName; isOther?: boolean }) {
+  const { step_name, steps, within } = usePart(isOther ? "other_" : "");
+  const choose = (changes: Part) => choosePart(isOther ? asOther(changes) : changes);
+  const unchosen = isOther ? t("Same steps") : t("All steps");
   const [isOpen, setOpen] = useState(false);
   const choices = useApi("/api/choices", isOpen || steps ? { ...trace, step_name } : null).data;
   const names = choices?.steps ?? [];
@@ -31,7 +32,7 @@ export function PartPicker({ trace }: { trace: TraceName }) {
   const kept = [...names.keys()].slice(start, stop);
   const [first = 0, last = names.length - 1] = [kept[0], kept.at(-1)];
   const chooseSteps = (from: number, to: number) =>
-    choosePart({ steps: from === 0 && to === names.length - 1 ? null : `${from}:${to + 1}` });
+    choose({ steps: from === 0 && to === names.length - 1 && !isOther ? undefined : `${from}:${to + 1}` });
 
   const options = names.map((name, value) => ({ value, label: name }));
   const stepField = (label: string, value: number, onChange: (value: number) => void) => (
@@ -55,13 +56,13 @@ export function PartPicker({ trace }: { trace: TraceName }) {
         label={t("Only within the range")}
         names={choices?.ranges}
         value={within}
-        onChange={(name) => choosePart({ within: name })}
+        onChange={(name) => choose({ within: name })}
       />
       <RangeField
         label={t("Range that is a step")}
         names={choices?.ranges}
         value={step_name}
-        onChange={(name) => choosePart({ step_name: name, steps: null })}
+        onChange={(name) => choose({ step_name: name, steps: undefined })}
       />
     </div>
   );
@@ -82,18 +83,22 @@ export function PartPicker({ trace }: { trace: TraceName }) {
         <Button
           className="part"
           type={chosen ? "primary" : "default"}
-          title={t("The steps or range that every view shows")}
+          title={
+            isOther
+              ? t("The steps or range of the experiment")
+              : t("The steps or range that every view shows")
+          }
           icon={<ColumnWidthOutlined aria-hidden />}
         >
-          <span className="cell">{chosen || t("All steps")}</span>
+          <span className="cell">{chosen || unchosen}</span>
         </Button>
       </Popover>
       {chosen && (
         <Button
           icon={<CloseOutlined />}
-          aria-label={t("All steps")}
-          title={t("All steps")}
-          onClick={() => choosePart(WHOLE)}
+          aria-label={unchosen}
+          title={unchosen}
+          onClick={() => choose(WHOLE)}
         />
       )}
     </Space.Compact>

@@ -4,6 +4,8 @@ import { useEffect } from "react";
 import { type TraceName, useApi, useRuns } from "../api/client";
 import type { Runs } from "../api/schema";
 import { t } from "../i18n";
+import { serverText } from "../i18n/server";
+import { ContentPicker, useContent } from "../parts/ContentPicker";
 import { Damage } from "../parts/Damage";
 import { Loaded } from "../parts/Loaded";
 import { Missing } from "../parts/Missing";
@@ -24,9 +26,11 @@ export function App() {
   };
   const viewName = useParam("view");
   const part = usePart();
+  const content = useContent();
 
   const files = [...(runs?.traces ?? []), ...(runs?.snapshots ?? [])];
-  const trace = linkedTrace(files, wanted);
+  const linked = linkedTrace(files, wanted);
+  const trace = linked && { ...linked, ...content };
   const isSnapshot = runs?.snapshots.some(({ run, file }) => run === trace?.run && file === trace.file);
   const views = isSnapshot ? SNAPSHOT_VIEWS : VIEWS;
   const view = views.find(({ name }) => name === viewName) ?? views[0];
@@ -53,6 +57,9 @@ export function App() {
             allWorkers={"OfSpan" in view}
             onChange={(next) => navigate(changesForTrace(next))}
           />
+          {trace && "OfTrace" in view && (
+            <ContentPicker trace={trace} onChange={(next) => navigate(changesForTrace(next))} />
+          )}
           {trace && !isSnapshot && <PartPicker trace={trace} />}
           <Settings />
         </div>
@@ -60,7 +67,7 @@ export function App() {
           <Tabs items={tabs} activeKey={view.name} onChange={(name) => navigate({ view: name })} />
         </nav>
       </header>
-      {[...(error ? [error.message] : []), ...(runs?.errors ?? [])].map((text) => (
+      {[...(error ? [error.message] : []), ...(runs?.errors ?? []).map(serverText)].map((text) => (
         <Alert key={text} type="error" banner title={text} />
       ))}
       <main key={JSON.stringify([trace, part, view.name])} className={`view-${view.name}`}>
@@ -83,8 +90,22 @@ function OpenView({ trace, view }: { trace: TraceName; view: View }) {
       {(summary) => (
         <>
           <Damage warnings={summary.warnings} />
+          {trace.capture && summary.percent_in_unmatched_graphs >= 1 && summary.graph_notes.length === 0 && (
+            <Alert
+              type="warning"
+              showIcon
+              title={t(
+                "{name} has no capture of these graphs. Start the profiler before they are captured.",
+                { name: trace.capture },
+              )}
+            />
+          )}
           {summary.missing.includes(view.needs) ? (
-            <Missing content={view.needs} isTinyinfer={summary.is_tinyinfer} />
+            <Missing
+              content={view.needs}
+              isTinyinfer={summary.is_tinyinfer}
+              hasGraphs={summary.percent_in_unmatched_graphs >= 1}
+            />
           ) : (
             <view.OfTrace trace={trace} summary={summary} />
           )}

@@ -8,6 +8,7 @@ export type Highlight = Pick<
   QueryOf<"/api/match">,
   "search" | "name" | "table" | "row" | "from_ns" | "to_ns" | "critical"
 >;
+export type Part = Pick<TraceName, "step_name" | "steps" | "within">;
 export type TableName = NonNullable<Highlight["table"]>;
 
 export const NO_HIGHLIGHT = {
@@ -24,16 +25,25 @@ const FRESH_TIMELINE = { ...NO_HIGHLIGHT, view: "trace", event: null, range: nul
 
 // These mean something in one trace only. Sorting, filters and the like carry over to the next.
 const OF_ONE_TRACE =
-  /^(event|window|range|table|match|name|stage|step|from_ns|to_ns)$|^whatif\.|(^|\.)(row|closed)$|\.(page|open|root|device|range)$/;
-const OF_ONE_PART = /^(table|match|row|step)$|\.(row|closed|page|open|root|range)$/;
+  /^(event|window|range|table|match|name|stage|step|from_ns|to_ns|peak_flops|peak_bandwidth)$|^whatif\.|(^|\.)(row|closed)$|\.(page|open|root|device|range)$/;
+const OF_ONE_PART = /^(table|match|row|step|stage)$|\.(row|closed|page|open|root|range)$/;
 const IN_A_DRAWER = /^(stacks\.(search|page|row|where\..*)|launch\.open)$/;
 const CONTEXT_WIDTHS = 3;
 const MIN_CONTEXT_NS = 5000;
 
-export function changesForTrace({ run, worker, span, file }: TraceName): Changes {
-  const next = { run, worker, span, file: file ?? null };
+export function changesForTrace({ run, worker, span, file, rank, capture }: TraceName): Changes {
+  const next = { run, worker, span, file: file ?? null, rank: rank ?? null, capture: capture ?? null };
   if (Object.entries(next).every(([key, value]) => getParam(key) === value)) return {};
   return { ...without(OF_ONE_TRACE), ...next };
+}
+
+export const partOf = ({ step_name, steps, within }: Part): Part => ({ step_name, steps, within });
+
+/** The same parameters, as those of the second trace of a comparison. */
+export function asOther<T extends object>(names: T) {
+  return Object.fromEntries(Object.entries(names).map(([key, value]) => [`other_${key}`, value])) as {
+    [Key in keyof T & string as `other_${Key}`]: T[Key];
+  };
 }
 
 /** Rows are others in another part of the trace, but its events and its times stay what they are. */
@@ -53,6 +63,7 @@ export async function showEvents(trace: TraceName, highlight: Highlight): Promis
   const first: Changes = match?.place ? { match: 0, ...focusOn(match.place) } : { window: null };
   navigate({
     ...changesForTrace(trace),
+    ...partOf(trace),
     ...FRESH_TIMELINE,
     ...highlight,
     critical: highlight.critical ? 1 : null,

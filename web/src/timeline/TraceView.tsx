@@ -193,7 +193,11 @@ function Workspace({ trace, tracks }: { trace: TraceName; tracks: Tracks }) {
 function Totals({ trace, range }: { trace: TraceName; range: Range }) {
   const unit = useUnit();
   const [start, end] = [Math.round(range[0]), Math.round(range[1])];
-  const title = t("Totals over {length}", { length: timeWithUnit((end - start) / 1000, unit) });
+  const length = timeWithUnit((end - start) / 1000, unit);
+  const title =
+    (trace.steps ?? trace.within)
+      ? t("Totals of the chosen part over {length}", { length })
+      : t("Totals over {length}", { length });
   return (
     <Loaded
       answer={useApi("/api/totals", { ...trace, start_ns: start, end_ns: end }, { keep: true, forget: true })}

@@ -7,14 +7,15 @@ import type { PartChange } from "../api/schema";
 import { StackedBars } from "../charts/StackedBars";
 import { t } from "../i18n";
 import { Choice } from "../parts/Choice";
+import { ContentPicker, useContent } from "../parts/ContentPicker";
 import { Damage } from "../parts/Damage";
 import { Loaded } from "../parts/Loaded";
 import { PARTS } from "../parts/names";
-import { WHOLE } from "../parts/PartPicker";
+import { PartPicker, usePart, WHOLE } from "../parts/PartPicker";
 import { Panel } from "../parts/Panel";
 import { linkedTrace, TracePicker } from "../parts/TracePicker";
 import type { ViewProps } from "../parts/viewProps";
-import { changesForTrace, during, showEvents } from "../state/navigation";
+import { asOther, changesForTrace, during, partOf, showEvents } from "../state/navigation";
 import { navigate, setParams, useChoice, useParam } from "../state/url";
 import { DataTable } from "../table/DataTable";
 import { kernelChanges, operatorChanges, partColumns } from "./diffColumns";
@@ -23,12 +24,7 @@ import { type ComparisonProps, DiffStages } from "./DiffStages";
 const SCOPES = { step: t("Per step"), total: t("In total"), stages: t("Stage by stage") };
 const PAIRINGS = { short_name: t("By short name"), name: t("By name") };
 
-const asOther = ({ run, worker, span, file }: TraceName) => ({
-  other_run: run,
-  other_worker: worker,
-  other_span: span,
-  other_file: file,
-});
+const NO_CONTENT = { rank: undefined, capture: undefined };
 
 /** The trace that the header names is the baseline. */
 export function Diff({ trace, summary }: ViewProps) {
@@ -39,7 +35,10 @@ export function Diff({ trace, summary }: ViewProps) {
     span: useParam("other_span"),
     file: useParam("other_file"),
   };
-  const other = wanted.run ? linkedTrace(files, wanted) : undefined;
+  const linked = wanted.run ? linkedTrace(files, wanted) : undefined;
+  const [content, part] = [useContent("other_"), usePart("other_")];
+  const hasOwnPart = Object.values(part).some(Boolean);
+  const other = linked && { ...linked, ...content, ...part };
   const { worker = null, span = null, file = null } = other ?? {};
   useEffect(() => {
     if (file) setParams({ other_worker: worker, other_span: span, other_file: file });
@@ -54,8 +53,21 @@ export function Diff({ trace, summary }: ViewProps) {
     (row, stage) => {
       const side = row.calls.base ? stage?.base : stage?.other;
       const time = side && during([side.start_us, side.start_us + side.host_us]);
-      return showEvents(row.calls.base ? trace : { ...trace, ...experiment }, { name: row.name, ...time });
+      return showEvents(row.calls.base ? trace : { ...experiment, ...(!hasOwnPart && partOf(trace)) }, {
+        name: row.name,
+        ...time,
+      });
     };
+
+  const swap = (experiment: TraceName) => {
+    // A baseline that is whole has to say so once it is the experiment, or it would follow the other's part.
+    const own = { ...partOf(trace), steps: trace.steps ?? ":" };
+    navigate({
+      ...changesForTrace(experiment),
+      ...(hasOwnPart && part),
+      ...asOther({ ...trace, ...(hasOwnPart ? own : WHOLE) }),
+    });
+  };
 
   return (
     <>
@@ -65,14 +77,17 @@ export function Diff({ trace, summary }: ViewProps) {
           role={t("Experiment")}
           files={files}
           value={other}
-          onChange={(next) => navigate({ ...asOther(next), stage: null })}
+          onChange={(next) => navigate({ ...asOther({ ...next, ...NO_CONTENT }), stage: null })}
         />
         {other && (
           <>
-            <Button
-              icon={<SwapOutlined aria-hidden />}
-              onClick={() => navigate({ ...changesForTrace(other), ...asOther(trace) })}
-            >
+            <ContentPicker
+              role={t("Experiment")}
+              trace={other}
+              onChange={(next) => navigate({ ...asOther(next), stage: null })}
+            />
+            <PartPicker trace={{ ...other, ...WHOLE }} isOther />
+            <Button icon={<SwapOutlined aria-hidden />} onClick={() => swap(other)}>
               {t("Swap")}
             </Button>
             <div className="toolbar">
@@ -97,20 +112,11 @@ export function Diff({ trace, summary }: ViewProps) {
           }
         />
       ) : scope === "stages" ? (
-        <>
-          {(trace.steps ?? trace.within) && (
-            <Alert
-              type="info"
-              showIcon
-              title={t("Stages cover the whole traces, whatever part is chosen.")}
-            />
-          )}
-          <DiffStages
-            pair={{ ...trace, ...WHOLE, ...asOther(other) }}
-            operatorColumns={columns}
-            onLocate={locate(other)}
-          />
-        </>
+        <DiffStages
+          pair={{ ...trace, ...asOther(other) }}
+          operatorColumns={columns}
+          onLocate={locate(other)}
+        />
       ) : (
         <Totals
           pair={{ ...trace, ...asOther(other) }}

@@ -6,7 +6,7 @@ import { StackedBars } from "../charts/StackedBars";
 import { HUE } from "../colors";
 import { distinct } from "../format";
 import { type Phrase, translated, t } from "../i18n";
-import { failureText } from "../i18n/damage";
+import { serverText } from "../i18n/server";
 import { Damage } from "../parts/Damage";
 import { Loaded } from "../parts/Loaded";
 import { Missing } from "../parts/Missing";
@@ -87,11 +87,15 @@ export function Distributed({ trace: { run, span, step_name, steps, within } }: 
   return (
     <Loaded answer={useApi("/api/distributed", query)}>
       {(answer) => {
-        const { workers, collectives, notes, errors, warnings } = answer;
+        const { workers, collectives, notes, errors, warnings, sources } = answer;
         // The server knows a row by its place among those of its own worker.
         const locate = (row: CollectiveRow) =>
           showEvents(
-            { ...query, worker: row.worker },
+            {
+              ...query,
+              worker: sources[row.worker]?.worker ?? row.worker,
+              rank: sources[row.worker]?.rank ?? undefined,
+            },
             {
               table: "collectives",
               row: collectives.filter((other) => other.worker === row.worker).indexOf(row),
@@ -100,7 +104,7 @@ export function Distributed({ trace: { run, span, step_name, steps, within } }: 
         return (
           <>
             {errors.map((error) => (
-              <Alert key={error} type="error" showIcon title={failureText(error)} />
+              <Alert key={error} type="error" showIcon title={serverText(error)} />
             ))}
             {Object.entries(warnings).map(([name, own]) => (
               <Damage key={name} name={name} warnings={own} />

@@ -6,7 +6,7 @@ import type { AnnotationRow, OperatorRow } from "../api/schema";
 import { Pie, Shares, TopPicker, topSlices, useTop } from "../charts/Pie";
 import { percent, sum } from "../format";
 import { t } from "../i18n";
-import { damageText } from "../i18n/damage";
+import { serverText } from "../i18n/server";
 import { Choice } from "../parts/Choice";
 import { Loaded } from "../parts/Loaded";
 import { Missing } from "../parts/Missing";
@@ -74,6 +74,10 @@ export function Operators({ trace, summary }: ViewProps) {
                 "{share} of the device time has no operator, as with a graph's replay or work queued before the trace began. The Kernel view has every kernel.",
                 { share: percent(summary.percent_without_operator) },
               )}
+              description={
+                summary.percent_in_unmatched_graphs >= 1 &&
+                t("For replayed graphs, profile their capture too, and choose it as Graph capture above.")
+              }
             />
           )}
           {summary.graph_notes.length > 0 && (
@@ -83,7 +87,7 @@ export function Operators({ trace, summary }: ViewProps) {
               title={
                 <ul className="notes">
                   {summary.graph_notes.map((note) => (
-                    <li key={note}>{damageText(note)}</li>
+                    <li key={note}>{serverText(note)}</li>
                   ))}
                 </ul>
               }

@@ -15,6 +15,7 @@ import { useUnit } from "../state/preferences";
 import { setParams } from "../state/url";
 import { columnsOf, heading, shown } from "../table/columns";
 import { DataTable } from "../table/DataTable";
+import { CeilingFields, useGivenCeilings } from "./CeilingFields";
 
 interface Dot {
   row: RooflineRow;
@@ -50,7 +51,10 @@ const COLUMNS = [
 // A laptop has no room for both the nodes and the variant.
 const OWN_COLUMNS = COLUMNS.map((column) => ({ ...column, hidden: column.key === "detail" }));
 
-export function Roofline({ trace, summary: { ceilings, is_tinyinfer } }: ViewProps) {
+export function Roofline({ trace, summary }: ViewProps) {
+  const given = useGivenCeilings();
+  const [ceilings, is_tinyinfer] = [given ?? summary.ceilings, summary.is_tinyinfer];
+  const query = { ...trace, peak_flops: given?.flops_per_second, peak_bandwidth: given?.bytes_per_second };
   const roofs = useApi("/api/roofs", trace).data;
   const note = ceilings
     ? t("Ceilings: {bandwidth} and {arithmetic}", {
@@ -59,19 +63,25 @@ export function Roofline({ trace, summary: { ceilings, is_tinyinfer } }: ViewPro
       })
     : is_tinyinfer
       ? t("This trace does not state the device's ceilings")
-      : t("Ceilings are the maker's for each element type, where the card is known");
+      : roofs && Object.keys(roofs.stated).length === 0
+        ? t("This card's ceilings are not known")
+        : t("Ceilings are the maker's for each element type");
   return (
-    <Loaded answer={useApi("/api/roofline", trace)}>
+    <Loaded answer={useApi("/api/roofline", query, { keep: true })}>
       {(rows) => (
         <>
           <Panel
             title={t("Roofline")}
             controls={
-              <span className="muted">
-                {note} · {t("A larger dot took more time")}
-                {roofs &&
-                  ` · ${t("Covers {share} of the kernel time", { share: percent(roofs.percent_covered) })}`}
-              </span>
+              <>
+                {" "}
+                <span className="muted">
+                  {note} · {t("A larger dot took more time")}
+                  {roofs &&
+                    ` · ${t("Covers {share} of the kernel time", { share: percent(roofs.percent_covered) })}`}
+                </span>
+                <CeilingFields />
+              </>
             }
           >
             <Plot rows={rows} ceilings={ceilings ? { "": ceilings } : (roofs?.stated ?? {})} />

@@ -9,7 +9,7 @@ import { tooltip } from "../charts/tooltip";
 import { HUE, seriesColor } from "../colors";
 import { binaryUnit, bytes, fixed, sum, tick } from "../format";
 import { t } from "../i18n";
-import { damageText } from "../i18n/damage";
+import { serverText } from "../i18n/server";
 import { Frames } from "../parts/Frames";
 import { Loaded } from "../parts/Loaded";
 import { Figures, Panel } from "../parts/Panel";
@@ -86,7 +86,7 @@ function Contents({ view }: { view: SnapshotView }) {
   return (
     <>
       {summary.notes.map((note) => (
-        <Alert key={note} type="info" showIcon title={damageText(note)} />
+        <Alert key={note} type="info" showIcon title={serverText(note)} />
       ))}
       <Panel title={t("Memory over time")} controls={picker}>
         <Figures

@@ -51,12 +51,13 @@ class Node:
 def outline(trace: TraceData) -> Node:
     """The stages of the main thread, with steps left out and backward passes put in by their time."""
     events, found = trace.events, find_module_calls(trace)
-    members = events.of_kind(Kind.OPERATOR, Kind.COLLECTIVE, Kind.RUNTIME)
+    calls = events.of_kind(Kind.OPERATOR, Kind.COLLECTIVE, Kind.RUNTIME)
+    members = trace.among_selected(calls)
     by_time = events.in_time_order(members)
     starts = events.start[by_time]
     ranges = np.union1d(events.of_kind(Kind.ANNOTATION, Kind.LOADER, Kind.OPTIMIZER), found.calls)
     ranges = ranges[events.track[ranges] == _main_track(trace, ranges)]
-    own_thread = members[events.track[members] == events.track[ranges[0]]] if len(ranges) else members
+    own_thread = calls[events.track[calls] == events.track[ranges[0]]] if len(ranges) else calls
     own_starts = events.start[own_thread]
 
     in_backward = members[found.backward[members] != NONE]
@@ -66,24 +67,27 @@ def outline(trace: TraceData) -> Node:
     nodes = []
     for event, is_module in zip(ranges.tolist(), np.isin(ranges, found.calls).tolist(), strict=True):
         start, end = int(events.start[event]), int(events.end[event])
+        is_chosen = trace.selected is None or trace.selected[event]
         if not is_module:
             # A range around backward() owns what the autograd threads do meanwhile.
             held = by_time[slice(*np.searchsorted(starts, (start, end)))]
             kind = _STAGE_KINDS.get(int(events.kind[event]), "annotation")
-            nodes.append(Node(events.name_of(event), kind, start, end, held, event))
+            if is_chosen:
+                nodes.append(Node(events.name_of(event), kind, start, end, held, event))
             continue
         name, held = (
             module_name(events.name_of(event)),
             own_thread[slice(*np.searchsorted(own_starts, (start, end)))],
         )
-        nodes.append(Node(name, "module", start, end, held, event))
+        if is_chosen:  # its backward pass may be chosen without it
+            nodes.append(Node(name, "module", start, end, trace.among_selected(held), event))
         # The calls inside this one lie between it and its last member.
         bounds = np.array((event, held[-1] if len(held) else event), backward_of.dtype)
         if len(twin := in_backward[slice(*np.searchsorted(backward_of, bounds))]):
             extent = int(events.start[twin].min()), int(events.end[twin].max())
             nodes.append(Node(f"{name}.backward", "backward", *extent, twin, event))
 
-    host = np.append(members, ranges)
+    host = np.append(members, trace.among_selected(ranges))
     extent = (int(events.start[host].min()), int(events.end[host].max())) if len(host) else (0, 0)
     return _nested(Node("trace", "trace", *extent, by_time), nodes, found.tree.parent)
 

@@ -33,6 +33,7 @@ class Route:
 ROUTES = {
     "/api/runs": Route(runs.runs),
     "/api/summary": Route(runs.summary),
+    "/api/contents": Route(runs.contents),
     "/api/choices": Route(runs.choices),
     "/api/overview": Route(tables.overview),
     "/api/gaps": Route(tables.gaps),

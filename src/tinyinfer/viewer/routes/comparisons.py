@@ -6,14 +6,21 @@ import msgspec
 
 from tinyinfer import traces
 from tinyinfer.traces.kernel_names import instances
-from tinyinfer.viewer.context import Context, Index, TraceQuery
+from tinyinfer.viewer.context import Context, Index, PartQuery, StepSlice, TraceQuery
 
 
 class PairQuery(TraceQuery, frozen=True, kw_only=True):
+    """The other trace has the same part chosen as the first, unless it is given one of its own."""
+
     other_run: str
     other_worker: str
     other_span: str
     other_file: str | None = None
+    other_rank: str | None = None
+    other_capture: str | None = None
+    other_step_name: str | None = None
+    other_steps: StepSlice | None = None
+    other_within: str | None = None
 
 
 class DiffQuery(PairQuery, frozen=True):
@@ -63,6 +70,8 @@ def diff_stage(context: Context, query: StageQuery) -> DiffStage:
 
 
 def _pair(context: Context, query: PairQuery) -> tuple[traces.Trace, traces.Trace]:
-    names = {key: getattr(query, f"other_{key}") for key in ("run", "worker", "span", "file")}
-    base, other = context.open_together(query, msgspec.structs.replace(query, **names))
+    names = {key: getattr(query, f"other_{key}") for key in TraceQuery.__struct_fields__}
+    if all(names[key] is None for key in PartQuery.__struct_fields__):
+        names |= {key: getattr(query, key) for key in PartQuery.__struct_fields__}
+    base, other = context.open_together(query, TraceQuery(**names))
     return base.trace, other.trace

@@ -50,6 +50,14 @@ class Summary(msgspec.Struct):
     ceilings: Ceilings | None
     end_us: float
     graph_notes: list[str]
+    percent_in_unmatched_graphs: float
+
+
+class Contents(msgspec.Struct):
+    """What `rank` can choose from, and whether the trace replays graphs that need a `capture`."""
+
+    ranks: list[str]
+    needs_capture: bool
 
 
 class Choices(msgspec.Struct):
@@ -82,6 +90,12 @@ def summary(context: Context, query: TraceQuery) -> Summary:
     return context.open(query).result(_summary)
 
 
+def contents(context: Context, query: TraceQuery) -> Contents:
+    """Whether a file holds several ranks, or graphs without operators."""
+    loaded = context.open(query)
+    return Contents(loaded.rank_names(), loaded.result(Trace.percent_in_unmatched_graphs) > 0)
+
+
 def choices(context: Context, query: TraceQuery) -> Choices:
     """What `steps`, `within` and `step_name` can choose from."""
     loaded = context.open(query)
@@ -102,4 +116,5 @@ def _summary(trace: Trace) -> Summary:
         trace.metadata.ceilings,
         trace.timeline.end / 1000,
         trace.graph_notes,
+        trace.percent_in_unmatched_graphs(),
     )

@@ -8,6 +8,7 @@ import msgspec
 from werkzeug.exceptions import NotFound
 
 from tinyinfer import traces
+from tinyinfer.errors import InputError
 from tinyinfer.traces import Trace
 from tinyinfer.traces.call_stacks import telling_frames
 from tinyinfer.traces.cards import stated_ceilings
@@ -22,6 +23,7 @@ _MAX_STAGES = 5000
 _PRODUCTS = {"FP32": (4, False), "TF32": (4, True), "FP16 / BF16": (2, True), "FP8 / INT8": (1, True)}
 
 Microseconds = Annotated[float, msgspec.Meta(ge=0, le=1e16)]
+Rate = Annotated[float, msgspec.Meta(ge=1, le=1e30)]
 
 
 class OperatorsQuery(TraceQuery, frozen=True):
@@ -45,6 +47,13 @@ class KernelsQuery(TraceQuery, frozen=True):
 
 class ShaderQuery(TraceQuery, frozen=True):
     shader: Index
+
+
+class RooflineQuery(TraceQuery, frozen=True):
+    """Ceilings in FLOP/s and byte/s, in place of those of the trace or its card."""
+
+    peak_flops: Rate | None = None
+    peak_bandwidth: Rate | None = None
 
 
 class MemoryQuery(TraceQuery, frozen=True):
@@ -156,9 +165,14 @@ def shader(context: Context, query: ShaderQuery) -> Shader:
     return Shader(shaders[query.shader])
 
 
-def roofline(context: Context, query: TraceQuery) -> list[traces.RooflineRow]:
+def roofline(context: Context, query: RooflineQuery) -> list[traces.RooflineRow]:
     """Arithmetic against memory traffic, for the work whose FLOPs are known."""
-    return context.open(query).table("roofline").rows
+    if query.peak_flops is None and query.peak_bandwidth is None:
+        return context.open(query).table("roofline").rows
+    if query.peak_flops is None or query.peak_bandwidth is None:
+        raise InputError("peak_flops and peak_bandwidth go together")
+    ceilings = traces.Ceilings(query.peak_bandwidth, query.peak_flops)
+    return context.open(query).result(Trace.roofline, ceilings).rows
 
 
 def roofs(context: Context, query: TraceQuery) -> Roofs:

@@ -134,11 +134,11 @@ def timeline(context: Context, query: ViewportQuery) -> Viewport:
 
 
 def totals(context: Context, query: RangeQuery) -> list[TotalRow]:
-    """Calls and time by name. Of an event that reaches out of the range, the part inside counts."""
+    """Calls and time by name, of the chosen part. An event counts as far as it lies inside the range."""
     if query.end_ns < query.start_ns:
         raise InputError(f"the range ends at {query.end_ns}, before its start at {query.start_ns}")
     trace, within = context.open(query).trace, (query.start_ns, query.end_ns)
-    return trace.totals(trace.timeline.between(*within), within).rows
+    return trace.totals(trace.among_selected(trace.timeline.between(*within)), within).rows
 
 
 def _labels(trace: Trace, drawn: list[Bars]) -> tuple[list[Label], list[Ints]]:

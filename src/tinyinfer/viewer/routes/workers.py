@@ -10,12 +10,20 @@ from tinyinfer import traces
 from tinyinfer.errors import TraceError
 from tinyinfer.viewer.catalog import encodable
 from tinyinfer.viewer.context import Context, PartQuery
+from tinyinfer.viewer.loaded_trace import LoadedTrace
 from tinyinfer.viewer.trace_cache import StillLoading, TraceCache
 
 
 class SpanQuery(PartQuery, frozen=True):
     run: str
     span: str
+
+
+class Source(msgspec.Struct):
+    """The parameters that name a worker's trace. A file of merged ranks holds several workers."""
+
+    worker: str
+    rank: str | None
 
 
 class Distributed(msgspec.Struct):
@@ -34,6 +42,7 @@ class Distributed(msgspec.Struct):
     warnings: dict[str, list[str]]
     stragglers: list[traces.StragglerRow]
     caused_wait_us: dict[str, dict[str, float]]
+    sources: dict[str, Source]
 
 
 def distributed(context: Context, query: SpanQuery) -> Distributed:
@@ -58,28 +67,40 @@ class _LazyTraces(Mapping[str, traces.Trace]):
     report: Callable[[float], None]
     errors: list[str] = field(default_factory=list)
     warnings: dict[str, list[str]] = field(default_factory=dict)
+    sources: dict[str, Source] = field(default_factory=dict)
 
-    def __getitem__(self, worker: str) -> traces.Trace:
+    def __getitem__(self, name: str) -> traces.Trace:
+        source = self.sources[name]
+        return self.part.of(self._load(source.worker).rank(source.rank), name).trace
+
+    def __iter__(self) -> Iterator[str]:
+        for done, worker in enumerate(self.files):
+            self.report(done / len(self.files))
+            try:
+                found = self._sources_in(worker)
+            except TraceError as error:
+                self.errors.append(encodable(str(error)))
+            else:
+                self.sources |= found
+                yield from found
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def _sources_in(self, worker: str) -> dict[str, Source]:
+        loaded = self._load(worker)
+        if loaded.trace.warnings:
+            self.warnings[worker] = loaded.trace.warnings
+        ranks = {f"{worker} {rank}": Source(worker, rank) for rank in loaded.rank_names()}
+        return ranks or {worker: Source(worker, None)}
+
+    def _load(self, worker: str) -> LoadedTrace:
         while True:
             with suppress(StillLoading):
                 (outcome,) = self.cache.get([self.files[worker]])
                 if isinstance(outcome, TraceError):
                     raise outcome
-                return self.part.of(outcome).trace
-
-    def __iter__(self) -> Iterator[str]:
-        for done, worker in enumerate(self.files):
-            self.report(done / len(self))
-            try:
-                if damage := self[worker].warnings:
-                    self.warnings[worker] = damage
-            except TraceError as error:
-                self.errors.append(encodable(str(error)))
-            else:
-                yield worker
-
-    def __len__(self) -> int:
-        return len(self.files)
+                return outcome
 
 
 def _answer(workers: _LazyTraces) -> Distributed:
@@ -88,4 +109,6 @@ def _answer(workers: _LazyTraces) -> Distributed:
         raise TraceError(workers.errors[0])
     tables = (found.overlap.rows, found.waits.rows, found.collectives.rows)
     remarks = (found.notes, workers.errors, workers.warnings)
-    return Distributed(found.workers, *tables, *remarks, found.stragglers().rows, found.caused_waits())
+    return Distributed(
+        found.workers, *tables, *remarks, found.stragglers().rows, found.caused_waits(), workers.sources
+    )
