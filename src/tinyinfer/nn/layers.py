@@ -16,6 +16,7 @@ from tinyinfer.errors import ModelError
 from tinyinfer.ir import build, ops
 from tinyinfer.ir.dims import element_count, show_shape
 from tinyinfer.ir.graph import Node, apply
+from tinyinfer.nn.activations import relu
 
 Layer: TypeAlias = Callable[..., Node]
 Size: TypeAlias = int | Sequence[int]  # for both axes, or (height, width)
@@ -100,10 +101,6 @@ def dense(x: Node, weight: Node, bias: Node | None = None) -> Node:
         raise ModelError(f"x is {x.type}, so weight must be [out, {int(x.shape[1])}], not {weight.type}")
     y = build.matmul(x, build.transpose(weight, (1, 0)))
     return y if bias is None else y + bias
-
-
-def relu(x: Node) -> Node:
-    return build.maximum(x, 0)
 
 
 def softmax(x: Node, *, axis: int = -1) -> Node:

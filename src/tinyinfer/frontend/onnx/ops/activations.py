@@ -1,87 +1,43 @@
-"""Activation functions."""
+"""Activation functions, as operators and as the attributes of other operators."""
 
-import math
 from collections.abc import Callable
 from functools import partial
-from typing import Literal
 
 from tinyinfer.errors import UnsupportedError
 from tinyinfer.frontend.onnx.ops.registry import operator
 from tinyinfer.ir import build
 from tinyinfer.ir.dims import element_count
 from tinyinfer.ir.graph import Node, elementwise
+from tinyinfer.nn import activations
+from tinyinfer.nn.coordinates import clamp
 
-
-@operator("Relu")
-def relu(x: Node) -> Node:
-    return build.maximum(x, 0)
+# The keywords of these functions are ONNX's attributes, with the same defaults.
+operator("Relu")(activations.relu)
+operator("ThresholdedRelu")(activations.thresholded_relu)
+operator("Elu")(activations.elu)
+operator("Selu")(activations.selu)
+operator("Celu")(activations.celu)
+operator("HardSwish")(activations.hard_swish)
+operator("Swish")(activations.silu)
+operator("Softplus")(activations.softplus)
+operator("Softsign")(activations.softsign)
+operator("Mish")(activations.mish)
+operator("Gelu")(activations.gelu)
 
 
 @operator("LeakyRelu")
 def leaky_relu(x: Node, *, alpha: float = 0.01) -> Node:
-    return build.where(x < 0, x * alpha, x)
+    return activations.leaky_relu(x, alpha)
 
 
 @operator("PRelu")
 def prelu(x: Node, slope: Node) -> Node:
-    return build.where(x < 0, x * slope, x)
-
-
-@operator("ThresholdedRelu")
-def thresholded_relu(x: Node, *, alpha: float = 1.0) -> Node:
-    return build.where(x > alpha, x, 0)
-
-
-@operator("Elu")
-def elu(x: Node, *, alpha: float = 1.0) -> Node:
-    return build.where(x < 0, elementwise("expm1", x) * alpha, x)
-
-
-@operator("Selu")
-def selu(x: Node, *, alpha: float = 1.6732631921768188, gamma: float = 1.0507010221481323) -> Node:
-    return elu(x, alpha=alpha) * gamma
-
-
-@operator("Celu")
-def celu(x: Node, *, alpha: float = 1.0) -> Node:
-    return build.maximum(x, 0) + build.minimum(elementwise("expm1", x / alpha) * alpha, 0)
+    return activations.leaky_relu(x, slope)
 
 
 @operator("HardSigmoid")
 def hard_sigmoid(x: Node, *, alpha: float = 0.2, beta: float = 0.5) -> Node:
-    return build.minimum(build.maximum(x * alpha + beta, 0), 1)
-
-
-@operator("HardSwish")
-def hard_swish(x: Node) -> Node:
-    return x * hard_sigmoid(x, alpha=1 / 6)
-
-
-@operator("Swish")
-def swish(x: Node, *, alpha: float = 1.0) -> Node:
-    return x * elementwise("sigmoid", x * alpha)
-
-
-@operator("Softplus")
-def softplus(x: Node) -> Node:
-    return build.maximum(x, 0) + elementwise("log1p", elementwise("exp", -elementwise("abs", x)))
-
-
-@operator("Softsign")
-def softsign(x: Node) -> Node:
-    return x / (elementwise("abs", x) + 1)
-
-
-@operator("Mish")
-def mish(x: Node) -> Node:
-    return x * elementwise("tanh", softplus(x))
-
-
-@operator("Gelu")
-def gelu(x: Node, *, approximate: Literal["none", "tanh"] = "none") -> Node:
-    if approximate == "tanh":
-        return x * elementwise("sigmoid", (x + x * x * x * 0.044715) * math.sqrt(8 / math.pi))
-    return x * 0.5 * (elementwise("erf", x * math.sqrt(0.5)) + 1)
+    return activations.hard_sigmoid(x, alpha, beta)
 
 
 @operator("Softmax")
@@ -104,20 +60,20 @@ def _softmax(x: Node, axis: int | None, opset: int, log: bool) -> Node:
 
 
 _NAMED: dict[str, tuple[Callable[..., Node], tuple[str, ...]]] = {
-    "relu": (relu, ()),
+    "relu": (activations.relu, ()),
     "tanh": (partial(elementwise, "tanh"), ()),
     "sigmoid": (partial(elementwise, "sigmoid"), ()),
-    "softsign": (softsign, ()),
-    "softplus": (softplus, ()),
-    "hardswish": (hard_swish, ()),
+    "softsign": (activations.softsign, ()),
+    "softplus": (activations.softplus, ()),
+    "hardswish": (activations.hard_swish, ()),
     "leakyrelu": (leaky_relu, ("alpha",)),
-    "thresholdedrelu": (thresholded_relu, ("alpha",)),
-    "elu": (elu, ("alpha",)),
-    "selu": (selu, ("alpha", "gamma")),
+    "thresholdedrelu": (activations.thresholded_relu, ("alpha",)),
+    "elu": (activations.elu, ("alpha",)),
+    "selu": (activations.selu, ("alpha", "gamma")),
     "hardsigmoid": (hard_sigmoid, ("alpha", "beta")),
     "affine": (lambda x, alpha=1, beta=0: x * alpha + beta, ("alpha", "beta")),
     "scaledtanh": (lambda x, alpha=1, beta=1: elementwise("tanh", x * beta) * alpha, ("alpha", "beta")),
-    "clip": (lambda x, low, high: build.minimum(build.maximum(x, low), high), ("low", "high")),
+    "clip": (clamp, ("lowest", "highest")),
 }
 
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from tinyinfer.errors import InputError
-from tinyinfer.frontend.onnx.ops.activations import activation_named, gelu, swish
+from tinyinfer.frontend.onnx.ops.activations import activation_named
 from tinyinfer.frontend.onnx.ops.linear import gemm, matmul
-from tinyinfer.frontend.onnx.ops.normalization import layer_normalization, rms_normalization
+from tinyinfer.frontend.onnx.ops.normalization import rms_normalization, statistics
 from tinyinfer.frontend.onnx.ops.quantized import dequantize, dynamic_quantize, matmul_integer, quantize
 from tinyinfer.frontend.onnx.ops.registry import operator
 from tinyinfer.frontend.onnx.ops.windows import conv
@@ -14,7 +14,9 @@ from tinyinfer.ir import build
 from tinyinfer.ir.dims import ceil_div
 from tinyinfer.ir.graph import Node, elementwise
 from tinyinfer.ir.types import FLOAT32, INT32
+from tinyinfer.nn.activations import gelu, silu
 from tinyinfer.nn.coordinates import pick, positions, total
+from tinyinfer.nn.norms import layer_norm, rms_norm
 
 operator("com.microsoft.Gelu")(gelu)
 operator("com.microsoft.QuantizeLinear")(quantize)
@@ -34,7 +36,7 @@ def fast_gelu(x: Node, bias: Node | None = None) -> Node:
 
 @operator("com.microsoft.QuickGelu")
 def quick_gelu(x: Node, *, alpha: float = 1.702) -> Node:
-    return swish(x, alpha=alpha)
+    return silu(x, alpha=alpha)
 
 
 @operator("com.microsoft.SkipLayerNormalization", max_outputs=4)
@@ -48,7 +50,7 @@ def skip_layer_normalization(
     epsilon: float = 1e-12,
 ) -> list[Node]:
     summed = _plus(x, bias) + skip
-    return [*layer_normalization(summed, scale, shift, epsilon=epsilon, outputs=3), summed]
+    return [layer_norm(summed, scale, shift, epsilon), *statistics(summed, epsilon), summed]
 
 
 @operator("com.microsoft.SkipSimplifiedLayerNormalization", max_outputs=4)
@@ -56,14 +58,7 @@ def skip_rms_normalization(
     x: Node, skip: Node, scale: Node, bias: Node | None = None, *, epsilon: float = 1e-12
 ) -> list[Node]:
     summed = _plus(x, bias) + skip
-    wide = build.cast(summed, FLOAT32)
-    factor = 1 / elementwise("sqrt", build.mean(wide * wide, [wide.rank - 1]) + epsilon)
-    return [
-        rms_normalization(summed, scale, epsilon=epsilon),
-        build.full(factor.shape, 0, FLOAT32),
-        factor,
-        summed,
-    ]
+    return [rms_norm(summed, scale, epsilon), *statistics(summed, epsilon, centered=False), summed]
 
 
 @operator("com.microsoft.EmbedLayerNormalization", max_outputs=3)
@@ -96,7 +91,7 @@ def embed_layer_normalization(
         lengths = build.full(tokens.shape[:1], 0, INT32)
     else:
         lengths = total(build.cast(elementwise("equal", mask, 1), INT32), 1)
-    return layer_normalization(summed, scale, shift, epsilon=epsilon, outputs=1)[0], lengths, summed
+    return layer_norm(summed, scale, shift, epsilon), lengths, summed
 
 
 @operator("com.microsoft.FusedMatMul")

@@ -171,7 +171,7 @@ def quantized_attention(
     return attend_projected(projected, mask, past, None, **shared)
 
 
-@operator("com.microsoft.DynamicQuantizeLSTM", max_outputs=3, attributes_of=recurrent.recurrent)
+@operator("com.microsoft.DynamicQuantizeLSTM", max_outputs=3, attributes_of=recurrent.layer)
 def quantized_lstm(
     x: Node,
     w: Node,

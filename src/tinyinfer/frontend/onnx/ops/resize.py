@@ -1,28 +1,18 @@
-"""Resize and Upsample, one axis at a time.
-
-Where a result lies in its source is a ratio of integers. It is worked out as such, so a position on the
-border between two pixels is exactly there, on every device and for sizes that are symbolic.
-"""
+"""Resize and Upsample."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from fractions import Fraction
 from typing import Literal
 
 import numpy as np
 
 from tinyinfer.errors import ModelError
-from tinyinfer.frontend.onnx.ops.interpolation import Taps, blend, cubic_filter, linear_filter
 from tinyinfer.frontend.onnx.ops.operands import axes_of, dims
 from tinyinfer.frontend.onnx.ops.registry import operator
-from tinyinfer.ir import build
-from tinyinfer.ir.dims import Dim, hint
-from tinyinfer.ir.graph import Node, elementwise
-from tinyinfer.ir.graph import sizes as sizes_node
+from tinyinfer.ir.graph import Node
 from tinyinfer.ir.known_values import known
-from tinyinfer.ir.types import FLOAT32, value_range
-from tinyinfer.nn.coordinates import clamp, positions, repeat, with_trailing_axes, within
+from tinyinfer.nn.resize import Alignment, Mode, Rounding, Stretch, resize
 
 Transform = Literal[
     "half_pixel",
@@ -33,47 +23,23 @@ Transform = Literal[
     "tf_half_pixel_for_nn",
     "tf_crop_and_resize",
 ]
-Rounding = Literal["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
+NearestMode = Literal["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
 Policy = Literal["stretch", "not_larger", "not_smaller"]
 
-_WHOLE = (Fraction(0), Fraction(1))
-
-
-@dataclass(frozen=True)
-class _Stretch:
-    """An axis goes from `old` to `new` elements, at a scale of `up / down`."""
-
-    axis: int
-    old: Dim
-    new: Dim
-    up: Dim
-    down: Dim
-
-    def source(self, transform: Transform, region: Sequence[Fraction]) -> tuple[Node, Node]:
-        """Each result's coordinate in the source, as a numerator and a denominator."""
-        old, new, up, down = map(sizes_node, (self.old, self.new, self.up, self.down))
-        index = positions(self.new)
-        match transform:
-            case "asymmetric":
-                return index * down, up
-            case "tf_half_pixel_for_nn":
-                return (2 * index + 1) * down, 2 * up
-            case "half_pixel_symmetric":
-                return (2 * index + 1 - new) * down + (old - 1) * up, 2 * up
-            case "align_corners":
-                return index * (old - 1), build.maximum(new - 1, 1)
-            case "tf_crop_and_resize":
-                unit = math.lcm(*(edge.denominator for edge in region))
-                start, end = (int(edge * unit) for edge in region)
-                index, steps = (index + 1, new + 1) if self.new == 1 else (index, new - 1)  # one: the middle
-                return (start * steps + index * (end - start)) * (old - 1), steps * unit
-            case "pytorch_half_pixel" if self.new == 1:
-                return index, up
-        return (2 * index + 1) * down - up, 2 * up
+_ALIGNMENTS: dict[Transform, Alignment] = {
+    "half_pixel_symmetric": "centered",
+    "align_corners": "align_corners",
+    "asymmetric": "asymmetric",
+    "tf_half_pixel_for_nn": "from_edge",
+    "tf_crop_and_resize": "crop",
+}
+_ROUNDINGS: dict[NearestMode, Rounding] = {
+    "round_prefer_floor": "half_down", "round_prefer_ceil": "half_up", "floor": "floor", "ceil": "ceil",
+}  # fmt: skip
 
 
 @operator("Resize")
-def resize(
+def resize_axes(
     x: Node,
     roi: Node | None = None,
     scales: Node | Sequence[float] | None = None,
@@ -86,8 +52,8 @@ def resize(
     exclude_outside: int = 0,
     extrapolation_value: float = 0.0,
     keep_aspect_ratio_policy: Policy = "stretch",
-    mode: Literal["nearest", "linear", "cubic"] = "nearest",
-    nearest_mode: Rounding = "round_prefer_floor",
+    mode: Mode = "nearest",
+    nearest_mode: NearestMode = "round_prefer_floor",
     opset: int,
 ) -> Node:
     transform = coordinate_transformation_mode
@@ -95,54 +61,33 @@ def resize(
         roi, scales, transform = None, roi, "asymmetric"
     resized = range(x.rank) if axes is None else axes_of(axes, x.rank)
     stretches = _stretches(x, resized, _ratios(scales), sizes, keep_aspect_ratio_policy)
-    crops = transform == "tf_crop_and_resize"
-    edges = (_ratios(roi) if crops else []) or [edge for edge in _WHOLE for _ in resized]
-    regions = dict(zip(resized, zip(edges[: len(resized)], edges[len(resized) :], strict=True), strict=True))
+    cropped = _ratios(roi) if transform == "tf_crop_and_resize" else []
+    edges = cropped or [Fraction(edge) for edge in (0, 1) for _ in resized]
+    regions = zip(edges[: len(resized)], edges[len(resized) :], strict=True)
 
-    y, masks = x if mode == "nearest" else build.cast(x, FLOAT32), []
-    # Shrinking first leaves less for the other axes to do.
-    for stretch in sorted(stretches, key=lambda stretch: hint(stretch.new) - hint(stretch.old)):
-        axis = stretch.axis
-        if stretch.up == stretch.down and regions[axis] == _WHOLE:
-            continue
-        numerator, denominator = stretch.source(transform, regions[axis])
+    def placed(stretch: Stretch, region: tuple[Fraction, Fraction]) -> Stretch:
+        takes_first = transform == "pytorch_half_pixel" and stretch.length == 1
+        alignment = "asymmetric" if takes_first else _ALIGNMENTS.get(transform, "half_pixel")
         rounding = nearest_mode if opset >= 11 else "floor" if stretch.up > stretch.down else "ceil"
-        if mode != "nearest":
-            sharpness = min(int(stretch.up) / int(stretch.down), 1) if antialias else 1
-            a = cubic_coeff_a if mode == "cubic" else None
-            y = blend(
-                y, axis, _taps(numerator, denominator, stretch.old, a, sharpness, bool(exclude_outside))
-            )
-        elif times := _repeats(stretch, transform, rounding):
-            y = repeat(y, axis, times)
-        else:
-            y = build.gather(y, clamp(_rounded(numerator, denominator, rounding), 0, stretch.old - 1), axis)
-        if crops:
-            masks.append(
-                with_trailing_axes(
-                    within(numerator, 0, denominator * (stretch.old - 1) + 1), x.rank - 1 - axis
-                )
-            )
-    for inside in masks:
-        y = build.where(inside, y, extrapolation_value)
-    if y.dtype != x.dtype and x.dtype.kind != "f":
-        y = clamp(elementwise("round", y), *value_range(x.dtype))
-    return build.cast(y, x.dtype)
+        return stretch._replace(alignment=alignment, rounding=_ROUNDINGS[rounding], region=region)
+
+    return resize(
+        x,
+        [placed(*pair) for pair in zip(stretches, regions, strict=True)],
+        mode,
+        cubic_a=cubic_coeff_a,
+        antialias=bool(antialias),
+        inside_only=bool(exclude_outside),
+        fill=extrapolation_value,
+    )
 
 
 @operator("Upsample")
 def upsample(
     x: Node, scales: Node | Sequence[float], *, mode: Literal["nearest", "linear"] = "nearest"
 ) -> Node:
-    return resize(
-        x,
-        None,
-        scales,
-        mode=mode,
-        coordinate_transformation_mode="asymmetric",
-        nearest_mode="floor",
-        opset=11,
-    )
+    stretches = _stretches(x, range(x.rank), _ratios(scales), None, "stretch")
+    return resize(x, [each._replace(alignment="asymmetric", rounding="floor") for each in stretches], mode)
 
 
 def _ratios(operand: Node | Sequence[float] | None) -> list[Fraction]:
@@ -157,7 +102,7 @@ def _ratios(operand: Node | Sequence[float] | None) -> list[Fraction]:
 
 def _stretches(
     x: Node, axes: Sequence[int], scales: Sequence[Fraction], sizes: Node | None, policy: Policy
-) -> list[_Stretch]:
+) -> list[Stretch]:
     lengths = [] if sizes is None else dims(sizes)
     if bool(scales) == bool(lengths):
         raise ModelError("it needs either scales or sizes")
@@ -167,56 +112,12 @@ def _stretches(
     if scales:
         news = [old * scale.numerator // scale.denominator for old, scale in zip(olds, scales, strict=True)]
     elif policy == "stretch":
-        return [_Stretch(*fields) for fields in zip(axes, olds, lengths, lengths, olds, strict=True)]
+        return [Stretch(*fields) for fields in zip(axes, lengths, lengths, olds, strict=True)]
     else:
         asked = (Fraction(int(length), int(old)) for length, old in zip(lengths, olds, strict=True))
         scales = [min(asked) if policy == "not_larger" else max(asked)] * len(axes)
         news = [math.floor(int(old) * scales[0] + Fraction(1, 2)) for old in olds]
     return [
-        _Stretch(axis, old, new, scale.numerator, scale.denominator)
-        for axis, old, new, scale in zip(axes, olds, news, scales, strict=True)
+        Stretch(axis, new, scale.numerator, scale.denominator)
+        for axis, new, scale in zip(axes, news, scales, strict=True)
     ]
-
-
-def _repeats(stretch: _Stretch, transform: Transform, rounding: Rounding) -> int:
-    """How often each element is repeated, if that is all that happens. That is a view, and so is free."""
-    centered = "half_pixel" in transform and transform != "tf_half_pixel_for_nn"
-    plain = rounding.startswith("round") if centered else transform == "asymmetric" and rounding == "floor"
-    times = hint(stretch.up) // max(hint(stretch.down), 1)
-    return times if plain and times and stretch.up == stretch.down * times else 0
-
-
-def _rounded(numerator: Node, denominator: Node, rounding: Rounding) -> Node:
-    match rounding:
-        case "floor":
-            return build.floor_divide(numerator, denominator)
-        case "ceil":
-            return -build.floor_divide(-numerator, denominator)
-        case "round_prefer_ceil":
-            return build.floor_divide(2 * numerator + denominator, 2 * denominator)
-    return -build.floor_divide(denominator - 2 * numerator, 2 * denominator)
-
-
-def _taps(
-    numerator: Node,
-    denominator: Node,
-    length: Dim,
-    cubic_a: float | None,
-    sharpness: float,
-    inside_only: bool,
-) -> Taps:
-    """A `sharpness` below 1 widens the filter by its inverse, against aliasing."""
-    reach = math.ceil((1 if cubic_a is None else 2) / sharpness)
-    numerator = with_trailing_axes(numerator, 1)
-    indices = build.floor_divide(numerator, denominator) + positions(2 * reach) + (1 - reach)
-    distance = build.cast(indices * denominator - numerator, FLOAT32) / build.cast(denominator, FLOAT32)
-    weights = (
-        linear_filter(distance * sharpness)
-        if cubic_a is None
-        else cubic_filter(distance * sharpness, cubic_a)
-    )
-    if inside_only:
-        weights = build.where(within(indices, 0, length), weights, 0)
-    if inside_only or sharpness < 1:
-        weights = weights / build.reduce("add", weights, [1])
-    return Taps(clamp(indices, 0, length - 1), weights)

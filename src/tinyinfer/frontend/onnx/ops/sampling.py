@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Literal
 
 from tinyinfer.errors import ModelError
-from tinyinfer.frontend.onnx.ops.interpolation import Taps, blend, cubic_filter, linear_filter, weighted
 from tinyinfer.frontend.onnx.ops.operands import dims, ints
 from tinyinfer.frontend.onnx.ops.registry import operator
 from tinyinfer.frontend.onnx.ops.windows import windows_of
@@ -24,6 +23,7 @@ from tinyinfer.nn.coordinates import (
     with_trailing_axes,
     within,
 )
+from tinyinfer.nn.interpolation import Taps, blend, cubic_filter, linear_filter, weighted
 
 Padding = Literal["zeros", "border", "reflection"]
 

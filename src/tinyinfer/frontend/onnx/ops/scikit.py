@@ -7,12 +7,12 @@ import numpy as np
 
 from tinyinfer.errors import ModelError, UnsupportedError
 from tinyinfer.frontend.onnx.ops.indexing import gather
-from tinyinfer.frontend.onnx.ops.normalization import lp_normalization
 from tinyinfer.frontend.onnx.ops.reductions import arg_extreme
 from tinyinfer.frontend.onnx.ops.registry import operator
 from tinyinfer.ir import build
 from tinyinfer.ir.graph import Node, constant, elementwise
 from tinyinfer.ir.types import FLOAT32, INT64
+from tinyinfer.nn.norms import lp_normalize
 
 
 @operator("ai.onnx.ml.ArrayFeatureExtractor")
@@ -36,7 +36,7 @@ def imputer(x: Node, *, imputed_value_floats: Sequence[float], replaced_value_fl
 def normalizer(x: Node, *, norm: Literal["MAX", "L1", "L2"] = "MAX") -> Node:
     x = build.cast(x, FLOAT32)
     if norm != "MAX":
-        return lp_normalization(x, p=1 if norm == "L1" else 2)
+        return lp_normalize(x, p=1 if norm == "L1" else 2)
     largest = build.reduce("max", x, [x.rank - 1])
     return build.where(elementwise("equal", largest, 0), x, x / largest)
 

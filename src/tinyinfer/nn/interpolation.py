@@ -1,4 +1,4 @@
-"""What Resize and the sampling operators share: filters, and the weighted sum of their taps."""
+"""What resizing and sampling share: filters, and the weighted sum of their taps."""
 
 from __future__ import annotations
 
