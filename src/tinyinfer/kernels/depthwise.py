@@ -10,13 +10,14 @@ from tinyinfer.ir.dims import expr_of, exprs_of
 from tinyinfer.ir.expr import Integer, ceil_div
 from tinyinfer.ir.graph import Node
 from tinyinfer.kernels.body import Index
-from tinyinfer.kernels.kernel import Choose, Group, Kernel, chosen, typical
+from tinyinfer.kernels.kernel import BUSY_THREADS_PER_CORE, Choose, Group, Kernel, chosen, typical
 from tinyinfer.kernels.shader import ANYWHERE, Axis, Shader
 from tinyinfer.plan import Target
 
 _THREADS = 128
+_WIDTHS = (4, 2, 1)
 _MAX_TAPS = 256  # they are unrolled
-_MIN_ROLLED_ROWS = 5  # a taller window is faster if its rows stay a loop
+_MIN_ROLLED_ROWS = 5  # a window of this many rows or more is faster if they are not unrolled
 
 
 @dataclass(frozen=True)
@@ -34,9 +35,9 @@ def suits(conv: Node) -> bool:
 
 
 def variants(conv: Node, target: Target) -> list[Strip]:
-    # The widest strip that still leaves every core a thousand threads.
-    spare = typical(conv.size) // (4 * 1024 * target.cores)
-    return [Strip(width) for width in sorted((4, 2, 1), key=lambda width: width > max(spare, 1))]
+    # The widest strip that still leaves enough threads to keep every core busy. A thread makes quads.
+    max_width = max(typical(conv.size) // (4 * BUSY_THREADS_PER_CORE * target.cores), 1)
+    return [Strip(width) for width in sorted(_WIDTHS, key=lambda width: width > max_width)]
 
 
 def generate(group: Group, conv: Node, target: Target, choose: Choose) -> Kernel:

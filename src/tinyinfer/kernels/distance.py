@@ -10,16 +10,22 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from tinyinfer.ir.types import FLOAT32, DType
-from tinyinfer.kernels.kernel import power_of_two
+from tinyinfer.kernels.kernel import BUSY_THREADS_PER_CORE, power_of_two
 from tinyinfer.kernels.library import render
 from tinyinfer.kernels.selection import MAX_SPAN, THREADS, Selection
 from tinyinfer.plan import Buffer, Dispatch, Plan, Port, Role, Target
 
 VECTOR_BYTES = 16  # what a thread loads at once; rows are padded with zeros to whole vectors
 ENTRY_WORDS = 4  # of a nearest row: its distance's low and high words, its index, and a spare
-SAMPLE_BLOCK = 8
+SAMPLE_BLOCK = 8  # the most samples that a thread measures a row against, once it has loaded the row
 
-_MERGE_WAYS = 4
+# One sample is bound by memory bandwidth, which is best when 32 threads read 512 bytes in a row. Several are
+# bound by arithmetic, to which each further thread of a cluster adds a partial sum.
+# To refit these, run `python -m benchmarks.distance`.
+_MEMBERS_FOR_ONE_SAMPLE, _MEMBERS_FOR_SAMPLES = 32, 8
+_ROWS_FOR_ONE_SAMPLE, _ROWS_FOR_SAMPLES = 2, 4  # of a cluster; each load of a sample serves them all
+_MAX_VECTORS_PER_THREAD = 64  # a longer row gets more threads
+_MERGE_WAYS = 4  # lists that one pass merges; a thread searches each of them
 _UINT32, _UINT64 = np.dtype(np.uint32), np.dtype(np.uint64)
 
 # WGSL has no 64-bit integers, so the cheapest arithmetic that is exact for the values at hand is used:
@@ -58,11 +64,10 @@ def vectors_in(length: int, dtype: DType) -> int:
 
 
 def scan_for(table: TableShape, samples: int, target: Target) -> Scan:
-    rows = 4 if samples > 1 else 2  # each load of a sample serves them all
-    # One sample is bound by memory, which likes long runs. Several are bound by arithmetic, and a larger
-    # cluster adds to that. More threads still share a row if it is long, or the rows are few.
-    to_fill_device = 4 * THREADS * target.cores * rows // max(table.parts)
-    members = min(max(8 if samples > 1 else 32, table.vectors // 64, to_fill_device), table.vectors)
+    rows = _ROWS_FOR_SAMPLES if samples > 1 else _ROWS_FOR_ONE_SAMPLE
+    usual = _MEMBERS_FOR_SAMPLES if samples > 1 else _MEMBERS_FOR_ONE_SAMPLE
+    to_fill_device = BUSY_THREADS_PER_CORE * target.cores * rows // max(table.parts)
+    members = min(max(usual, table.vectors // _MAX_VECTORS_PER_THREAD, to_fill_device), table.vectors)
     return Scan(power_of_two(members, THREADS), rows, power_of_two(samples, SAMPLE_BLOCK))
 
 

@@ -13,6 +13,11 @@ from tinyinfer.ir.graph import Node
 from tinyinfer.ir.types import FLOAT16, FLOAT32, DType
 from tinyinfer.plan import CheckKind
 
+# Threads that a core needs to hide memory's latency; half of what an H100's multiprocessor can hold.
+# This and the launchers' own thresholds only order variants: `tinyinfer tune` shows where another order wins.
+BUSY_THREADS_PER_CORE = 1024
+_FIRST_SIZE_RANGE, _SIZE_RANGE_GROWTH = 64, 8
+
 
 @dataclass(frozen=True)
 class Group:
@@ -102,14 +107,14 @@ def entries_of(check: Node) -> Integer:
 def typical(dim: Dim) -> int:
     """A size to choose a variant for.
 
-    A symbolic size is guarded to a range eight times as long as the one before. Within a range one
-    variant serves well enough, and so one plan does.
+    A symbolic size is guarded to be at most 64, 512, 4,096 or so on, and counts as half of that limit.
+    Within such a range one variant serves well enough, and so one plan does.
     """
     if isinstance(dim, int):
         return dim
-    limit = 64
+    limit = _FIRST_SIZE_RANGE
     while dim > limit:
-        limit *= 8
+        limit *= _SIZE_RANGE_GROWTH
     return limit // 2
 
 

@@ -23,6 +23,10 @@ from tinyinfer.kernels.tilings import AnyTiling, MatrixTiling, Tiling, VectorTil
 from tinyinfer.plan import Target
 
 _TEMPLATES = {Tiling: "matmul", VectorTiling: "matvec", MatrixTiling: "matrix_matmul"}
+# Of the direct convolution's estimate. Winograd takes four kernels, more memory and a little accuracy, so it
+# must win clearly. To refit, see at which ratio `tinyinfer tune` starts to prefer it.
+_MAX_WINOGRAD_TIME_RATIO = 0.62
+_WINOGRAD_RUNNERS_UP = 3  # further tilings of its product that tuning tries
 
 
 @dataclass(frozen=True)
@@ -43,9 +47,8 @@ def variants(group: Group, anchor: Node, target: Target) -> list[AnyTiling | Win
     best, *others = (t for t in ranked(inner, target, False) if isinstance(t, Tiling))
     fastest = next(tiling for tiling in tilings if not isinstance(tiling, VectorTiling))
     with_winograd = estimate(best, inner, target) + winograd.estimate(inner, target)
-    # It takes four kernels, more memory and a little accuracy, so it must win clearly.
-    if with_winograd < 0.62 * estimate(fastest, direct, target):
-        return [Winograd(best), tilings[0], *map(Winograd, others[:3]), *tilings[1:]]
+    if with_winograd < _MAX_WINOGRAD_TIME_RATIO * estimate(fastest, direct, target):
+        return [Winograd(best), tilings[0], *map(Winograd, others[:_WINOGRAD_RUNNERS_UP]), *tilings[1:]]
     return [tilings[0], Winograd(best), *tilings[1:]]
 
 
@@ -90,7 +93,7 @@ def _kernels(group: Group, tiling: AnyTiling, target: Target) -> list[Kernel]:
 
 
 def _has_residual(group: Group) -> bool:
-    """Whether the epilogue reads as many elements as it makes, which no cache holds as it does a bias."""
+    """Whether the epilogue reads a tensor as large as the result. Unlike a bias, that misses the cache."""
 
     def is_read(node: Node) -> bool:
         return node in group.stored and node is not group.root

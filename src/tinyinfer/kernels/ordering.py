@@ -18,6 +18,7 @@ from tinyinfer.plan import Target
 
 OPS = (ops.Scan, ops.Argsort, ops.TopK, ops.Search, ops.Scatter, ops.Suppress)
 _THREADS = 128
+_SYMBOLIC_PASS_STRIDE = 4  # passes are added four at a time, so one plan sorts lengths that differ 16-fold
 
 
 def generate(group: Group, anchor: Node, target: Target) -> list[Kernel]:
@@ -55,7 +56,7 @@ def _kernels(group: Group, anchor: Node) -> list[Kernel]:
 def _merge_passes(group: Group, anchor: Node, descending: bool) -> list[Kernel]:
     """A merge sort. Each pass doubles the length of the sorted runs."""
     (keys,), length = anchor.inputs, anchor.shape[-1]
-    passes, stride = 1, 1 if isinstance(length, int) else 4  # few plans must serve all lengths
+    passes, stride = 1, 1 if isinstance(length, int) else _SYMBOLIC_PASS_STRIDE
     while length > 1 << passes:
         passes += stride
     earlier = [apply(ops.Input(f"order {n}", anchor.type)) for n in range(passes - 1)]
@@ -78,7 +79,7 @@ def _merge_passes(group: Group, anchor: Node, descending: bool) -> list[Kernel]:
 
 
 def _suppression(group: Group, anchor: Node) -> list[Kernel]:
-    """The kernel reads its own states back, so it can take no epilogue, and a second one does."""
+    """The kernel reads its own result as it goes, so the epilogue runs in a second kernel."""
     states = apply(ops.Input("states", TensorType(INT32, anchor.shape)))
     stored = ChainMap({states: INT32}, group.stored)  # type: ignore[arg-type]
     rows, length = _rows_and_length(anchor)

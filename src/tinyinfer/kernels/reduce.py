@@ -10,12 +10,22 @@ from tinyinfer.ir.expr import Integer, ceil_div, product, unravel
 from tinyinfer.ir.graph import Node
 from tinyinfer.kernels import scalars
 from tinyinfer.kernels.body import Index
-from tinyinfer.kernels.kernel import Choose, Group, Kernel, chosen, power_of_two, typical
+from tinyinfer.kernels.kernel import (
+    BUSY_THREADS_PER_CORE,
+    Choose,
+    Group,
+    Kernel,
+    chosen,
+    power_of_two,
+    typical,
+)
 from tinyinfer.kernels.shader import Axis, Shader
 from tinyinfer.plan import Target
 
 _THREADS = 256
 _MAX_TURNS = 4096  # of one thread's loop; also keeps float32 sums accurate
+_MIN_TERMS_PER_THREAD = 8  # with fewer, exchanging partial results costs more than the reads
+_MAX_MEMBERS_ACROSS = 128  # leaves two neighbouring threads that read neighbouring quads: 32 bytes
 
 
 @dataclass(frozen=True)
@@ -35,8 +45,9 @@ def variants(anchor: Node, target: Target) -> list[Cluster]:
     shape, axes = anchor.inputs[0].shape, anchor.op.axes
     along = all(is_one(dim) for dim in shape[max(axes) + 1 :])
     results, length = typical(anchor.size), typical(element_count(shape[axis] for axis in axes))
-    # Across the results, share the work only while there are too few of them to keep the device busy.
-    members = length // 8 if along else min(length // 8, 4 * _THREADS * target.cores // results, 128)
+    members = length // _MIN_TERMS_PER_THREAD
+    if not along:  # threads share a result only while the results are too few to keep the device busy
+        members = min(members, BUSY_THREADS_PER_CORE * target.cores // results, _MAX_MEMBERS_ACROSS)
     best = power_of_two(max(members, length // _MAX_TURNS), _THREADS)
     other = power_of_two(length // 2, _THREADS)
     return list(dict.fromkeys([Cluster(best, along), Cluster(other, along), Cluster(best, not along)]))

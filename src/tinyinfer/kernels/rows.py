@@ -17,6 +17,10 @@ from tinyinfer.plan import Target
 
 _MAX_HELD = 16  # quads that one thread keeps in registers
 _MIN_THREADS, _MAX_THREADS = 128, 256
+# With few rows the time goes in waiting for memory, so each thread takes one quad. From this many on it goes
+# in exchanging statistics, so a row gets fewer threads, which take more quads each.
+_MANY_ROWS_PER_CORE = 8
+_QUADS_PER_THREAD_OF_MANY_ROWS = 4
 
 
 @dataclass(frozen=True)
@@ -37,9 +41,7 @@ class Cluster:
 def variants(anchor: Node, target: Target) -> list[Cluster]:
     length = anchor.shape[-1]
     quads, rows = -(-typical(length) // 4), typical(element_count(anchor.shape[:-1]))
-    # With few rows the time goes in waiting for memory, so each thread takes one quad. With many, it goes
-    # in exchanging statistics, so clusters are smaller.
-    share = 1 if rows < 8 * target.cores else 4
+    share = 1 if rows < _MANY_ROWS_PER_CORE * target.cores else _QUADS_PER_THREAD_OF_MANY_ROWS
     best = power_of_two(-(-quads // share), _MAX_THREADS)
     clusters = []
     for members in dict.fromkeys(

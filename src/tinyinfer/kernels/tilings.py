@@ -7,6 +7,8 @@ from typing import TypeAlias
 
 from tinyinfer.plan import MatrixUnit
 
+_MIN_SUMS_TO_TRANSPOSE = 64  # so many sums leave a thread no registers for four columns of A at once
+
 
 @dataclass(frozen=True)
 class Tiling:
@@ -30,12 +32,13 @@ class Tiling:
 
     @property
     def transposes_a(self) -> bool:
-        """A thread with 64 sums has no registers to spare for quads of A along the depth."""
-        return self.own_rows * self.own_columns >= 64
+        """Whether A's tile is stored depth-major, so that a thread holds one column of it at a time."""
+        return self.own_rows * self.own_columns >= _MIN_SUMS_TO_TRANSPOSE
 
     @property
     def a_stride(self) -> int:
-        """Quads between rows of A's tile or, transposed, between fours of the depth. Padded across banks."""
+        """Quads from one row of A's tile to the next or, if transposed, from four steps of the depth to the
+        next four. The padding puts neighbours in different banks of workgroup memory."""
         return self.rows + 2 if self.transposes_a else self.depth // 4 + 1
 
     @property
@@ -48,7 +51,7 @@ class Tiling:
 
     @property
     def workgroup_bytes(self) -> int:
-        """The tiles of A and B, whose place the slices' sums then take."""
+        """Workgroup memory holds the tiles of A and B, and afterwards the slices' partial sums."""
         return 16 * max(self.a_quads + self.depth * self.columns // 4, self.threads * self.sums_at_once)
 
     def __str__(self) -> str:
@@ -103,7 +106,8 @@ class MatrixTiling:
 
     @property
     def panel_octets(self) -> int:
-        """Padded so that a row of B goes on in the next panel at the next bank."""
+        """A panel's size in units of 16 bytes. It is padded so that a row of B, which spans several panels,
+        lies in consecutive banks of workgroup memory."""
         uses = (
             self.own_rows * self.a_stride,
             self.own_depth * self.b_stride,

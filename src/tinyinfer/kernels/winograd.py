@@ -26,10 +26,13 @@ from tinyinfer.kernels.shader import Axis, Locate, Shader
 from tinyinfer.kernels.tiling_choice import Problem
 from tinyinfer.plan import Target
 
-_MADE, _TAPS, _SIDE = 4, 3, 6
+_MADE, _TAPS, _SIDE = 4, 3, 6  # the sides of a square of results, of a filter, and of a square of the image
 # Where the polynomials are evaluated, besides infinity. These round less than the usual 0, ±1, ±2.
 _POINTS = (0, 1, -1, 0.5, -2)
 _THREADS = 64
+# From an H100. To refit, draw a line through the profiled times of `winograd_*` kernels over their elements.
+_LAUNCH_US = 3.0  # the dispatch and the latency of one change of basis
+_ELEMENT_US = 2.7e-4  # of one core, for an element in Winograd's basis; memory bandwidth sets it
 
 
 @dataclass(frozen=True)
@@ -55,11 +58,11 @@ def stages_of(conv: Node) -> Stages | None:
 
 
 def estimate(product: Problem, target: Target) -> float:
-    """Microseconds for the three changes of basis, on the scale of `tiling_choice`. Memory is their limit."""
+    """Microseconds for the three changes of basis, to be added to `tiling_choice.estimate`."""
     elements = product.batches * (
         product.rows * (product.depth + product.columns) + product.depth * product.columns
     )
-    return 3 * 3.0 + elements * 2.7e-4 / target.cores
+    return 3 * _LAUNCH_US + elements * _ELEMENT_US / target.cores
 
 
 def generate(group: Group, stages: Stages, multiply: Callable[[Group], list[Kernel]]) -> list[Kernel]:
