@@ -18,6 +18,7 @@ from tinyinfer.errors import InputError, StorageError
 from tinyinfer.inputs.formats import SUFFIXES
 from tinyinfer.storage import file_info, files_below, is_url, read_file, redacted
 from tinyinfer.storage.stores import is_store_url
+from tinyinfer.storage.text import decode_text
 from tinyinfer.storage.urls import scheme_of
 
 Skip: TypeAlias = Callable[[str, str], None]  # takes a kind of thing, and the name of one
@@ -104,12 +105,16 @@ def _on_disk(
 
 
 def _on_the_web(url: str, prefix: str, levels: int) -> Iterator[InputFile]:
-    """The files that a server's index page links to, in and below its own folder."""
+    """The files that a server's index page links to, in and below its own folder.
+
+    Not fsspec's `ls`, which needs aiohttp, has none of our retries or redaction, puts a signed URL's query in
+    the middle of each path, and misses or misnames files such as `it's.csv` and `R&D.csv`.
+    """
     if scheme_of(url) not in ("http", "https"):
         raise InputError(f"cannot list {redacted(url)}: download the folder first")
     path, mark, query = url.partition("?")
     base, page = path.rstrip("/") + "/", _Links()
-    page.feed(read_file(base + mark + query).decode(errors="replace"))
+    page.feed(decode_text(read_file(base + mark + query), redacted(base)))
     for target in {urljoin(base, re.split(r"[?#]", link)[0]) for link in page.links}:
         name = unquote(target.removeprefix(base))
         if not target.startswith(base) or not name or "/" in name.rstrip("/") or _is_hidden(name):

@@ -13,11 +13,11 @@ import numpy as np
 from tinyinfer.errors import InputError
 from tinyinfer.inputs.images import ImageOptions, Tell, read_image, starts_like_image
 from tinyinfer.inputs.number_tables import TableOptions, read_table
-from tinyinfer.inputs.spreadsheets import decode_text, require_text_size
+from tinyinfer.inputs.spreadsheets import require_text_size
 from tinyinfer.ir.model import TensorInfo
 from tinyinfer.ir.types import Array, convert
 from tinyinfer.storage.array_files import parse_arrays, starts_like_arrays
-from tinyinfer.storage.json_files import parse_json
+from tinyinfer.storage.json_files import parse_json, starts_like_json
 
 _ARRAYS = (".npy", ".npz")
 _IMAGES = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".gif", ".tif", ".tiff")
@@ -51,9 +51,7 @@ def parse_input(data: bytes, what: str, options: ReadOptions, tell: Tell) -> Con
         raise InputError(f"{what} is a workbook: save the sheet as CSV")
     if starts_like_arrays(data) or suffix in _ARRAYS:
         return _each(parse_arrays(data, what), lambda array, info: array)
-    if suffix == ".json" or (
-        suffix not in _TABLES and decode_text(data[:64], what).lstrip()[:1] in ("[", "{")
-    ):
+    if suffix == ".json" or (suffix not in _TABLES and starts_like_json(data, (b"[", b"{"))):
         require_text_size(data, what)
         return _each(parse_json(data, what), lambda value, info: _from_json(value, what, info))
 

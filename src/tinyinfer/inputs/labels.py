@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tinyinfer.errors import InputError
-from tinyinfer.inputs.spreadsheets import DELIMITERS, Row, declared_delimiter, decode_text, split_rows
+from tinyinfer.inputs.spreadsheets import DELIMITERS, Row, declared_delimiter, plain_text, split_rows
 from tinyinfer.storage import read_file
 from tinyinfer.storage.json_files import parse_json
 
@@ -25,7 +25,7 @@ def read_labels(location: str, classes: int) -> list[str]:
     """A name for each class, from a line each, a table or JSON. The count tells a heading from a label."""
     data = read_file(location)
     what = Path(location.partition("?")[0]).name
-    text = decode_text(data, what)
+    text = plain_text(data, what)
     if what.lower().endswith(".json"):
         labels = _from_json(parse_json(data, what), what)
     elif literal := _literal(text):

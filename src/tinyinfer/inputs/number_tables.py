@@ -17,7 +17,7 @@ from tinyinfer.inputs.spreadsheets import (
     DELIMITERS,
     Row,
     declared_delimiter,
-    decode_text,
+    plain_text,
     split_rows,
     without_margin,
 )
@@ -64,7 +64,7 @@ def read_table(
     data: bytes, what: str, info: TensorInfo, options: TableOptions, tell: Callable[[str], None]
 ) -> tuple[Array, Array]:
     """The numbers as [rows, columns], exact if the input takes integers; and the line of each row."""
-    delimiter, text = declared_delimiter(decode_text(data, what))
+    delimiter, text = declared_delimiter(plain_text(data, what))
     text = re.sub(r"(?m)^#[ #].*", "", text)  # comments, as numpy.savetxt writes its header
     delimiter = delimiter or _delimiter(text, what, info, options.decimal)
     wants_integers = info.dtype is not None and info.dtype.kind != "f"

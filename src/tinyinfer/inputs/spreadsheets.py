@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import csv
 import io
-import json
 import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from tinyinfer.errors import InputError
+from tinyinfer.storage.text import decode_text
 
 MAX_TEXT_BYTES = 64 << 20
 DELIMITERS = "\t;|,"  # the comma last, since it also occurs inside numbers and names
@@ -26,16 +26,10 @@ def require_text_size(data: bytes, what: str) -> None:
         raise InputError(f"{what} is over {MAX_TEXT_BYTES >> 20} MiB, the limit for text: save it as .npy")
 
 
-def decode_text(data: bytes, what: str) -> str:
-    """From any Unicode encoding, or else Excel's Western one; with plain line ends."""
+def plain_text(data: bytes, what: str) -> str:
+    """With `\\n` at the end of each line, and without the end-of-file mark of DOS."""
     require_text_size(data, what)
-    try:
-        text = data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", "replace")
-    if "\0" in text:
-        raise InputError(f"{what} is not text")
-    return re.sub(r"\r+\n|\r", "\n", text).replace("\ufeff", "").rstrip("\x1a")
+    return re.sub(r"\r+\n|\r", "\n", decode_text(data, what)).rstrip("\x1a")
 
 
 def declared_delimiter(text: str) -> tuple[str | None, str]:

@@ -4,14 +4,18 @@ import json
 from typing import Any
 
 from tinyinfer.errors import InputError
+from tinyinfer.storage.text import decode_text
+
+# Byte-order marks, the zeros of UTF-16 and UTF-32, and white space.
+_LEADING_BYTES = b"\xef\xbb\xbf\xff\xfe\0 \t\r\n"
 
 
-def starts_like_json(data: bytes) -> bool:
-    return data[:1024].decode(json.detect_encoding(data), "ignore").lstrip("\ufeff \t\r\n").startswith("{")
+def starts_like_json(data: bytes, brackets: tuple[bytes, ...] = (b"{",)) -> bool:
+    return data[:1024].lstrip(_LEADING_BYTES).startswith(brackets)
 
 
 def parse_json(data: bytes, what: str) -> Any:
-    """In any Unicode encoding. A key that repeats is refused, since one of its values would be lost."""
+    """A key that repeats is refused, since one of its values would be lost."""
 
     def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         members = dict(pairs)
@@ -20,10 +24,7 @@ def parse_json(data: bytes, what: str) -> Any:
             raise ValueError(f"the key {max(members, key=keys.count)!r} appears twice in one object")
         return members
 
-    try:
-        text = data.decode(json.detect_encoding(data)).lstrip("\ufeff")
-    except UnicodeDecodeError as error:
-        raise InputError(f"{what} is not Unicode text (see byte {error.start}); save it as UTF-8") from error
+    text = decode_text(data, what)
     if not text.strip():
         raise InputError(f"{what} is empty")
     try:

@@ -84,7 +84,7 @@ def test_later_changes_to_the_callers_arrays_do_not_reach_the_model():
     assert_close(engine.infer(X), expected())
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252"])
 def test_json_with_inline_weights_as_editors_save_it(tmp_path, encoding):
     text = json.dumps(
         network({name: a.tolist() for name, a in WEIGHTS.items()}), indent="\t", ensure_ascii=False
@@ -156,7 +156,7 @@ def test_bad_weights_files(tmp_path, location, content, message):
         (b'{"layers": [],}', "not valid JSON: .* line 1"),
         (b'{"layers": [], "layers": []}', "'layers' appears twice"),
         (b'{"hidden_size": 384}', "is JSON, but not a layer list"),
-        (b'{"layers": "\xe9"}', "save it as UTF-8"),
+        (b'{"layers": "\0"}', "is not text"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

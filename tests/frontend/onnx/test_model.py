@@ -96,21 +96,29 @@ def test_a_broken_graph_is_refused(nodes, cause):
 
 
 def test_an_operator_whose_name_is_not_text_is_listed():
-    with pytest.raises(ti.UnsupportedError, match=r"Re\\xffu"):
+    with pytest.raises(ti.UnsupportedError, match="Reÿu"):
         load(on_x("y = Relu(x)").SerializeToString().replace(b"Relu", b"Re\xffu"))
 
 
 @pytest.mark.parametrize("read", [bytes, onnx.ModelProto.FromString])
 def test_names_in_a_legacy_code_page_become_text(read):
     model = parse(
-        "(float[d__] x__) => (float[d__] y__) { t__ = Add(x__, w__) y__ = Neg(t__) }", w__=np.float32([1])
+        "(float[d____] x____) => (float[d____] y____) { t____ = Add(x____, w____) y____ = Neg(t____) }",
+        w____=np.float32([1]),
     )
-    model.graph.node[0].name = "n__"
-    data = model.SerializeToString().replace(b"__", "层".encode("gbk"))
+    model.graph.node[0].doc_string = "n____\nm____"
+    data = model.SerializeToString().replace(b"____", "入力".encode("cp932"))
     engine = load(source := read(data))
-    assert (engine.inputs[0].name, engine.inputs[0].shape) == (r"x\xb2\xe3", (r"d\xb2\xe3",))
-    assert {name: y.tolist() for name, y in engine.run({r"x\xb2\xe3": [2]}).items()} == {r"y\xb2\xe3": [-3]}
+    assert (engine.inputs[0].name, engine.inputs[0].shape) == ("x入力", ("d入力",))
+    assert {name: y.tolist() for name, y in engine.run({"x入力": [2]}).items()} == {"y入力": [-3]}
     assert source == read(data)
+
+
+def test_names_that_differ_only_in_their_encoding_are_refused():
+    data = on_x("caf_ = Neg(x) caf__ = Relu(x) y = Add(caf_, caf__)").SerializeToString()
+    data = data.replace(b"caf__", "café".encode()).replace(b"caf_", "café".encode("cp1252"))
+    with pytest.raises(ti.ModelError, match="one name in two encodings"):
+        load(onnx.ModelProto.FromString(data))
 
 
 def test_a_scan_of_opset_8_has_a_batch_axis(engine):

@@ -1,31 +1,45 @@
-"""Repairs names that an exporter wrote in a legacy code page. Protobuf gives those as bytes, not text."""
+"""Decodes names that an exporter wrote in a legacy code page. Protobuf gives those as bytes, not text."""
 
 from __future__ import annotations
 
 import copy
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import onnx
+
+from tinyinfer.errors import InputError, ModelError
+from tinyinfer.storage.text import decode_text
 
 _TENSOR_NAME = onnx.TensorProto.DESCRIPTOR.fields_by_name["name"]
 
 
 def with_text_names(model: onnx.ModelProto) -> onnx.ModelProto:
-    """`model`, or a copy if it needs repair. Bad bytes become escapes, so names that differed still do."""
-    if not any(_undecoded_names(model)):
+    """`model`, or a copy if any name is not UTF-8."""
+    names = {name for *_, held in _strings(model) for name in held}
+    undecoded = sorted(name for name in names if isinstance(name, bytes))
+    if not undecoded:
         return model
+    try:  # all at once, since one name is too short to tell its encoding
+        lines = iter(decode_text(b"\n".join(undecoded), "a name in the model").split("\n"))
+    except InputError as error:
+        raise ModelError(str(error)) from error
+    text = {name: "\n".join(islice(lines, name.count(b"\n") + 1)) for name in undecoded}
+    if len({text.get(name, name) for name in names}) < len(names):
+        raise ModelError("the model has one name in two encodings; export it again in UTF-8")
     model = copy.deepcopy(model)
-    for message, field in list(_undecoded_names(model)):
-        if isinstance(held := getattr(message, field), bytes):
-            setattr(message, field, _text(held))
+    for message, field, held in list(_strings(model)):
+        if isinstance(held, tuple):
+            if held[0] in text:
+                setattr(message, field, text[held[0]])
         else:
-            held[:] = map(_text, list(held))
+            held[:] = [text.get(name, name) for name in held]
     return model
 
 
-def _undecoded_names(model: onnx.ModelProto) -> Iterator[tuple[Any, str]]:
-    """Each message that has one, and the field that it is in."""
+def _strings(model: onnx.ModelProto) -> Iterator[tuple[Any, str, Any]]:
+    """Each string field: its message, its name and its values. The value of a singular one is in a tuple."""
     waiting: list[Any] = [model]
     while waiting:
         message = waiting.pop()
@@ -34,13 +48,5 @@ def _undecoded_names(model: onnx.ModelProto) -> Iterator[tuple[Any, str]]:
         for field, held in [(_TENSOR_NAME, message.name)] if is_tensor else message.ListFields():
             if field.type == field.TYPE_MESSAGE:
                 waiting.extend([held] if hasattr(held, "ListFields") else held)
-            elif (
-                field.type == field.TYPE_STRING
-                and not isinstance(held, str)
-                and (isinstance(held, bytes) or bytes in map(type, held))
-            ):
-                yield message, field.name
-
-
-def _text(name: str | bytes) -> str:
-    return name.decode(errors="backslashreplace") if isinstance(name, bytes) else name
+            elif field.type == field.TYPE_STRING:
+                yield message, field.name, (held,) if isinstance(held, str | bytes) else held
