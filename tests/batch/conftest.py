@@ -1,13 +1,8 @@
-import threading
-from contextlib import ExitStack
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
-
 import pytest
 
 import tinyinfer as ti
 from tests.batch.jobs import make_job
-from tests.cli.conftest import cli  # noqa: F401
+from tests.cli.conftest import cli, serve  # noqa: F401
 
 
 @pytest.fixture
@@ -26,20 +21,3 @@ def batch_sizes(monkeypatch):
 
     monkeypatch.setattr(ti.InferenceEngine, "run", counted)
     return sizes
-
-
-@pytest.fixture
-def serve(tmp_path, monkeypatch):
-    """Gives a folder's URL."""
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setenv("TINYINFER_CACHE_DIR", str(tmp_path / "cache"))
-    with ExitStack() as stack:
-
-        def start_server(folder):
-            handler = partial(SimpleHTTPRequestHandler, directory=tmp_path / folder)
-            server = stack.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), handler))
-            threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-            stack.callback(server.shutdown)
-            return f"http://127.0.0.1:{server.server_port}"
-
-        yield start_server

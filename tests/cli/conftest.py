@@ -1,4 +1,8 @@
 import json
+import threading
+from contextlib import ExitStack
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 
 import pytest
@@ -28,3 +32,20 @@ def cli(capsys, tmp_path, monkeypatch):
         return Result(exit.value.code, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def serve(tmp_path, monkeypatch):
+    """Gives a folder's URL."""
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setenv("TINYINFER_CACHE_DIR", str(tmp_path / "cache"))
+    with ExitStack() as stack:
+
+        def start_server(folder):
+            handler = partial(SimpleHTTPRequestHandler, directory=tmp_path / folder)
+            server = stack.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), handler))
+            threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+            stack.callback(server.shutdown)
+            return f"http://127.0.0.1:{server.server_port}"
+
+        yield start_server

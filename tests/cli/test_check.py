@@ -1,6 +1,6 @@
 """`tinyinfer check` finds a wrong node, and the nodes that need fp32."""
 
-import importlib.util
+import sys
 
 import numpy as np
 import onnx
@@ -89,12 +89,7 @@ def test_it_suggests_nodes_that_the_engine_then_keeps_in_fp32(cli, tmp_path, ctx
 
 
 def test_without_onnx_runtime_the_reference_is_numpy(cli, tmp_path, monkeypatch):
-    find_spec = importlib.util.find_spec
-    monkeypatch.setattr(
-        importlib.util,
-        "find_spec",
-        lambda name, *rest: None if name == "onnxruntime" else find_spec(name, *rest),
-    )
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
     result = cli("check", saved(classifier(), tmp_path / "m.onnx"))
     assert (result.status, "match NumPy" in result.out, "not installed" in result.err) == (0, True, True)
 

@@ -8,9 +8,10 @@ import sys
 from pathlib import Path
 
 import pytest
+from onnx import numpy_helper
 
 import tinyinfer as ti
-from tests.onnx_models import classifier, saved
+from tests.onnx_models import classifier, floats, parse, saved
 from tinyinfer.measurement.latency import latency_of
 from tinyinfer.measurement.timing import histogram
 
@@ -110,6 +111,25 @@ def test_against_onnxruntime(cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     result = cli(*BENCH, "--against", "onnxruntime")
     assert result.status == 1 and "pip install onnxruntime" in result.err
+
+
+def test_against_onnxruntime_on_a_url_with_weights_in_another_file(cli, serve):
+    branching = parse(
+        """(float[4] x) => (float[4] y) {
+            shifted = Add(x, outer)
+            yes = Constant <value = bool {1}> ()
+            y = If(yes) <
+                then_branch = a () => (float[4] t) { t = Mul(shifted, inner) },
+                else_branch = b () => (float[4] e) { e = Neg(shifted) }>
+        }""",
+        outer=floats(4),
+    )
+    branching.graph.node[2].attribute[0].g.initializer.append(numpy_helper.from_array(floats(4), "inner"))
+    Path("site").mkdir()
+    saved(branching, Path("site", "m.onnx"), save_as_external_data=True, size_threshold=0)
+    for source in (serve("site") + "/m.onnx", "site/m.onnx"):
+        report = cli("bench", source, "--runs", 3, "--against", "onnxruntime", *CPU, *JSON).json
+        assert report["output_difference"] < 1e-6
 
 
 @pytest.mark.parametrize("command", [("inspect",), ("bench", "--runs", 1), ("profile", "--logdir", "logs")])

@@ -13,13 +13,15 @@ from functools import cache
 
 import numpy as np
 
-from tinyinfer.check.references import NumpyReference, OnnxRuntimeReference, Reference, error_between
+from tinyinfer.check.onnx_runtime import OnnxRuntime
+from tinyinfer.check.references import NumpyReference, Reference, error_between
 from tinyinfer.compiler import CompileOptions
 from tinyinfer.engine import require_nodes
 from tinyinfer.errors import InputError, TinyInferError
 from tinyinfer.frontend.files import open_model
 from tinyinfer.frontend.onnx.file import parse_onnx
 from tinyinfer.frontend.onnx.functions import inlined
+from tinyinfer.frontend.onnx.handover import node_outputs
 from tinyinfer.frontend.onnx.model import OnnxModel
 from tinyinfer.frontend.onnx.ops import OPERATORS
 from tinyinfer.frontend.sources import is_json
@@ -94,16 +96,16 @@ class Checker:
         self._maker = {
             name: number for number, step in enumerate(model.steps) for name in step.writes if name
         }
-        self._in_file = {name for node in self._file.proto.graph.node for name in node.output if name}
+        self._in_file = node_outputs(self._file)
         self.reference: Reference = NumpyReference(model, self._feeds)
         self._compare = cache(self._compared)
 
     def prefer_onnxruntime(self) -> str | None:
         """Says what stands in the way, if the reference stays NumPy."""
-        if obstacle := OnnxRuntimeReference.obstacle(self._feeds):
-            return obstacle
+        if self._model.is_random:
+            return "ONNX Runtime would draw other random numbers"
         try:
-            reference = OnnxRuntimeReference(self._file, self._feeds)
+            reference = OnnxRuntime(self._file, self._feeds)
             reference.values(self._outputs)
         except TinyInferError as error:
             return str(error)

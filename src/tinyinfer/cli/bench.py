@@ -62,7 +62,7 @@ def bench(
     if max_regression is not None and baseline is None:
         raise typer.BadParameter("it needs --baseline", param_hint="--max-regression")
 
-    from tinyinfer.check.rivals import OnnxRuntime
+    from tinyinfer.check.onnx_runtime import fastest_session
     from tinyinfer.cli.adapters import device_name
     from tinyinfer.cli.summaries import describe_arrays
     from tinyinfer.measurement.baselines import VERSION, read_baseline
@@ -75,7 +75,7 @@ def bench(
         options.note_guessed_shapes(guessed)
         if before:
             before.require_same_inputs(describe_arrays(feeds))
-        rival = OnnxRuntime(model, feeds) if against else None
+        rival = fastest_session(model, feeds) if against else None
         with output.progress("Timing", warmup + runs) as advance:
             timings = time_model(engine, model, feeds, runs, warmup, advance, rival.run if rival else None)
         report: dict[str, Any] = output.versioned(
