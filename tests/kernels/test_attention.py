@@ -4,12 +4,12 @@ from hypothesis import strategies as st
 
 from tests.kernels.harness import check, examples, for_examples, off_tile, offered, random
 from tinyinfer.ir import build, ops
-from tinyinfer.ir.graph import apply
-from tinyinfer.kernels.attention import WIDEST_HEAD
+from tinyinfer.ir.graph import apply, sizes
 
 
-def attention(query, keys, values, *bias, **options):
-    return apply(ops.Attention(0.3, **options), query, build.transpose(keys, (0, 2, 1)), values, *bias)
+def attention(query, keys, values, *more, extras=None, **options):
+    op = ops.Attention(0.3, extras or ("bias",) * len(more), **options)
+    return apply(op, query, build.move_axis(keys, -1, -2), values, *more)
 
 
 def operands(queries, keys, depth, width):
@@ -48,7 +48,7 @@ def test_hidden_scores_are_replaced_and_not_lowered(any_ctx, half):
     visible[0, 0] = visible[0, :, 3] = False
     keys[:, 3] = np.nan
     arrays = query, keys, values, random(2, 1, 70), visible
-    check(any_ctx, lambda *x: attention(*x, fill=-100.0), *arrays, half=half)
+    check(any_ctx, lambda *x: attention(*x, extras=("bias", "visible"), fill=-100.0), *arrays, half=half)
 
 
 @pytest.mark.parametrize("slope", [0.02, 0.2, 2, -2])
@@ -59,4 +59,85 @@ def test_scores_that_climb_from_block_to_block(ctx, slope):
 
 
 def test_the_widest_head_fits_default_limits(portable_ctx):
-    check(portable_ctx, attention, *operands(5, 11, WIDEST_HEAD, WIDEST_HEAD))
+    check(portable_ctx, attention, *operands(5, 11, ops.Attention.MAX_WIDTH, ops.Attention.MAX_WIDTH))
+
+
+def each(*numbers, dtype=np.int64):
+    """One number for each of the two heads."""
+    return np.array(numbers, dtype).reshape(2, 1, 1)
+
+
+def check_with(ctx, arrays, extras, options, **how):
+    def function(*x):
+        return attention(*x, extras=tuple(extras), **options)
+
+    return check(ctx, function, *arrays, *extras.values(), **how)
+
+
+def spoilt_past(lengths, query, keys, values):
+    is_past = np.arange(keys.shape[-2])[:, None] >= lengths
+    return query, np.where(is_past, np.nan, keys), np.where(is_past, np.inf, values)
+
+
+def test_every_tile_skips_what_is_hidden(any_ctx):
+    """Whole blocks are hidden on both sides, and the second head's last queries see nothing."""
+    for tile in offered(any_ctx, attention, *operands(9, 9, 16, 16), half=True):
+        queries, keys = tile.queries + 3, 3 * tile.keys + tile.queries + 5
+        extras = {"starts": each(tile.keys + 9, keys - 11), "lengths": each(keys - 1, keys - 14)}
+        arrays = spoilt_past(extras["lengths"], *operands(queries, keys, 16, 16))
+        options = {"causal": True, "window": (7, None), "zero_hidden_rows": True}
+        check_with(any_ctx, arrays, extras, options, variant=str(tile), half="matrix" in str(tile))
+
+
+FORMS = {
+    "causal": ({}, {"causal": True}),
+    "window": ({}, {"window": (20, 3)}),
+    "window on the left": ({"starts": each(100, 0, dtype=np.int32)}, {"window": (5, None)}),
+    "window past 32 bits": ({}, {"window": (1 << 40, 1 << 40)}),
+    "empty window": ({}, {"causal": True, "window": (-1, None), "zero_hidden_rows": True}),
+    "queries before the first key": ({"starts": each(-40, -(1 << 40))}, {"causal": True}),
+    "no length and a vast one": ({"lengths": each(0, 1 << 32)}, {"zero_hidden_rows": True}),
+    "cap under a bias": ({"bias": random(2, 70, 150)}, {"softcap": 0.8, "causal": True}),
+    "sinks": ({"sinks": each(2, -np.inf, dtype=np.float32)}, {"window": (3, 0)}),
+    "sinks that take all": ({"sinks": each(200, 0, dtype=np.float32), "lengths": each(9, 99)}, {}),
+    "sinks beside no key": ({"sinks": each(-3, 0, dtype=np.float32), "lengths": each(0, 99)}, {}),
+}
+
+
+@pytest.mark.parametrize("half", [False, True])
+@pytest.mark.parametrize("form", FORMS)
+def test_forms(ctx, form, half):
+    check_with(ctx, operands(70, 150, 16, 8), *FORMS[form], half=half)
+
+
+@pytest.mark.parametrize("half", [False, True])
+def test_a_nan_is_not_taken_for_a_hidden_row(ctx, half):
+    query, keys, values = operands(5, 20, 8, 8)
+    query[0, 2] = np.nan
+    check_with(ctx, (query, keys, values), {}, {"causal": True, "zero_hidden_rows": True}, half=half)
+
+
+@pytest.mark.parametrize("half", [False, True])
+def test_causal_with_open_lengths(any_ctx, half):
+    def after_a_past(query, keys, values):
+        start = build.reshape(sizes(keys.shape[1] - query.shape[1]), (1, 1, 1))
+        return attention(query, keys, values, start, extras=("starts",), causal=True)
+
+    plan = check(any_ctx, after_a_past, *operands(19, 77, 16, 16), open_sizes=(19, 77), half=half)
+    assert len(plan.dispatches) == 1
+
+
+@pytest.mark.parametrize("half", [False, True])
+@pytest.mark.parametrize(("group", "queries"), [(4, 1), (3, 23)])
+def test_heads_that_share_keys_share_tiles(portable_ctx, ctx, group, queries, half):
+    """With as many operands as the default limits can bind."""
+    extras = {
+        "bias": random(1, group, queries, 90),
+        "starts": each(60, 7)[:, None],
+        "lengths": each(80, 30)[:, None],
+        "sinks": random(2, group, 1, 1),
+    }
+    arrays = random(2, group, queries, 16), random(2, 1, 90, 16), random(2, 1, 90, 16, seed=1)
+    arrays = spoilt_past(extras["lengths"], *arrays)
+    plan = check_with(ctx if half else portable_ctx, arrays, extras, {"causal": True}, half=half)
+    assert queries > 1 or plan.dispatches[0].workgroups == 2

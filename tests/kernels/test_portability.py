@@ -6,7 +6,7 @@ import pytest
 import tinyinfer as ti
 from tests.drivers import fast_math, miscompile, scattered_lanes
 from tests.kernels.harness import check, offered, random
-from tests.kernels.test_attention import attention, operands
+from tests.kernels.test_attention import FORMS, attention, check_with, operands
 from tinyinfer.ir import build
 
 LOWEST = np.finfo(np.float32).min
@@ -57,8 +57,15 @@ def test_filled_attention_under_fast_math(ctx, monkeypatch, half, fill, has_bias
     visible = random(2, 6, 75) > 0
     visible[1] = False
     arrays = *operands(6, 75, 8, 8), *[masks(75)] * has_bias, visible
+    extras = ("bias",) * has_bias + ("visible",)
     with np.errstate(over="ignore"):
-        check(ctx, lambda *x: attention(*x, fill=fill), *arrays, half=half)
+        check(ctx, lambda *x: attention(*x, extras=extras, fill=fill), *arrays, half=half)
+
+
+@pytest.mark.parametrize("form", ["queries before the first key", "sinks", "sinks beside no key"])
+def test_attention_by_position_under_fast_math(ctx, monkeypatch, form):
+    miscompile(monkeypatch, ctx, fast_math)
+    check_with(ctx, operands(70, 150, 8, 8), *FORMS[form])
 
 
 @pytest.mark.parametrize(

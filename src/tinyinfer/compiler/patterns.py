@@ -10,7 +10,6 @@ from tinyinfer.compiler.rewriting import Rewriter, either_way, number, operands_
 from tinyinfer.ir import build, ops
 from tinyinfer.ir.dims import same_shape
 from tinyinfer.ir.graph import Graph, Node, apply, elementwise
-from tinyinfer.kernels.attention import WIDEST_HEAD
 
 # Attention scales its scores last. Past this, or below its inverse, float32 may not hold them until then.
 _MAX_SCALE = 1e20
@@ -109,16 +108,16 @@ def _attention(node: Node, rewriter: Rewriter) -> Node | None:
         if not isinstance(product.op, ops.MatMul) or not same_shape(product.shape, scores.shape):
             continue
         (query, query_scale), (keys, keys_scale) = map(_unscaled, product.inputs)
-        if not all(
-            isinstance(width, int) and width <= WIDEST_HEAD for width in (query.shape[-1], values.shape[-1])
-        ):
+        widths = query.shape[-1], values.shape[-1]
+        if not all(isinstance(width, int) and width <= ops.Attention.MAX_WIDTH for width in widths):
             return None
-        visible, fill = (mask.visible, mask.fill) if mask else (None, None)
         if not 1 / _MAX_SCALE < abs(scale := scale * query_scale * keys_scale) < _MAX_SCALE:
             return None
-        op = ops.Attention(scale, zero_nan_rows=softmax is not weights, fill=fill)
-        extras = (build.with_rank(x, scores.rank) for x in (bias, visible) if x)
-        return apply(op, query, keys, values, *extras)
+        visible, fill = (mask.visible, mask.fill) if mask else (None, -math.inf)
+        given = {"bias": bias, "visible": visible}
+        extras = {name: build.with_rank(x, node.rank) for name, x in given.items() if x}
+        op = ops.Attention(scale, tuple(extras), fill=fill, zero_nan_rows=softmax is not weights)
+        return apply(op, query, keys, values, *extras.values())
     return None
 
 

@@ -7,18 +7,19 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from tinyinfer.ir import ops
-from tinyinfer.ir.dims import element_count, expr_of, exprs_of
+from tinyinfer.ir.dims import Dim, Shape, element_count, expr_of, exprs_of, hint, is_one
 from tinyinfer.ir.expr import Integer, ceil_div, product, unravel
 from tinyinfer.ir.graph import Node
-from tinyinfer.ir.types import FLOAT32
+from tinyinfer.ir.types import FLOAT32, INT64
 from tinyinfer.kernels.body import Index
 from tinyinfer.kernels.kernel import Choose, Group, Kernel, chosen, typical
-from tinyinfer.kernels.scalars import literal
+from tinyinfer.kernels.scalars import convert, literal
 from tinyinfer.kernels.shader import Axis, Locate, Shader
 from tinyinfer.plan import MatrixUnit, Target
 
-# The widest head whose smallest tile fits in the workgroup memory that WebGPU promises.
-WIDEST_HEAD = 256
+# Positions are 32-bit integers in the kernel. A window is cut to this, and a start or length to twice this.
+_MAX_REACH = 1 << 29
+_SPAN_BYTES = 16  # of workgroup memory, through which threads agree on the keys to visit
 _SHAPES = (
     (16, 8, 32),
     (8, 16, 32),
@@ -126,6 +127,34 @@ class MatrixTile:
         return f"matrix units, {self.queries} queries x {self.keys} keys"
 
 
+@dataclass(frozen=True)
+class _Rows:
+    """The queries as the kernel sees them. Heads that share keys and values count as one, and take turns in
+    its rows. A tile then reads those once for all of them, and is filled even by a single position."""
+
+    heads: Shape
+    count: Dim
+    sharing: int  # heads, and so rows at each position
+
+    @staticmethod
+    def of(anchor: Node) -> _Rows:
+        assert isinstance(anchor.op, ops.Attention)
+        heads, queries = anchor.shape[:-2], anchor.shape[-2]
+        extras = anchor.op.extras_among(anchor.inputs)
+        shared = [*anchor.inputs[1:3], *(extras[name] for name in ("starts", "lengths") if name in extras)]
+        if heads and isinstance(heads[-1], int) and all(x.rank < 3 or is_one(x.shape[-3]) for x in shared):
+            return _Rows((*heads[:-1], 1), queries * heads[-1], heads[-1])
+        return _Rows(heads, queries, 1)
+
+    def of_key(self, head: Integer, row: Integer, column: Integer) -> Index:
+        return (*unravel(head, exprs_of(self.heads)), row, column)
+
+    def of_query(self, head: Integer, row: Integer, column: Integer) -> Index:
+        if self.sharing == 1:
+            return self.of_key(head, row, column)
+        return (*unravel(head, exprs_of(self.heads[:-1])), row % self.sharing, row // self.sharing, column)
+
+
 def variants(anchor: Node, target: Target, half: bool) -> list[Tile | MatrixTile]:
     widths = [int(width) for width in (anchor.inputs[0].shape[-1], anchor.shape[-1])]
     ranked: list[Tile | MatrixTile] = []
@@ -138,16 +167,18 @@ def variants(anchor: Node, target: Target, half: bool) -> list[Tile | MatrixTile
         ranked += sorted(tiles, key=lambda tile: -tile.keys)
     else:  # larger tiles read the keys less often, but a thread has registers for one quad of results
         ranked += sorted(tiles, key=lambda tile: tile.quads_per_member > 1 and tile.members < 16)
-    return [
-        tile
-        for tile in ranked
-        if tile.workgroup_bytes <= target.max_workgroup_bytes and tile.threads <= target.max_workgroup_threads
-    ]
+    room = target.max_workgroup_bytes - _SPAN_BYTES * _reads_positions(anchor)
+    return [t for t in ranked if t.workgroup_bytes <= room and t.threads <= target.max_workgroup_threads]
+
+
+def _reads_positions(anchor: Node) -> bool:
+    return isinstance(anchor.op, ops.Attention) and not {"starts", "lengths"}.isdisjoint(anchor.op.extras)
 
 
 def _matrix_tiles(anchor: Node, widths: list[int], unit: MatrixUnit, target: Target) -> list[MatrixTile]:
     """The shortest tile that needs only one turn of each core, or else the tallest that is worth filling."""
-    heads, queries = typical(element_count(anchor.shape[:-2])), typical(anchor.shape[-2])
+    rows = _Rows.of(anchor)
+    heads, queries = typical(element_count(rows.heads)), typical(rows.count)
     # A taller tile reads the keys less often, which saves little on a narrow head.
     tallest = min(2 * queries - 1, 2 * max(widths))
 
@@ -162,51 +193,72 @@ def _matrix_tiles(anchor: Node, widths: list[int], unit: MatrixUnit, target: Tar
 
 
 def generate(group: Group, anchor: Node, target: Target, choose: Choose) -> Kernel:
-    assert isinstance(anchor.op, ops.Attention)
+    op = anchor.op
+    assert isinstance(op, ops.Attention)
     tile = chosen(group, variants(anchor, target, group.half), choose)
-    query, keys, values, *bias = anchor.inputs
-    visible = bias.pop() if anchor.op.fill is not None else None
-    *head_shape, query_count, width = exprs_of(anchor.shape)
-    depth, key_count = expr_of(query.shape[-1]), expr_of(keys.shape[-1])
+    (query, keys, values), extras, rows = anchor.inputs[:3], op.extras_among(anchor.inputs), _Rows.of(anchor)
+    depth, key_count, width = exprs_of((query.shape[-1], keys.shape[-1], anchor.shape[-1]))
 
-    def locate(head: Integer, row: Integer, column: Integer) -> Index:
-        return (*unravel(head, head_shape), row, column)
-
-    def transposed(head: Integer, column: Integer, row: Integer) -> Index:
-        return locate(head, row, column)
+    def transposed(locate: Locate) -> Locate:
+        return lambda head, column, row: locate(head, row, column)
 
     shader = Shader(group)
-    heads, queries = Axis("head", product(head_shape)), Axis("query", query_count, tile.queries)
-    key_rows = Axis("key", key_count, tile.keys)
+    heads = Axis("head", product(exprs_of(rows.heads)))
+    queries, key_rows = Axis("query", expr_of(rows.count), tile.queries), Axis("key", key_count, tile.keys)
     if isinstance(tile, MatrixTile):
         depths, widths = Axis("octet", depth, tile.depth, filled=True), Axis("part", width, tile.width)
         load: Callable[[str, Node, list[Axis], Locate], None] = shader.half_loader
-        bias_axes = [heads, queries, key_rows]
-        in_bias: Locate = locate
+        score_axes = [heads, queries, key_rows]
+        in_scores: Locate = rows.of_query
     else:
         depths, widths = Axis("quad", depth, filled=True), Axis("quad", width, 4 * tile.members)
         load = shader.loader
-        bias_axes, in_bias = [heads, key_rows, queries], transposed  # a quad runs down a cluster's queries
-    load("load_query", query, [heads, queries, depths], locate)
-    load("load_key", keys, [heads, key_rows, depths], transposed)
-    load("load_value", values, [heads, key_rows, widths], locate)
-    if bias:
-        shader.loader("load_bias", bias[0], bias_axes, in_bias)
-    if visible:
-        shader.loader("load_visible", visible, bias_axes, in_bias)
-    shader.epilogue([heads, queries, widths], locate)
-    query_tiles = ceil_div(query_count, queries.tile)
+        # A quad runs down a cluster's queries.
+        score_axes, in_scores = [heads, key_rows, queries], transposed(rows.of_query)
+    load("load_query", query, [heads, queries, depths], rows.of_query)
+    load("load_key", keys, [heads, key_rows, depths], transposed(rows.of_key))
+    load("load_value", values, [heads, key_rows, widths], rows.of_key)
+    for name, x in extras.items():
+        if name in ("bias", "visible"):
+            shader.loader(f"load_{name}", x, score_axes, in_scores)
+        else:
+            shader.loader(f"load_{name}", x, [heads, queries, Axis("quad", 1)], rows.of_query)
+    shader.epilogue([heads, queries, widths], rows.of_query)
+    query_tiles = ceil_div(queries.extent, queries.tile)
+    before, after = (None if side is None else min(side, _MAX_REACH) for side in op.reach)
     return shader.kernel(
         "matrix_attention" if isinstance(tile, MatrixTile) else "attention",
         "attention",
         tile,
         tile.threads,
         heads.extent * query_tiles,
-        2 * heads.extent * query_count * key_count * (depth + width),
+        2 * heads.extent * rows.sharing * expr_of(_visible_pairs(anchor, op)) * (depth + width),
+        op=op,
         query_tiles=query_tiles,
+        query_count=queries.extent,
         key_count=key_count,
-        scale=literal(anchor.op.scale, FLOAT32),
-        has_bias=bool(bias),
-        fill="" if anchor.op.fill is None else literal(anchor.op.fill, FLOAT32),
-        zero_nan_rows=anchor.op.zero_nan_rows,
+        sharing=rows.sharing,
+        scale=literal(op.scale, FLOAT32),
+        softcap=literal(op.softcap, FLOAT32),
+        fill=literal(op.fill, FLOAT32),
+        before=before,
+        after=after,
+        max_position=2 * _MAX_REACH,
+        positions={
+            name: convert(f"load_{name}(head, query, 0u)[0]", x.dtype, INT64)
+            for name, x in extras.items()
+            if name in ("starts", "lengths")
+        },
+        skips=op.reach != (None, None) or "lengths" in extras,
     )
+
+
+def _visible_pairs(anchor: Node, op: ops.Attention) -> Dim:
+    """Of a query and a key in one head, at most. How many `starts` and `lengths` hide is not known ahead."""
+    queries, keys, (before, after) = anchor.shape[-2], anchor.inputs[1].shape[-1], op.reach
+    counts = [queries * keys]
+    if before is not None and after is not None:
+        counts.append(queries * (before + 1 + after))
+    if after == 0 and "starts" not in op.extras:
+        counts.append(queries * (queries + 1) // 2)
+    return min(counts, key=hint)

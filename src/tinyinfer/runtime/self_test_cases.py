@@ -51,6 +51,7 @@ def all_cases() -> list[Case]:
     hidden = np.where(_mask(5, 70) == 0, x[0], np.float32(-np.inf))
     product, image = _random((70, 200), (200, 90)), _random((1, 9, 9, 8), (3, 3, 8, 12))
     attention = _attention_operands(37, 150, 32)
+    windowed = (*attention[:3], np.full((1, 1), 90, INT64))
     integers = np.arange(-35, 35) * 987_654_321
 
     def conv(x: Node, weight: Node) -> Node:
@@ -73,8 +74,10 @@ def all_cases() -> list[Case]:
         Case("infinities", "as a pool's padding", pool, (-np.abs(image[0]),)),
         Case("masks", "log softmax", lambda x: build.softmax(x, -1, log=True), (hidden,)),
         *_variants(2, Case("masks", "long attention", _attention, attention)),
+        Case("masks", "attention in a window", _windowed_attention, windowed),
         *_variants(3, Case("matrix units", "large product", build.matmul, product)),
         Case("matrix units", "long attention", _attention, attention),
+        Case("matrix units", "attention in a window", _windowed_attention, windowed),
         *_variants(3, Case("products", "matrices", build.matmul, product)),
         Case("products", "convolution", conv, image),
         Case("reductions", "sum of long rows", _sum, _random((3, 2048))),
@@ -107,7 +110,13 @@ def _attention_operands(queries: int, keys: int, width: int, dtype: DType = FLOA
 
 
 def _attention(query: Node, keys: Node, values: Node, mask: Node) -> Node:
-    return apply(ops.Attention(0.25, zero_nan_rows=True), query, build.transpose(keys, (1, 0)), values, mask)
+    op = ops.Attention(0.25, ("bias",), zero_nan_rows=True)
+    return apply(op, query, build.transpose(keys, (1, 0)), values, mask)
+
+
+def _windowed_attention(query: Node, keys: Node, values: Node, start: Node) -> Node:
+    op = ops.Attention(0.25, ("starts",), causal=True, window=(20, None))
+    return apply(op, query, build.transpose(keys, (1, 0)), values, start)
 
 
 def _softmax(x: Node) -> Node:

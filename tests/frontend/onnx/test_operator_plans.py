@@ -7,7 +7,7 @@ import tinyinfer as ti
 from tests.frontend.onnx.image_cases import resize
 from tests.frontend.onnx.operator_cases import Case, f, fixed, of, w
 from tests.frontend.onnx.quantized_cases import MIDDLE, n_bits, u8
-from tests.frontend.onnx.transformer_cases import KEYS, PAST, QUERY, STATES, TABLES, VALUES, ms
+from tests.frontend.onnx.transformer_cases import KEYS, PAST, QUERY, STATES, TABLES, VALUES, grouped, ms
 from tests.onnx_models import assert_same, parse, reference
 from tinyinfer.compiler import CompileOptions, compile_graph
 from tinyinfer.frontend import read_model
@@ -88,6 +88,23 @@ def test_decoding_with_grouped_queries_shares_one_plan(ctx):
 def test_attention_takes_the_fused_kernel(case):
     kernels = [dispatch.kernel for dispatch in plan_of(case).dispatches]
     assert [name for name in kernels if "attention" in name or "matmul" in name] == ["attention"]
+
+
+LONG, LONG_STATES = f(1, 2, 4096, 16), f(1, 4096, 32)
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        Case("Attention", LONG, LONG[:, :1], LONG[:, 1:], is_causal=1, softcap=5.0, opset=23),
+        Case("Attention", LONG, LONG, LONG, None, None, None, of("i8", 99), left_window_size=9, opset=25),
+        ms("MultiHeadAttention", *[LONG_STATES] * 3, None, of("i4", 99), num_heads=2, unidirectional=1),
+        grouped(4096, 0, [4000], 4096, local_window_size=9, smooth_softmax=1),
+    ],
+    ids=lambda case: case.operator,
+)
+def test_attention_stores_no_mask_and_no_scores(case):
+    assert max(max(buffer.sizes) for buffer in plan_of(case).buffers) < 4096 * 4096
 
 
 def test_a_transposed_convolution_multiplies_no_zeros_for_its_stride():

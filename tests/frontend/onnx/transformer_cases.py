@@ -56,6 +56,8 @@ CASES = [
     Case("Attention", QUERY, KEYS, VALUES, f(2, 1, 3, 9) > -1, *PAST, outputs=3, opset=23),
     Case("Attention", *STATES, None, *PAST, q_num_heads=2, kv_num_heads=2, is_causal=1, outputs=3, opset=23),
     Case("Attention", QUERY, KEYS, VALUES, None, None, None, of("i8", 5, 2), opset=24),
+    Case("Attention", QUERY, KEYS, VALUES, softcap=1.5, qk_matmul_output_mode=3, outputs=4, opset=23),
+    Case("Attention", f(1, 2, 3, 260), f(1, 1, 3, 260), f(1, 1, 3, 4), is_causal=1, opset=23),
     Case("RotaryEmbedding", QUERY, *TABLES, ints(2, 3, low=0), opset=23),
     Case(
         "RotaryEmbedding",
@@ -106,6 +108,7 @@ CASES = [
     ms("MultiHeadAttention", f(2, 1, 16), *STATES[1:], num_heads=2, unidirectional=1),
     ms("MultiHeadAttention", *STATES, None, of("i4", 2, 1, 0, 3, 6, 0, 3, 6), num_heads=2),
     self_attention(of("i4", 3, 2)),
+    self_attention(of("i4", [0, 0, 1], [1, 1, 0]), unidirectional=1),
     self_attention(of("i4", 3, 2, 1, 0)),
     self_attention(of("i4", [0], [1]), rotary_embedding_dim=32),
     self_attention(of("i4", [0, 0, 1], [1, 1, 1]), unidirectional=1, mask_filter_value=-3.4028235e38),

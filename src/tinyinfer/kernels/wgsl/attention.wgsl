@@ -1,10 +1,10 @@
 % from "common.wgsl" import entry, share
-% from "masks.wgsl" import mask, mask_functions, weighted_mean
+% from "masks.wgsl" import attribute_functions, find_span, mask, mask_functions, query_tile, readable, sink_weight, weighted_mean with context
 % set v = variant
 % set own_keys, own_quads = range(v.keys // v.members), range(v.quads_per_member)
 % set value_stride = v.quads_per_member * v.members
 % macro load_value(at)
-load_value(head, first_key + {{ at }} / {{ v.value_quads }}u, {{ at }} % {{ v.value_quads }}u)
+load_value(head, {{ readable("first_key + %s / %du" % (at, v.value_quads)) }}, {{ at }} % {{ v.value_quads }}u)
 %- endmacro
 // A vec4f that belongs to a cluster holds one number for each of its four queries.
 var<workgroup> queries: array<vec4f, {{ 4 * v.depth_quads * v.clusters }}>;  // [depth][cluster]
@@ -13,11 +13,20 @@ var<workgroup> weights: array<vec4f, {{ v.clusters * (v.keys + 1) }}>;  // [clus
 var<workgroup> exchange: array<vec4f, {{ v.threads }}>;  // [member][cluster]
 
 {{ mask_functions() }}
+{{ attribute_functions() -}}
 {{ entry(v.threads, workgroups, size) }}
     let head = group / {{ size(query_tiles) }};
-    let first_cluster = group % {{ size(query_tiles) }} * {{ v.clusters }}u;
+    let first_cluster = {{ query_tile() }} * {{ v.clusters }}u;
     let cluster = thread / {{ v.members }}u;
     let member = thread % {{ v.members }}u;
+    % if skips
+{{ find_span("first_cluster * 4u") }}
+    % for row in range(4)
+    let seen{{ row }} = visible_keys(head, (first_cluster + cluster) * 4u + {{ row }}u);
+    % endfor
+    let begins = vec4u(seen0.x, seen1.x, seen2.x, seen3.x);
+    let ends = vec4u(seen0.y, seen1.y, seen2.y, seen3.y);
+    % endif
 
 % call(turn, at) share(v.clusters * v.depth_quads, threads, v.unrolls)
 let query_{{ turn }} = (first_cluster + {{ at }} % {{ v.clusters }}u) * 4u;
@@ -40,11 +49,11 @@ queries[(quad_{{ turn }} * 4u + {{ lane }}u) * {{ v.clusters }}u + {{ at }} % {{
     % endfor
     % endfor
 
-    for (var first_key = 0u; first_key < {{ size(key_count) }}; first_key += {{ v.keys }}u) {
+    for (var first_key = {{ "span.x" if skips else "0u" }}; first_key < {{ "span.y" if skips else size(key_count) }}; first_key += {{ v.keys }}u) {
 % call(turn, at) share(v.keys * v.depth_quads, threads, v.unrolls)
 let key_{{ turn }} = {{ at }} / {{ v.depth_quads }}u;
 let quad_{{ turn }} = {{ at }} % {{ v.depth_quads }}u;
-block[key_{{ turn }} * {{ v.key_stride }}u + quad_{{ turn }}] = load_key(head, first_key + key_{{ turn }}, quad_{{ turn }});
+block[key_{{ turn }} * {{ v.key_stride }}u + quad_{{ turn }}] = load_key(head, {{ readable("first_key + key_%d" % turn) }}, quad_{{ turn }});
 % endcall
         workgroupBarrier();
 
@@ -79,8 +88,10 @@ value{{ turn }} = {{ load_value(at) }};
         var new_peak = peak;
         % for key in own_keys
         % set position = "first_key + member + %du" % (key * v.members)
-{{ mask("score%d" % key, "head, %s, first_cluster + cluster" % position, fill, has_bias) }}
-        % if key_count is not integer or key_count % v.keys
+{{ mask("score%d" % key, "head, %s, first_cluster + cluster" % position) }}
+        % if skips
+        score{{ key }} = select(hidden(), score{{ key }}, (begins <= vec4u({{ position }})) & (ends > vec4u({{ position }})));
+        % elif key_count is not integer or key_count % v.keys
         score{{ key }} = select(hidden(), score{{ key }}, {{ position }} < {{ size(key_count) }});
         % endif
         new_peak = max(new_peak, score{{ key }});
@@ -132,11 +143,14 @@ block[{{ at }} / {{ v.value_quads }}u * {{ value_stride }}u + {{ at }} % {{ v.va
     total += exchange[{{ other * v.clusters }}u + cluster];
     % endfor
     % for row in range(4)
+    % if "sinks" in op.extras
+    total[{{ row }}] += {{ sink_weight("(first_cluster + cluster) * 4u + %du" % row, "peak[%d]" % row) }};
+    % endif
     % for quad in own_quads
     {
         let query = (first_cluster + cluster) * 4u + {{ row }}u;
         let quad = member + {{ quad * v.members }}u;
-        let mean = {{ weighted_mean("sum%d_%d" % (row, quad), "total[%d]" % row, zero_nan_rows) }};
+        let mean = {{ weighted_mean("sum%d_%d" % (row, quad), "total[%d]" % row) }};
         save(head, query, quad, finish(head, query, quad, mean));
     }
     % endfor

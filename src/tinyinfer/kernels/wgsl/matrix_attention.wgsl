@@ -5,7 +5,7 @@
    Nor can a fragment be scaled by row. So a query's peak is raised only when a score passes it by much, and
    until then its weighted values add up in fragments. -#}
 % from "common.wgsl" import entry, share
-% from "masks.wgsl" import mask, mask_functions, weighted_mean
+% from "masks.wgsl" import attribute_functions, find_span, mask, mask_functions, query_tile, readable, sink_weight, weighted_mean with context
 % set v, side = variant, variant.unit.side
 % set depth_octets, value_octets = v.depth // 8, v.width // 8
 % set members = v.unit.threads // side
@@ -13,10 +13,10 @@
 % set score_quads, own_quads = range(own_keys // 4), range(v.width // 4 // members)
 % macro fetch(first_key)
 % call(turn, at) share(v.keys * depth_octets, threads)
-next_key{{ turn }} = load_key(head, {{ first_key }} + {{ at }} / {{ depth_octets }}u, {{ at }} % {{ depth_octets }}u);
+next_key{{ turn }} = load_key(head, {{ readable("%s + %s / %du" % (first_key, at, depth_octets)) }}, {{ at }} % {{ depth_octets }}u);
 % endcall
 % call(turn, at) share(v.keys * value_octets, threads)
-next_value{{ turn }} = load_value(head, {{ first_key }} + {{ at }} / {{ value_octets }}u, {{ at }} % {{ value_octets }}u);
+next_value{{ turn }} = load_value(head, {{ readable("%s + %s / %du" % (first_key, at, value_octets)) }}, {{ at }} % {{ value_octets }}u);
 % endcall
 % endmacro
 % macro across_cluster(name, combine)
@@ -46,15 +46,20 @@ var<workgroup> panels: array<array<vec4u, {{ side * v.panel_stride }}>, {{ v.sub
 var<workgroup> raised_at: atomic<u32>;  // the first key of the last block in which some peak was raised
 
 {{ mask_functions() }}
+{{ attribute_functions() -}}
 {{ entry(threads, workgroups, size, subgroups=True) }}
     let head = group / {{ size(query_tiles) }};
-    let first_query = group % {{ size(query_tiles) }} * {{ v.queries }}u;
+    let first_query = {{ query_tile() }} * {{ v.queries }}u;
     let panel = &panels[subgroup];
     let own_first_query = first_query + subgroup % {{ v.subgroups }}u * {{ side }}u;
     let row = lane % {{ side }}u;
     let member = lane / {{ side }}u % {{ members }}u;
     let scores_at = row * {{ v.panel_stride }}u + member * {{ score_quads | length }}u;
     let sums_at = row * {{ v.panel_stride }}u + member * {{ own_quads | length }}u;
+    % if skips
+{{ find_span("first_query") }}
+    let seen = visible_keys(head, own_first_query + row);
+    % endif
 
 % call(turn, at) share(v.queries * depth_octets, threads)
 panels[{{ at }} / {{ depth_octets * side }}u][{{ at }} / {{ depth_octets }}u % {{ side }}u * {{ v.panel_stride }}u + {{ at }} % {{ depth_octets }}u] = load_query(head, first_query + {{ at }} / {{ depth_octets }}u, {{ at }} % {{ depth_octets }}u);
@@ -65,7 +70,13 @@ panels[{{ at }} / {{ depth_octets * side }}u][{{ at }} / {{ depth_octets }}u % {
     % for turn in range((v.keys * value_octets + threads - 1) // threads)
     var next_value{{ turn }} = vec4u();
     % endfor
+    % if skips
+    if span.x < span.y {
+{{ fetch("span.x") }}
+    }
+    % else
 {{ fetch("0u") }}
+    % endif
     workgroupBarrier();
     % for k in range(0, v.depth, side)
     let query{{ k }} = subgroupMatrixLoad<Left, row_major>(panel, {{ k // 8 }}u, {{ v.panel_stride }}u);
@@ -80,7 +91,8 @@ panels[{{ at }} / {{ depth_octets * side }}u][{{ at }} / {{ depth_octets }}u % {
     var part{{ column }} = Sums();
     % endfor
 
-    for (var first_key = 0u; first_key < {{ size(key_count) }}; first_key += {{ v.keys }}u) {
+    % set begin, end = ("span.x", "span.y") if skips else ("0u", size(key_count))
+    for (var first_key = {{ begin }}; first_key < {{ end }}; first_key += {{ v.keys }}u) {
 % call(turn, at) share(v.keys * depth_octets, threads)
 keys[{{ at }} / {{ depth_octets }}u * {{ v.key_stride }}u + {{ at }} % {{ depth_octets }}u] = next_key{{ turn }};
 % endcall
@@ -88,7 +100,7 @@ keys[{{ at }} / {{ depth_octets }}u * {{ v.key_stride }}u + {{ at }} % {{ depth_
 values[{{ at }} / {{ value_octets }}u * {{ v.value_stride }}u + {{ at }} % {{ value_octets }}u] = next_value{{ turn }};
 % endcall
         workgroupBarrier();
-        if first_key + {{ v.keys }}u < {{ size(key_count) }} {
+        if first_key + {{ v.keys }}u < {{ end }} {
 {{ fetch("first_key + %du" % v.keys) }}
         }
 
@@ -105,9 +117,16 @@ values[{{ at }} / {{ value_octets }}u * {{ v.value_stride }}u + {{ at }} % {{ va
         % for quad in score_quads
         % set place = "head, own_first_query + row, first_quad + %du" % quad
         var score{{ quad }} = bitcast<vec4f>(panel[scores_at + {{ quad }}u]) * {{ scale }};
-{{ mask("score%d" % quad, place, fill, has_bias) }}
+{{ mask("score%d" % quad, place) }}
         % endfor
-        % if key_count is not integer or key_count % v.keys
+        % if skips
+        if first_key < seen.x || first_key + {{ v.keys }}u > seen.y {
+            % for quad in score_quads
+            let keys{{ quad }} = vec4u(0u, 1u, 2u, 3u) + 4u * (first_quad + {{ quad }}u);
+            score{{ quad }} = select(hidden(), score{{ quad }}, (vec4u(seen.x) <= keys{{ quad }}) & (vec4u(seen.y) > keys{{ quad }}));
+            % endfor
+        }
+        % elif key_count is not integer or key_count % v.keys
         if first_key + {{ v.keys }}u > {{ size(key_count) }} {
             % for quad in score_quads
             score{{ quad }} = select(hidden(), score{{ quad }}, vec4u(0u, 1u, 2u, 3u) + 4u * (first_quad + {{ quad }}u) < vec4u({{ size(key_count) }}));
@@ -143,7 +162,7 @@ values[{{ at }} / {{ value_octets }}u * {{ v.value_stride }}u + {{ at }} % {{ va
         % for key in range(0, v.keys, side)
         let weights{{ key }} = subgroupMatrixLoad<Left, row_major>(panel, {{ key // own_keys * own_keys // 4 + key % own_keys // 8 }}u, {{ v.panel_stride }}u);
         % endfor
-        if was_raised && first_key > 0u {
+        if was_raised && first_key > {{ begin }} {
             workgroupBarrier();
 {{ collect() | indent(4, first=True) }}
             % for quad in own_quads
@@ -163,9 +182,12 @@ values[{{ at }} / {{ value_octets }}u * {{ v.value_stride }}u + {{ at }} % {{ va
 {{ collect() }}
     var total = dot(totals, vec4f(1.0));
 {{ across_cluster("total", "%s + %s") }}
+    % if "sinks" in op.extras
+    total += {{ sink_weight("own_first_query + row", "peak") }};
+    % endif
     // Through the panel once more, so that neighbouring threads store neighbouring quads.
     % for quad in own_quads
-    panel[sums_at + {{ quad }}u] = bitcast<vec4u>({{ weighted_mean("sum%d" % quad, "total", zero_nan_rows) }});
+    panel[sums_at + {{ quad }}u] = bitcast<vec4u>({{ weighted_mean("sum%d" % quad, "total") }});
     % endfor
     workgroupBarrier();
     % for turn in own_quads

@@ -2,58 +2,17 @@
 
 import functools
 import math
-from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Literal, get_args
 
 from tinyinfer.errors import ModelError
 from tinyinfer.frontend.onnx.ops.registry import operator
 from tinyinfer.ir import build
 from tinyinfer.ir.dims import Dim
-from tinyinfer.ir.graph import Node, elementwise, sizes
-from tinyinfer.ir.types import BOOL, INT64, DType
-from tinyinfer.nn.coordinates import (
-    below,
-    positions,
-    repeat,
-    take_from_each,
-    with_trailing_axes,
-    within,
-)
-
-
-class Attended(NamedTuple):
-    """The steps of attention. The compiler makes one kernel of them if only `result` is used."""
-
-    scores: Node
-    capped: Node
-    biased: Node
-    weights: Node
-    result: Node
-
-
-def attend(
-    query: Node, keys: Node, values: Node, bias: Node | None, scale: float | None, softcap: float = 0
-) -> Attended:
-    """Neighbouring heads of the query share one of the keys and values, if those have fewer."""
-    if query.shape[1] % keys.shape[1] != 0:
-        raise ModelError(f"{int(query.shape[1])} query heads cannot share {int(keys.shape[1])} key heads")
-    keys, values = (repeat(x, 1, query.shape[1] // x.shape[1]) for x in (keys, values))
-    factor = int(query.shape[-1]) ** -0.5 if scale is None else scale
-    scores = build.matmul(query, build.move_axis(keys, -1, -2)) * factor
-    capped = elementwise("tanh", scores / softcap) * softcap if softcap > 0 else scores
-    biased = capped if bias is None else capped + bias
-    weights = build.softmax(biased, -1)
-    return Attended(scores, capped, biased, weights, build.matmul(build.cast(weights, values.dtype), values))
-
-
-def split_heads(x: Node, heads: Dim) -> Node:
-    batch, length, width = x.shape
-    return build.move_axis(build.reshape(x, (batch, length, heads, width // heads)), 2, 1)
-
-
-def merge_heads(x: Node) -> Node:
-    batch, heads, length, width = x.shape
-    return build.reshape(build.move_axis(x, 1, 2), (batch, length, heads * width))
+from tinyinfer.ir.graph import Node, elementwise
+from tinyinfer.ir.types import BOOL, INT64
+from tinyinfer.nn.attention import Step, attention, merge_heads, split_heads
+from tinyinfer.nn.coordinates import below, positions, take_from_each, with_trailing_axes, within
+from tinyinfer.nn.rotary import rotate
 
 
 def checked(places: Node, count: Dim) -> Node:
@@ -63,14 +22,16 @@ def checked(places: Node, count: Dim) -> Node:
     return below(places, count)
 
 
-def masked(bias: Node | None, visible: Sequence[Node], dtype: DType) -> Node:
-    """`bias`, with minus infinity where any of `visible` is false."""
-    allowed = functools.reduce(functools.partial(elementwise, "and"), visible)
-    return build.where(allowed, build.full((), 0, dtype) if bias is None else bias, -math.inf)
+def after_past(keys: Node, values: Node, past_keys: Node | None, past_values: Node | None) -> list[Node]:
+    if past_keys is None and past_values is None:
+        return [keys, values]
+    if past_keys is None or past_values is None:
+        raise ModelError("it needs both past keys and past values, or neither")
+    return [build.concat([past_keys, keys], 2), build.concat([past_values, values], 2)]
 
 
 @operator("Attention", max_outputs=4)
-def attention(
+def standard_attention(
     query: Node,
     keys: Node,
     values: Node,
@@ -88,45 +49,36 @@ def attention(
     scale: float | None = None,
     softcap: float = 0,
     softmax_precision: int = 0,  # it is float32 in any case
-) -> tuple[Node, Node, Node, Node]:
+    outputs: int,
+) -> list[Node]:
     is_flat = query.rank == 3
     if is_flat:
         query, keys, values = (
             split_heads(query, q_num_heads),
             *(split_heads(x, kv_num_heads) for x in (keys, values)),
         )
-    first = sizes(0 if past_keys is None else past_keys.shape[2])  # the first query's place among the keys
-    if past_keys is not None and past_values is not None:
-        keys, values = build.concat([past_keys, keys], 2), build.concat([past_values, values], 2)
-    elif past_keys is not None or past_values is not None:
-        raise ModelError("it needs both past keys and past values, or neither")
-
-    key, visible, bias = positions(keys.shape[2]), [], None
+    keys, values = after_past(keys, values, past_keys, past_values)
+    past = 0 if past_keys is None else past_keys.shape[2]
     if mask is not None:  # keys past the mask's end are hidden
-        pads = [*[(0, 0)] * (mask.rank - 1), (0, max(keys.shape[2] - mask.shape[-1], 0))]
-        if mask.dtype == BOOL:
-            visible.append(build.pad(mask, pads, False))
-        else:
-            bias = build.pad(build.cast(mask, query.dtype), pads, -math.inf)
-    if key_counts is not None:
-        visible.append(key < with_trailing_axes(key_counts, 3))
-        first = with_trailing_axes(key_counts, 3) - query.shape[2]
-    place = first + positions(query.shape[2], 1)
-    if is_causal or right_window_size >= 0:
-        visible.append(key < place + (1 if is_causal else right_window_size + 1))
-    if left_window_size >= 0:
-        visible.append(key > place - (left_window_size + 1))
-    if visible:
-        bias = masked(bias, visible, query.dtype)
-
-    steps = attend(query, keys, values, bias, scale, softcap)
-    if bias is not None and (mask is not None or key_counts is not None or left_window_size >= 0):
-        is_blind = elementwise("equal", build.reduce("max", bias, [bias.rank - 1]), -math.inf)
-        steps = steps._replace(
-            weights=build.where(is_blind, 0, steps.weights), result=build.where(is_blind, 0, steps.result)
-        )
-    y = build.cast(steps.result, query.dtype)
-    return merge_heads(y) if is_flat else y, keys, values, steps[qk_matmul_output_mode]
+        mask, hidden = (mask, False) if mask.dtype == BOOL else (build.cast(mask, query.dtype), -math.inf)
+        mask = build.pad_axis(mask, mask.rank - 1, 0, max(keys.shape[2] - mask.shape[-1], 0), hidden)
+    before, after = (size if size >= 0 else None for size in (left_window_size, right_window_size))
+    attend = functools.partial(
+        attention,
+        query,
+        keys,
+        values,
+        scale=scale,
+        causal=bool(is_causal),
+        window=(before, after),
+        starts=past if key_counts is None else key_counts - query.shape[2],
+        lengths=key_counts,
+        mask=mask,
+        softcap=max(softcap, 0),
+        zero_hidden_rows=mask is not None or key_counts is not None or before is not None,
+    )
+    scores = [attend(until=get_args(Step)[qk_matmul_output_mode])] if outputs == 4 else []
+    return [merge_heads(attend()) if is_flat else attend(), keys, values, *scores]
 
 
 @operator("RotaryEmbedding")
@@ -141,19 +93,9 @@ def rotary_embedding(
     rotary_embedding_dim: int = 0,
 ) -> Node:
     heads = split_heads(x, num_heads) if x.rank == 3 else x
-    outer, width = heads.shape[:-1], heads.shape[-1]
-    turned = rotary_embedding_dim or width
-    if places is not None:
-        cos, sin = build.gather(cos, places, 0), build.gather(sin, places, 0)
-    # The two members of each pair get an axis of their own: (a, b) becomes (a, b) cos + (b, a) (-sin, sin).
-    axis, pairs = (4, (turned // 2, 2)) if interleaved else (3, (2, turned // 2))
-    angles = (turned // 2, 1) if interleaved else (1, turned // 2)
-    cos, sin = (build.reshape(table, (table.shape[0], 1, table.shape[1], *angles)) for table in (cos, sin))
-    paired = build.reshape(build.slice_axis(heads, 3, 0, turned), (*outer, *pairs))
-    swapped, signs = build.slice_axis(paired, axis, 1, 2, -1), positions(2, 4 - axis, x.dtype) * 2 - 1
-    y = build.reshape(paired * cos + swapped * signs * sin, (*outer, turned))
-    if turned != width:
-        y = build.concat([y, build.slice_axis(heads, 3, turned, width - turned)], 3)
+    if (turned := rotary_embedding_dim or heads.shape[-1]) != 2 * cos.shape[-1]:
+        raise ModelError(f"{int(cos.shape[-1])} angles for each position cannot turn {int(turned)} elements")
+    y = rotate(heads, cos, sin, places, interleaved=bool(interleaved))
     return merge_heads(y) if x.rank == 3 else y
 
 

@@ -1,32 +1,21 @@
 """The attention operators of ONNX Runtime's optimizer."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
 
 from tinyinfer.errors import ModelError, UnsupportedError
-from tinyinfer.frontend.onnx.ops.attention import (
-    attend,
-    masked,
-    merge_heads,
-    rotary_embedding,
-    split_heads,
-)
+from tinyinfer.frontend.onnx.ops.attention import after_past, rotary_embedding
 from tinyinfer.frontend.onnx.ops.registry import operator
 from tinyinfer.frontend.onnx.ops.shapes import split
 from tinyinfer.ir import build
 from tinyinfer.ir.dims import Dim
 from tinyinfer.ir.graph import Node, elementwise
 from tinyinfer.ir.types import INT64
-from tinyinfer.nn.coordinates import (
-    nonnegative,
-    positions,
-    stack,
-    unstack,
-    with_trailing_axes,
-    within,
-)
+from tinyinfer.nn.attention import attention, merge_heads, split_heads
+from tinyinfer.nn.coordinates import nonnegative, positions, stack, unstack, with_trailing_axes, within
 
 
 @operator("com.microsoft.RotaryEmbedding")
@@ -92,24 +81,27 @@ def multi_head_attention(
         heads.append(x)
     query, keys, values = heads
     length, new, past = query.shape[2], keys.shape[2], 0 if past_keys is None else past_keys.shape[2]
-    if past_keys is not None and past_values is not None:
-        keys, values = build.concat([past_keys, keys], 2), build.concat([past_values, values], 2)
-    elif past_keys is not None or past_values is not None:
-        raise ModelError("it needs both past keys and past values, or neither")
+    keys, values = after_past(keys, values, past_keys, past_values)
 
-    key, place = positions(keys.shape[2]), positions(length, 1)
-    visible = key < place + (past + 1)
-    if unidirectional and new > length:  # ONNX Runtime hides nothing from the last query
-        visible = elementwise("or", visible, place > length - 2)
+    key, penalty, hidden, can_tie = positions(keys.shape[2]), None, -math.inf, False
     if mask is not None and mask.shape[1:] != (1,):  # one column is a placeholder
-        lowest = float(np.finfo(query.dtype).min)  # finite, or a row of padding would be NaN
-        filler = build.full((), max(mask_filter_value, lowest), query.dtype)
+        hidden = float(np.finfo(query.dtype).min)  # finite, or a row of padding would be NaN
+        filler = build.full((), max(mask_filter_value, hidden), query.dtype)
         penalty = build.where(_unpadded(mask, query.shape[0], key), 0, filler)
-        penalty = build.where(visible, penalty, lowest) if unidirectional else penalty
+        can_tie = bias is not None or mask_filter_value < hidden / 2
+    # ONNX Runtime departs from causal attention in two ways: a query that sees only padding also sees later
+    # keys if they score as low, and where new keys outnumber the queries, the last query sees them all.
+    causal = bool(unidirectional) and not can_tie and new <= length
+    if unidirectional and not causal:
+        place = positions(length, 1)
+        visible = key < place + (past + 1)
+        if new > length:
+            visible = elementwise("or", visible, place > length - 2)
+        penalty = build.where(visible, penalty or build.full((), 0, query.dtype), hidden)
+    if penalty is not None:
         bias = penalty if bias is None else bias + penalty
-    elif unidirectional:
-        bias = masked(bias, [visible], query.dtype)
-    return merge_heads(attend(query, keys, values, bias, scale or None).result), keys, values
+    y = attention(query, keys, values, scale=scale or None, causal=causal, starts=past, mask=bias)
+    return merge_heads(y), keys, values
 
 
 def _unpacked(query: Node, keys: Node | None, values: Node | None) -> list[Node]:

@@ -3,15 +3,7 @@
 from typing import Literal
 
 from tinyinfer.errors import ModelError
-from tinyinfer.frontend.onnx.ops.attention import (
-    attend,
-    checked,
-    masked,
-    merge_heads,
-    rotary_embedding,
-    split_heads,
-    write_cache,
-)
+from tinyinfer.frontend.onnx.ops.attention import checked, write_cache
 from tinyinfer.frontend.onnx.ops.normalization import rms_normalization
 from tinyinfer.frontend.onnx.ops.operands import dims
 from tinyinfer.frontend.onnx.ops.registry import operator
@@ -20,7 +12,9 @@ from tinyinfer.ir import build
 from tinyinfer.ir.dims import Dim
 from tinyinfer.ir.graph import Node
 from tinyinfer.ir.types import INT64
+from tinyinfer.nn.attention import attention, merge_heads, split_heads
 from tinyinfer.nn.coordinates import nonnegative, positions, with_trailing_axes
+from tinyinfer.nn.rotary import rotate
 
 
 @operator("com.microsoft.GroupQueryAttention", max_outputs=3)
@@ -87,42 +81,38 @@ def group_query_attention(
     else:
         starts = checked(ends - length, min(room, past + new) - length + 1)
         ends = starts + length
-    places = with_trailing_axes(starts, 1) + positions(length)
 
     if do_rotary:
         if cos is None or sin is None:
             raise ModelError("do_rotary needs the tables of cosines and sines")
-        at = places
+        at = with_trailing_axes(starts, 1) + positions(length)
         if rotary_places is not None:
             at = nonnegative(_given_places(rotary_places, batch, length, is_prompt), cos.shape[0])
-        how = {"interleaved": rotary_interleaved, "rotary_embedding_dim": 2 * int(cos.shape[1])}
-        query = rotary_embedding(query, cos, sin, at, **how)
-        keys = rotary_embedding(keys, cos, sin, at, **how) if new else keys
+        query = rotate(query, cos, sin, at, interleaved=bool(rotary_interleaved))
+        keys = rotate(keys, cos, sin, at, interleaved=bool(rotary_interleaved)) if new else keys
     filled = starts + new if new else ends
     keys = _appended(past_keys, keys, starts, filled, room)
     values = _appended(past_values, values, starts, filled, room)
 
-    key, place, end = (
-        positions(room),
-        build.reshape(places, (batch, 1, length, 1)),
-        with_trailing_axes(ends, 3),
-    )
-    last = end - 1 if not causal else build.minimum(place, end - 1) if is_prompt else place
-    visible, first = [key < last + 1], place + (1 - local_window_size)
-    if local_window_size >= 0:
-        if not causal:
-            raise ModelError("local_window_size needs causal=1")
-        visible.append(key > build.minimum(first, last) - 1)
-    if bias is not None:
-        bias = build.pad_axis(bias, 3, 0, room - bias.shape[3])
-    bias = masked(bias, visible, query.dtype)
-
+    if local_window_size >= 0 and not causal:
+        raise ModelError("local_window_size needs causal=1")
     if sinks is None and smooth_softmax == 1:
         sinks = build.full((num_heads,), 0, query.dtype)
-    seen = (keys, values, bias) if sinks is None else _with_sinks(keys, values, bias, sinks)
-    y = attend(query, *seen, scale or None, softcap).result
-    if local_window_size == 0 or (local_window_size > 0 and is_prompt):
-        y = build.where(first > last, 0, y)  # the window is empty, or holds only padding
+    y = attention(
+        query,
+        keys,
+        values,
+        scale=scale or None,
+        causal=bool(causal),
+        window=(local_window_size - 1 if local_window_size >= 0 else None, None),
+        starts=0 if is_prompt else starts,
+        lengths=ends,
+        mask=None if bias is None else build.pad_axis(bias, 3, 0, room - bias.shape[3]),
+        softcap=max(softcap, 0),
+        sinks=sinks,
+        # The window may be empty, or hold only padding.
+        zero_hidden_rows=local_window_size == 0 or (local_window_size > 0 and is_prompt),
+    )
     return merge_heads(y), keys, values
 
 
@@ -138,14 +128,3 @@ def _appended(past: Node | None, new: Node, starts: Node, filled: Node, room: Di
     cache = new if past is None else past  # with no past, all of it is written
     written = write_cache(build.pad_axis(cache, 2, 0, room - cache.shape[2]), new, starts, 2)
     return build.where(positions(room, 1) < with_trailing_axes(filled, 3), written, 0)
-
-
-def _with_sinks(keys: Node, values: Node, bias: Node, sinks: Node) -> tuple[Node, Node, Node]:
-    """A sink takes its share of the softmax and gives nothing: a further key and value of zeros."""
-    batch, _, length, room = bias.shape
-    rows = (batch, sinks.size, length)
-    columns = [
-        build.broadcast(bias, (*rows, room)),
-        build.broadcast(with_trailing_axes(sinks, 2), (*rows, 1)),
-    ]
-    return build.pad_axis(keys, 2, 0, 1), build.pad_axis(values, 2, 0, 1), build.concat(columns, 3)
