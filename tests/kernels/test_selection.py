@@ -4,7 +4,7 @@ import pytest
 from tests.drivers import fast_math, miscompile
 from tests.kernels.harness import check, graph_of, meaning, random, run
 from tinyinfer import GPUContext
-from tinyinfer.compiler import compile_graph
+from tinyinfer.compiler import CompileOptions, compile_graph
 from tinyinfer.gpu import device_of
 from tinyinfer.ir import build
 from tinyinfer.ir.types import INT64
@@ -72,7 +72,7 @@ def test_one_plan_serves_other_rows_lengths_and_counts(any_ctx, first, others):
         return random(rows, length), random(count)
 
     graph, names = graph_of(lambda x, like: build.top_k(x, like.size), arrays(*first), first)
-    compiled = compile_graph(graph, device_of(any_ctx).target)
+    compiled = compile_graph(graph, CompileOptions(device_of(any_ctx).target))
     for sizes in (first, *others):
         x, like = arrays(*sizes)
         values = dict(zip(names, sizes, strict=True))

@@ -77,6 +77,7 @@ def test_a_half_precision_norm_does_not_overflow(engine):
         (Case("Split", w(5), [2, 2], outputs=2), "cannot split"),
         (Case("Conv", w(*IMAGE.shape), w(2, 3, 1, 1)), "do not fit an input of 4 channels"),
         (Case("MaxPool", w(*IMAGE.shape), kernel_shape=[2]), "do not fit together"),
+        (Case("GRU", w(2, 1, 3), w(1, 6, 3), w(1, 6, 2), activations=["Tanh"]), "needs 2 activations"),
     ],
     ids=lambda value: getattr(value, "operator", ""),
 )
