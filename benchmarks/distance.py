@@ -15,7 +15,6 @@ import numpy as np
 
 import tinyinfer as ti
 from tinyinfer.gpu import Program, device_of
-from tinyinfer.gpu.timestamps import time_passes
 from tinyinfer.kernels import distance as kernels
 
 K = 10
@@ -38,7 +37,7 @@ def gpu_ms(ctx: ti.GPUContext, table: ti.DistanceTable, plan, samples: np.ndarra
         program = Program(device_of(ctx), plan, table._parts)
         extents = program.extents({})
         program.run(extents, {"samples": table._padded(samples)})
-        times = time_passes(device, [program.launches(extents)] * 7)
+        times = device.time_passes([program.launches(extents)] * 7)
         return 1e3 * statistics.median(times) if times else float("nan")
 
 

@@ -12,7 +12,6 @@ import tinyinfer as ti
 from tests.onnx_models import classifier, floats
 from tinyinfer.gpu import device_of
 from tinyinfer.gpu.driver import MAX_TIMED_PASSES
-from tinyinfer.gpu.timestamps import time_passes
 from tinyinfer.measurement.profiler import annotations
 from tinyinfer.measurement.profiler.recording import on_host_clock
 
@@ -162,7 +161,7 @@ def test_more_dispatches_than_a_query_set_or_a_page_holds(ctx, tmp_path):
         bound.run(1)
         device.dispatch(device.encode(launches * count))
         bound.run(1)
-        assert len(time_passes(device, [launches] * 3)) == 3
+        assert len(device.time_passes([launches] * 3)) == 3
     assert_well_formed(document := read(prof.export(tmp_path)))
     assert len({kernel["ts"] for kernel in of(document, "kernel")}) == count + 2
 

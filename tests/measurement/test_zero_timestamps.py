@@ -11,6 +11,7 @@ from tests.runtime.test_tuning import SOFTMAX, X
 from tinyinfer.engine import tune_again
 from tinyinfer.errors import DeviceError
 from tinyinfer.gpu import device_of
+from tinyinfer.gpu.device import Device
 from tinyinfer.measurement.profiler import ceilings
 
 
@@ -46,9 +47,9 @@ def test_a_profile_warns_and_has_no_kernels(engine, tmp_path):
 
 
 def test_the_probe_of_ceilings_stops_at_its_smallest_size(engine, monkeypatch):
-    probes, time_passes = [], ceilings.time_passes
+    probes, time_passes = [], Device.time_passes
     monkeypatch.setattr(ceilings, "_measured", {})
-    monkeypatch.setattr(ceilings, "time_passes", lambda *given: probes.append(given) or time_passes(*given))
+    monkeypatch.setattr(Device, "time_passes", lambda *given: probes.append(given) or time_passes(*given))
     with pytest.raises(DeviceError, match="no timestamps"):
         ceilings.ceilings_of(device_of(engine.context).gpu, half=False)
     assert len(probes) == 1

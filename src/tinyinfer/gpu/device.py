@@ -23,7 +23,7 @@ from tinyinfer.gpu.copying import Bytes
 from tinyinfer.gpu.driver import UNIFORM_BLOCK, Binding, Copy, Handle, Launch, PipelineRecipe
 from tinyinfer.gpu.staging import Staging
 from tinyinfer.gpu.status import StatusLog
-from tinyinfer.gpu.timestamps import Stopwatch, Timing
+from tinyinfer.gpu.timestamps import Stopwatch, Timing, is_timed, read_times
 from tinyinfer.ir.types import Array
 from tinyinfer.plan import Dispatch, Target
 
@@ -279,6 +279,15 @@ class Device:
         self.driver.submit(commands)
         self.counts["submits"] += 1
         self.counts["dispatches"] += dispatches
+
+    def time_passes(self, passes: Sequence[Sequence[Launch]]) -> list[float] | None:
+        """Runs them, and gives the seconds that each took, or None if the GPU cannot tell."""
+        if self.stopwatch is None:
+            return None
+        commands, timing = self.stopwatch.encode(passes)
+        self.submit(commands, sum(map(len, passes)))
+        (times,) = read_times([timing])
+        return [(end - start) * 1e-9 for start, end in times.tolist()] if is_timed(times).all() else None
 
     def report(self, name: activity.CallName, start: int, **details: object) -> None:
         activity.report(self.gpu, activity.Call(name, start, details))

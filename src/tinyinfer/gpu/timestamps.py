@@ -4,15 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tinyinfer.gpu.driver import MAX_TIMED_PASSES, PASS_TIMES_BYTES, Copy, Driver, Handle, Launch
 from tinyinfer.ir.types import Array
-
-if TYPE_CHECKING:
-    from tinyinfer.gpu.device import Device
 
 _PAGE_BYTES = 1 << 16
 
@@ -67,13 +64,3 @@ def read_times(timings: Sequence[Timing]) -> list[Array]:
 def is_timed(times: Array) -> Array:
     """Which passes have true times. Metal gives zeros for an empty grid, and on some systems for all."""
     return np.asarray((times[:, 0] > 0) & (times[:, 1] >= times[:, 0]))
-
-
-def time_passes(device: Device, passes: Sequence[Sequence[Launch]]) -> list[float] | None:
-    """The seconds that each of `passes` takes, or None if the GPU cannot tell. Lock the device first."""
-    if device.stopwatch is None:
-        return None
-    commands, timing = device.stopwatch.encode(passes)
-    device.submit(commands, sum(map(len, passes)))
-    (times,) = read_times([timing])
-    return [(end - start) * 1e-9 for start, end in times.tolist()] if is_timed(times).all() else None

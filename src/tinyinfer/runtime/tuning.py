@@ -18,7 +18,6 @@ import numpy as np
 
 from tinyinfer.gpu import Device
 from tinyinfer.gpu.driver import Launch
-from tinyinfer.gpu.timestamps import time_passes
 from tinyinfer.kernels import Choose, Variant
 from tinyinfer.plan import Plan
 from tinyinfer.runtime.winners import Winners
@@ -91,7 +90,7 @@ def _time_sites(device: Device, trials: Sequence[tuple[Plan, list[Launch]]]) -> 
         ):
             owners.append((number, site))
             passes.append([launch for _, launch in run])
-    seconds = time_passes(device, passes * _REPEATS) or _time_on_host(device, passes * _REPEATS)
+    seconds = device.time_passes(passes * _REPEATS) or _time_on_host(device, passes * _REPEATS)
     medians = np.median(np.reshape(seconds, (_REPEATS, -1)), 0)
     # Not from zero, which a coarse clock may read and a ratio cannot divide by.
     totals: list[dict[str, float]] = [defaultdict(lambda: 1e-9) for _ in trials]

@@ -9,7 +9,6 @@ from tinyinfer.errors import DeviceError
 from tinyinfer.gpu import GPUContext, Program, device_of
 from tinyinfer.gpu.activity import Gpu
 from tinyinfer.gpu.context import another_context
-from tinyinfer.gpu.timestamps import time_passes
 from tinyinfer.ir import build, ops
 from tinyinfer.ir.graph import Graph, Node, apply
 from tinyinfer.ir.types import FLOAT16, FLOAT32, TensorType
@@ -52,7 +51,7 @@ def _time(
             program = Program(device, plan, {})
             program.resize(extents := program.extents({}))
             buffers = dict(enumerate(map(device.allocate, extents.buffer_bytes)))
-            times = time_passes(device, [program.launches(extents, buffers)] * _REPEATS)
+            times = device.time_passes([program.launches(extents, buffers)] * _REPEATS)
         if times is None:  # the next size might then outlast a driver's patience
             raise DeviceError(f"{device.info.name} gives no timestamps")
         if (seconds := min(times)) > _LONG_ENOUGH:
