@@ -41,6 +41,7 @@ class Allocator:
         self.created = self.bytes_in_use = self.peak_bytes = 0
         self._driver, self._gpu, self._on_free = driver, gpu, on_free
         self._dropped: deque[weakref.ref[DeviceBuffer]] = deque()
+        # Not a cachetools cache: it has two bounds, is searched by size, and must be whole after Ctrl-C.
         self._pool: OrderedDict[int, Allocation] = OrderedDict()
         # Held here, or the collector would finalize a handle along with an owner that dies in a cycle.
         self._lent: dict[weakref.ref[DeviceBuffer], Allocation] = {}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import threading
-from collections import Counter, OrderedDict, deque
+from collections import Counter, deque
 from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 from weakref import WeakSet
 
 import numpy as np
+from cachetools import LRUCache
 
 from tinyinfer.errors import DeviceError, LimitError
 from tinyinfer.gpu import activity, forks
@@ -109,7 +110,7 @@ class Device:
         self.is_open = self._is_idle = True
         self._lock = threading.RLock()
         self._is_held: Callable[[], bool] = self._lock._is_owned  # type: ignore[attr-defined]
-        self._pipelines: OrderedDict[Hashable, Any] = OrderedDict()
+        self._pipelines: LRUCache[Hashable, Any] = LRUCache(_MAX_PIPELINES)
         self._bind_groups = BindGroups()
         self._allocator = Allocator(self.driver, self.gpu, self._bind_groups.forget)
         self.staging = Staging(self.driver)
@@ -179,44 +180,39 @@ class Device:
                 self._allocator.empty_pool()
 
     @contextlib.contextmanager
-    def compiling(self, dispatches: Sequence[Dispatch]) -> Iterator[None]:
-        """Those of their pipelines that are not in the cache compile, in parallel, while the block runs."""
+    def compiling(self, dispatches: Sequence[Dispatch]) -> Iterator[dict[str, Handle]]:
+        """Their pipelines by source. Those not in the cache compile in parallel while the block runs."""
+        found = {d.source: self._pipelines[d.source] for d in dispatches if d.source in self._pipelines}
         missing = {
             d.source: PipelineRecipe(d.kernel, d.source, self._layout(d)[1])
             for d in dispatches
-            if d.source not in self._pipelines
+            if d.source not in found
         }
         if not missing:
-            yield
+            yield found
             return
         start = activity.begin()
         with self.driver.compiling(list(missing.values())) as compiled:
-            yield
-            self._pipelines.update(zip(missing, compiled, strict=True))
+            yield found
+            found.update(zip(missing, compiled, strict=True))
+        self._keep_pipelines(found.items())
         self.counts["pipelines"] += len(missing)
         if start:
             self.report("compile", start, kernels=[recipe.name for recipe in missing.values()])
 
     def pipelines(self, dispatches: Sequence[Dispatch]) -> list[Handle]:
         """One for each dispatch."""
-        with self.compiling(dispatches):
+        with self.compiling(dispatches) as found:
             pass
-        found = []
-        for dispatch in dispatches:
-            self._pipelines.move_to_end(dispatch.source)
-            found.append(self._pipelines[dispatch.source])
-        self._forget_old_pipelines()
-        return found
+        return [found[dispatch.source] for dispatch in dispatches]
 
     def compiled(self, key: Hashable, name: str, compile: Callable[[], Any]) -> Any:
         """What `compile` makes of a user's WGSL. It is kept among the pipelines."""
         if key not in self._pipelines:
             start = activity.begin()
-            self._pipelines[key] = compile()
+            self._keep_pipelines([(key, compile())])
             if start:
                 self.report("compile", start, kernels=[name])
-        self._pipelines.move_to_end(key)
-        self._forget_old_pipelines()
         return self._pipelines[key]
 
     def bind_group(
@@ -378,9 +374,11 @@ class Device:
                 self.discard(encoded)
         self._allocator.collect()
 
-    def _forget_old_pipelines(self) -> None:
-        while len(self._pipelines) > _MAX_PIPELINES:
-            self._pipelines.popitem(last=False)
+    def _keep_pipelines(self, items: Iterable[tuple[Hashable, Any]]) -> None:
+        # Ctrl-C inside an update leaves an LRUCache's fields out of step, so an empty one stands in for it.
+        cache, self._pipelines = self._pipelines, LRUCache(_MAX_PIPELINES)
+        cache.update(items)
+        self._pipelines = cache
 
     def _layout(self, dispatch: Dispatch) -> tuple[Handle, Handle]:
         return self.driver.layout(len(dispatch.buffers) - 1, bool(dispatch.checks), bool(dispatch.uniforms))
