@@ -63,8 +63,7 @@ def bench(
         raise typer.BadParameter("it needs --baseline", param_hint="--max-regression")
 
     from tinyinfer.check.onnx_runtime import fastest_session
-    from tinyinfer.cli.adapters import device_name
-    from tinyinfer.cli.summaries import describe_arrays
+    from tinyinfer.cli.summaries import describe_arrays, device_name
     from tinyinfer.measurement.baselines import VERSION, read_baseline
     from tinyinfer.measurement.timing import inputs_to_time, time_model
     from tinyinfer.storage import is_url, redacted

@@ -57,7 +57,7 @@ def check(
         raise typer.BadParameter("it needs --precision fp16", param_hint="--suggest")
 
     from tinyinfer.check.divergence import Checker
-    from tinyinfer.cli.adapters import device_name
+    from tinyinfer.cli.summaries import device_name
 
     engine = options.open_engine("gpu", adapter, precision)
     assert engine.context

@@ -23,7 +23,7 @@ def demo(
     Example:
       tinyinfer demo
     """
-    from tinyinfer.cli.adapters import device_name
+    from tinyinfer.cli.summaries import device_name
     from tinyinfer.demo.digits import classify_digits
 
     with open_engine(device, adapter, precision) as engine:

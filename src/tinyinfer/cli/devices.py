@@ -1,13 +1,15 @@
 """`tinyinfer devices`."""
 
-from typing import Annotated
+import platform
+from typing import Annotated, Any
 
 import typer
 
+from tinyinfer import __version__
 from tinyinfer.cli import output
 from tinyinfer.cli.options import AdapterOption, FormatOption
 from tinyinfer.cli.output import Column, Table
-from tinyinfer.errors import DeviceError
+from tinyinfer.errors import DeviceError, NoAdapterError
 
 _COLUMNS = (
     Column("index", "Index"),
@@ -52,16 +54,12 @@ def devices(
         _test(adapter, format)
         return
 
-    from tinyinfer.cli.adapters import describe_adapters
-
-    adapters = describe_adapters()
+    adapters = _adapters()
     output.print_result(format, output.versioned(1, adapters=adapters), Table(_COLUMNS, adapters))
 
 
 def _test(adapter: str | None, format: output.Format) -> None:
-    from tinyinfer.cli.adapters import self_test_report
-
-    report = self_test_report(adapter)
+    report = _self_test_report(adapter)
     facts = {key: report[key] for key in _FACTS} | {"features": ", ".join(report["features"])}
     columns = [*_CASE_COLUMNS, *(Column(key, key) for key in facts if format == "csv")]
     table = Table(columns, [case | facts for case in report["cases"]])
@@ -69,3 +67,49 @@ def _test(adapter: str | None, format: output.Format) -> None:
     output.print_result(format, output.versioned(1, **report), table, *lines)
     if report["failed"]:
         raise DeviceError(f"{report['device']} fails the self-test of {', '.join(report['failed'])}")
+
+
+def _adapters() -> list[dict[str, Any]]:
+    from tinyinfer.gpu import install_advice, list_adapters
+
+    adapters = list_adapters()
+    if not adapters:
+        raise NoAdapterError(f"no WebGPU adapter was found. {install_advice()}")
+    return [
+        {
+            "index": index,
+            "name": info.name,
+            "backend": info.backend,
+            "type": info.type,
+            "driver": info.driver,
+            "features": sorted(info.features),
+            "limits": dict(info.limits),
+        }
+        for index, info in enumerate(adapters)
+    ]
+
+
+def _self_test_report(adapter: str | None) -> dict[str, Any]:
+    """Runs the whole self-test. The report names no user, host or path, so it can go into a public bug."""
+    from tinyinfer.gpu import GPUContext, device_of
+    from tinyinfer.runtime.verdicts import library_version, retest
+
+    with GPUContext(adapter) as context:
+        info, device = context.info, device_of(context)
+        outcomes, unit = retest(device), device.target.matrix_unit
+    return {
+        "device": str(info),
+        "driver": info.driver,
+        "library": f"{info.library} {library_version(info)}",
+        "features": sorted(info.features),
+        "subgroup": device.target.subgroup if device.target.subgroup > 1 else None,
+        "matrix_unit": unit and f"{unit.side}x{unit.side} on {unit.threads} threads",
+        "tinyinfer": __version__,
+        "python": platform.python_version(),
+        "system": platform.platform(),
+        "failed": sorted({outcome.case.feature for outcome in outcomes if outcome.has_failed}),
+        "cases": [
+            {"feature": case.feature, "case": case.name, "result": result, "detail": detail}
+            for case, result, detail in outcomes
+        ],
+    }

@@ -42,15 +42,21 @@ def profile(
     """
     wanted_shapes = options.parse_shapes(shapes)
 
-    from tinyinfer.cli.adapters import device_name
+    from tinyinfer.cli.summaries import device_name
+    from tinyinfer.measurement import profiler
     from tinyinfer.measurement.profiler.session import totals_of
-    from tinyinfer.measurement.profiling import profile_runs
     from tinyinfer.measurement.timing import inputs_to_time
 
     with options.open_engine("gpu", adapter, precision) as engine:
         feeds, guessed = inputs_to_time(model, files or (), wanted_shapes)
         options.note_guessed_shapes(guessed)
-        recording = profile_runs(engine.load_model(model), feeds, steps, warmup)
+        engine.load_model(model)
+        for _ in range(warmup):
+            engine.run(feeds)
+        with profiler.profile(engine.context) as recording:
+            for _ in range(steps):
+                engine.run(feeds)
+                recording.step()
     path = recording.export(logdir)
     output.note(f"Wrote {path}")
     rows = [asdict(total) for total in totals_of(recording)]

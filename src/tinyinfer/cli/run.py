@@ -62,8 +62,7 @@ def run(
         raise typer.BadParameter("the file's name must end in .npz", param_hint="--output")
     how = reading.read_options(preset, resize, crop, layout, bgr, scale, mean, std, decimal, header)
 
-    from tinyinfer.cli.adapters import device_name
-    from tinyinfer.cli.summaries import summarize_arrays
+    from tinyinfer.cli.summaries import device_name, summarize_arrays
     from tinyinfer.inputs.classes import class_scores, top_classes
     from tinyinfer.inputs.files import read_inputs
     from tinyinfer.inputs.labels import read_labels

@@ -1,14 +1,21 @@
-"""Describes tensors as plain data."""
+"""Describes tensors and devices as plain data."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tinyinfer.ir.model import TensorInfo
 from tinyinfer.ir.types import Array
+
+if TYPE_CHECKING:
+    from tinyinfer.engine import InferenceEngine
+
+
+def device_name(engine: InferenceEngine) -> str:
+    return str(engine.context.info) if engine.context else "NumPy (CPU)"
 
 
 def describe_tensor(info: TensorInfo) -> dict[str, Any]:

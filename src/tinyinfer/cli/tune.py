@@ -33,7 +33,7 @@ def tune(
     """
     wanted_shapes = options.parse_shapes(shapes)
 
-    from tinyinfer.cli.adapters import device_name
+    from tinyinfer.cli.summaries import device_name
     from tinyinfer.engine import tune_again
     from tinyinfer.measurement.timing import inputs_to_time
 
