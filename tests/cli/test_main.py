@@ -18,10 +18,10 @@ on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Vulkan's lo
 @pytest.fixture
 def devices_raises(monkeypatch):
     def arrange(error):
-        def describe_adapters():
+        def list_adapters():
             raise error
 
-        monkeypatch.setattr("tinyinfer.cli.adapters.describe_adapters", describe_adapters)
+        monkeypatch.setattr("tinyinfer.gpu.list_adapters", list_adapters)
 
     return arrange
 
