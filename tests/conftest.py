@@ -7,6 +7,8 @@ import pytest
 
 # Before the libraries that read them are imported.
 os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", ORT_DISABLE_TELEMETRY="1", AWS_EC2_METADATA_DISABLED="true")
+# Tests count plans and alter the compiler, so only those of saved executables may find any.
+os.environ["TINYINFER_MODEL_CACHE_BYTES"] = "0"
 
 import tinyinfer as ti
 

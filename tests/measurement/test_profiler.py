@@ -104,7 +104,7 @@ def test_only_the_cold_run_compiles_and_each_run_uploads_and_reads_back(recorded
         calls[event["args"].get("External id")].append((event["name"], event["args"].get("bytes")))
     cold, *warm = (calls[run["args"]["External id"]] for run in of(document, "cpu_op"))
     assert ("compile", None) in cold
-    assert warm == [[("upload", 4 * 3 * 16), ("submit", None), ("readback", 4 * 3 * (10 + 32))]] * 2
+    assert warm == [[("upload", 4 * 3 * 16), ("submit", None), ("readback", 4 * 3 * 10)]] * 2
 
 
 def test_the_reader_finds_every_part(recorded):

@@ -149,7 +149,7 @@ def test_another_driver_or_other_kernels_are_tested_anew(ctx, runs, monkeypatch)
     for change in ({}, {}, {"name": "other"}, {"driver": "2"}, {"backend": "Metal"}, {"features": set()}):
         device.info = replace(device.info, **change)
         verdicts.vet(device)
-    monkeypatch.setattr(verdicts, "_kernels_digest", lambda: "changed")
+    monkeypatch.setattr(verdicts, "source_fingerprint", lambda *patterns: "changed")
     verdicts.vet(device)
     assert len(runs) == 6
 

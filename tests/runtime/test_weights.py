@@ -1,44 +1,114 @@
+"""Weights are mapped from a copy of their file, which nothing that happens to the original can harm."""
+
+import os
+import stat
+import sys
 import tracemalloc
 
 import numpy as np
-import onnx.parser
+import onnx
+import pytest
 
 import tinyinfer as ti
+from tests.onnx_models import floats, parse, saved
 
-TABLE = np.random.default_rng(0).standard_normal((2048, 512), np.float32)
+TABLE = floats(2048, 512)
 
 
-def rows_of_a_table():
+@pytest.fixture(params=["kept", "too large to keep"])
+def copies(request, tmp_path, monkeypatch):
+    monkeypatch.setenv("TINYINFER_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setenv("TINYINFER_MODEL_CACHE_BYTES", "10M" if request.param == "kept" else "1M")
+    return tmp_path / "cache" / "weights"
+
+
+kept_copies = pytest.mark.parametrize("copies", ["kept"], indirect=True)
+
+
+def rows_of(table):
     """The first plan folds the slice into its weight, so a plan for any length needs the table again."""
-    model = onnx.parser.parse_model("""
-        <ir_version: 9, opset_import: ["": 18]>
-        g (float[n, 512] x) => (float[n, 512] y) <int64[1] zero = {0}> {
+    return parse(
+        """(float[n, 512] x) => (float[n, 512] y) {
             length = Shape<end = 1>(x)
             rows = Slice(table, zero, length)
             y = Add(x, rows)
-        }""")
-    model.graph.initializer.append(onnx.numpy_helper.from_array(TABLE, "table"))
-    return model
+        }""",
+        table=table,
+        zero=[0],
+    )
 
 
-def run_lengths(engine):
+def run_lengths(engine, table=TABLE):
     for length in (2048, 5, 9):
-        np.testing.assert_array_equal(engine.infer(np.ones((length, 512), np.float32)), TABLE[:length] + 1)
+        np.testing.assert_array_equal(engine.infer(np.ones((length, 512), np.float32)), table[:length] + 1)
 
 
-def test_uploaded_weights_leave_the_hosts_memory(ctx):
-    run_lengths(ti.InferenceEngine(ctx).load_model(model := rows_of_a_table()))  # imports and caches
+def test_weights_are_never_in_the_hosts_own_memory(ctx, copies, tmp_path):
+    run_lengths(ti.InferenceEngine(ctx).load_model(path := saved(rows_of(TABLE), tmp_path / "model.onnx")))
     tracemalloc.start()
     try:
-        engine = ti.InferenceEngine(ctx).load_model(model)
-        assert tracemalloc.get_traced_memory()[0] > TABLE.nbytes
+        engine = ti.InferenceEngine(ctx).load_model(path)
+        assert tracemalloc.get_traced_memory()[1] < TABLE.nbytes / 4
         run_lengths(engine)
         assert tracemalloc.get_traced_memory()[0] < TABLE.nbytes / 4
     finally:
         tracemalloc.stop()
 
 
-def test_weights_stay_in_memory_where_there_is_no_cache_folder(ctx, tmp_path, monkeypatch):
-    (tmp_path / "file").touch()
-    monkeypatch.setenv("TINYINFER_CACHE_DIR", str(tmp_path / "file"))
-    run_lengths(ti.InferenceEngine(ctx).load_model(rows_of_a_table()))
+@pytest.mark.parametrize("external", [False, True])
+@pytest.mark.parametrize("harm", ["cut", "overwritten", "removed"])
+def test_the_file_may_change_after_loading(engine, copies, tmp_path, harm, external):
+    path = saved(rows_of(TABLE), tmp_path / "model.onnx", save_as_external_data=external, location="data")
+    engine.load_model(path)
+    file = tmp_path / "data" if external else path
+    if harm == "removed":
+        file.unlink()
+    else:
+        file.write_bytes(bytes(100 if harm == "cut" else file.stat().st_size))
+    run_lengths(engine)
+
+
+@kept_copies
+def test_a_file_is_copied_once(engine, copies, tmp_path):
+    engine.load_model(path := saved(rows_of(TABLE), tmp_path / "model.onnx"))
+    (copy,) = copies.iterdir()
+    inode = copy.stat().st_ino
+    run_lengths(engine.load_model(path))
+    assert [file.stat().st_ino for file in copies.iterdir()] == [inode]
+    assert sys.platform == "win32" or stat.S_IMODE(copies.stat().st_mode) == 0o700
+
+
+def test_other_weights_of_the_same_size_and_time_are_seen(ctx, copies, tmp_path):
+    first = ti.InferenceEngine(ctx).load_model(path := saved(rows_of(TABLE), tmp_path / "model.onnx"))
+    status = path.stat()
+    onnx.save(rows_of(-TABLE), path)
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+    run_lengths(ti.InferenceEngine(ctx).load_model(path), -TABLE)
+    run_lengths(first)
+
+
+@kept_copies
+@pytest.mark.parametrize("damaged", [b"", bytes(5 << 20)], ids=["empty", "zeros"])
+def test_a_damaged_copy_is_made_again(ctx, copies, tmp_path, damaged):
+    ti.InferenceEngine(device="cpu").load_model(
+        path := saved(rows_of(TABLE), tmp_path / "model.onnx")
+    ).destroy()
+    (copy,) = copies.iterdir()
+    copy.unlink()
+    copy.write_bytes(damaged)
+    run_lengths(ti.InferenceEngine(ctx).load_model(path))
+    assert copy.read_bytes() == path.read_bytes()
+
+
+@kept_copies
+def test_the_copies_are_bounded_in_size(copies, tmp_path):
+    for number in range(4):
+        ti.InferenceEngine(device="cpu").load_model(saved(rows_of(TABLE), tmp_path / f"{number}.onnx"))
+    assert len(list(copies.iterdir())) == 2
+
+
+def test_weights_are_read_into_memory_where_there_is_no_cache_folder(ctx, copies, tmp_path):
+    copies.parent.touch()
+    engine = ti.InferenceEngine(ctx).load_model(path := saved(rows_of(TABLE), tmp_path / "model.onnx"))
+    path.write_bytes(b"")
+    run_lengths(engine)

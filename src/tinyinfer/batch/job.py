@@ -76,13 +76,13 @@ def absolute(location: str) -> str:
 def digest_of(model: str) -> str:
     """Of the model's file and its weights files. It raises if the model cannot run."""
     beside: dict[str, Path] = {}
-    with open_model(model) as main:
-        find_file = main.find_file
-        assert find_file is not None
-        noting = main._replace(find_file=lambda name: beside.setdefault(name, find_file(name)))
-        parse_model(noting).require_support()
-        main.stream.seek(0)
-        digest = hashlib.file_digest(main.stream, "sha256")
+    main = open_model(model)
+    find_file = main.find_file
+    assert find_file is not None
+    parse_model(
+        main._replace(find_file=lambda name: beside.setdefault(name, find_file(name)))
+    ).require_support()
+    digest = hashlib.sha256(main.data)
     for name in sorted(beside):
         with beside[name].open("rb") as file:
             digest.update(hashlib.file_digest(file, "sha256").digest())

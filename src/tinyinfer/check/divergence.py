@@ -78,10 +78,9 @@ class Checker:
         keep_fp32: Sequence[str],
         tolerance: float,
     ) -> None:
-        with open_model(source) as file:
-            if is_json(file):
-                raise InputError(f"{file.what} is JSON, and check takes only ONNX models, not layer lists")
-            parsed = parse_onnx(file, whole=True)
+        if is_json(file := open_model(source)):
+            raise InputError(f"{file.what} is JSON, and check takes only ONNX models, not layer lists")
+        parsed = parse_onnx(file, whole=True)
         # Without functions, the reference has the same values as the engine.
         self._file = replace(parsed, proto=inlined(parsed.proto, OPERATORS))
         self._model = model = OnnxModel(self._file)

@@ -3,36 +3,30 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import cache, partial
-from io import BufferedIOBase, BytesIO
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
 from tinyinfer import storage
 from tinyinfer.errors import InputError, ModelError
 from tinyinfer.storage.hub import blob_folders
+from tinyinfer.storage.mapping import map_file
+from tinyinfer.storage.urls import scheme_of
 
 
 class ModelFile(NamedTuple):
-    """An open file that may hold a model of any format."""
+    """A file that may hold a model of any format."""
 
-    stream: BufferedIOBase  # seekable
+    data: memoryview
     what: str  # what to call it in a message
-    find_file: Callable[[str], Path] | None  # locates a file beside it; None if it has no folder
-
-    def read(self, size: int = -1) -> bytes:
-        """From its start."""
-        self.stream.seek(0)
-        return self.stream.read(size)
+    find_file: Callable[[str], Path] | None = None  # locates a file beside it; None if it has no folder
+    never_changes: bool = False  # nor do those beside it
 
 
-@contextmanager
-def open_model(source: object) -> Iterator[ModelFile]:
+def open_model(source: object) -> ModelFile:
     if isinstance(source, bytes | bytearray | memoryview):
-        yield ModelFile(BytesIO(bytes(source)), "the given data", None)
-        return
+        return ModelFile(memoryview(bytes(source)), "the given data")
     if not isinstance(source, str | os.PathLike):
         kinds = "a path, a URL, bytes, an onnx.ModelProto or a layer list"
         raise InputError(f"a model is {kinds}, not {type(source).__name__}")
@@ -40,12 +34,12 @@ def open_model(source: object) -> Iterator[ModelFile]:
     if isinstance(source, str) and storage.is_url(source):
         download = storage.download(source)
         path, what, find_file = download.path, "the downloaded file", cache(download.fetch_sibling)
+        never_changes = scheme_of(source) == "hf"  # the Hub's cache names each file by its content
     else:
         path = Path(source).expanduser()
-        what, find_file = str(path), cache(partial(_beside, path))
+        what, find_file, never_changes = str(path), cache(partial(_beside, path)), False
     try:
-        with path.open("rb") as stream:
-            yield ModelFile(stream if stream.seekable() else BytesIO(stream.read()), what, find_file)
+        return ModelFile(map_file(path, never_changes), what, find_file, never_changes)
     except OSError as error:
         raise ModelError(f"cannot read the model {path}: {error.strerror}") from error
 

@@ -24,19 +24,18 @@ def read_model(source: ModelSource) -> OnnxModel | LayerList:
         return LayerList(source, lambda location: Path(location).expanduser())
     if isinstance(source, ModelProto):
         return OnnxModel(read_onnx(source))
-    with open_model(source) as file:
-        return parse_model(file)
+    return parse_model(open_model(source))
 
 
 def is_json(file: ModelFile) -> bool:
-    return starts_like_json(file.read(1024)) or file.what.lower().endswith(".json")
+    return starts_like_json(bytes(file.data[:1024])) or file.what.lower().endswith(".json")
 
 
 def parse_model(file: ModelFile) -> OnnxModel | LayerList:
     if not is_json(file):
         return OnnxModel(parse_onnx(file))
     try:
-        document = parse_json(file.read(), what := file.what)
+        document = parse_json(bytes(file.data), what := file.what)
     except InputError as error:
         raise ModelError(str(error)) from error
     if not isinstance(document, dict) or "layers" not in document:

@@ -14,7 +14,19 @@ import numpy as np
 
 from tinyinfer.errors import LimitError
 from tinyinfer.ir.dims import Dim, Shape, Sym, hint, is_static
-from tinyinfer.ir.ops import Broadcast, Constant, Elementwise, Input, Op, Resident, Slice, View
+from tinyinfer.ir.ops import (
+    Broadcast,
+    Constant,
+    Conv,
+    Elementwise,
+    Input,
+    Op,
+    Pad,
+    Resident,
+    Slice,
+    View,
+    Windows,
+)
 from tinyinfer.ir.types import BOOL, INT64, Array, DType, TensorType
 
 Operand: TypeAlias = "Node | float | Sym"
@@ -200,8 +212,16 @@ def set_origin(result: Node, origin: tuple[str, ...]) -> None:
 
 
 def _is_static(op: Op, type: TensorType) -> bool:
-    # A slice is the one primitive that can hold a symbolic size which its result's shape does not show.
-    return is_static(type.shape) and not (isinstance(op, Slice) and isinstance(op.start, Sym))
+    """These primitives can hold a symbolic size that their result's shape does not show."""
+    held: list[Dim] = []
+    match op:
+        case Slice():
+            held = [op.start]
+        case Pad():
+            held = [before for before, _ in op.pads]
+        case Windows() | Conv():
+            held = [window.before for window in op.windows]
+    return is_static((*type.shape, *held))
 
 
 def _as_objects(array: Array) -> Array:

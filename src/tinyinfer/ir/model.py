@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from tinyinfer.ir.graph import Node
+from tinyinfer.ir.ops import Constant
 from tinyinfer.ir.stages import Lowered
 from tinyinfer.ir.types import FLOAT32, FLOAT64, DType
 
@@ -45,6 +46,14 @@ class Model(Protocol):
     @property
     def modules(self) -> Mapping[str, str]:
         """By a node's name, the dotted path of the module that it came from."""
+
+    @property
+    def constants(self) -> Mapping[str, Constant]:
+        """All its data, by key."""
+
+    @property
+    def structure(self) -> str:
+        """Two models that have the same, and equal `constants`, are the same model."""
 
     @property
     def is_random(self) -> bool:

@@ -1,4 +1,4 @@
-"""Gets the executable for a run's inputs, by compiling and tuning it, and loads it onto the device."""
+"""Reads or compiles the executable for a run's inputs, and loads it onto the device."""
 
 from __future__ import annotations
 
@@ -14,11 +14,14 @@ from tinyinfer.compiler.printing import plan_lines, shader_lines
 from tinyinfer.gpu import Device, DeviceArray, Program
 from tinyinfer.gpu.driver import Launch
 from tinyinfer.gpu.program import Extents
+from tinyinfer.ir.guards import Guards
+from tinyinfer.ir.model import Model
 from tinyinfer.ir.stages import Stage
 from tinyinfer.kernels import Choose, Variant
 from tinyinfer.plan import Plan
 from tinyinfer.runtime import tuning
 from tinyinfer.runtime.feeds import Feed
+from tinyinfer.runtime.saved_executables import SavedExecutables
 from tinyinfer.runtime.specialization import Specialized, Specializer
 from tinyinfer.runtime.verdicts import vet
 from tinyinfer.runtime.weights import Weights
@@ -30,35 +33,31 @@ class Builder:
     """`tune` is whether to time variants that have no winner yet. False also ignores all winners."""
 
     def __init__(
-        self, device: Device, options: CompileOptions, tune: bool | None = False, nodes: Collection[str] = ()
+        self, device: Device, options: CompileOptions, tune: bool | None = False, model: Model | None = None
     ) -> None:
-        self.device, self.widening = device, Widening(nodes, options.keep_fp32)
+        """Without a `model`, nothing is saved."""
+        self.device, self.widening = device, Widening(model.modules if model else (), options.keep_fp32)
         self._options, self._tunes, self._verdict = options, tune, vet(device)
         self._winners = None if tune is False else Winners(device)
-        self._weights = Weights(device)
+        self._weights, self._saved = Weights(device), SavedExecutables(model) if model else None
 
     def executable(
         self, stage: Specializer, feeds: Mapping[str, Feed]
     ) -> tuple[Executable, Mapping[str, Stage]]:
-        """And the stages that follow it."""
-        options = self._options_for(stage, feeds)
-        with debug.timed("lowering"):
-            specialized = stage.lower(feeds)
-        winners, untuned = self._winners, []
-
-        def choose(site: str, variants: Sequence[Variant]) -> int:
-            position = winners.position(site, variants) if winners else None
-            if position is None and len(variants) > 1:
-                untuned.append(site)
-            return options.choose(site, variants) if position is None else position
-
-        executable = self._compile(specialized, replace(options, choose=choose))
-        if untuned and self._tunes and winners:
-            self._tune(specialized, options, feeds, winners)
-            executable = self._compile(specialized, replace(options, choose=winners.choose))
+        """And, unless it is a saved one, the stages that follow it."""
+        options, stages = self._options_for(stage, feeds), dict[str, Stage]()
+        settings = (options.target, options.half, sorted(options.keep_fp32), sorted(self._verdict.failed))
+        key = ascii((settings, self._tunes is True, stage.id, stage.input_key(feeds)))
+        if not (executable := self._find_saved(key, stage, feeds)):
+            with debug.timed("lowering"):
+                specialized = stage.lower(feeds)
+            executable, sites = self._compile_tuned(specialized, options, feeds)
+            if self._saved:
+                self._saved.add(key, executable, {site: self._winner_at(site) for site in sites})
+            stages.update(specialized.stages)
         debug.show(debug.Level.PLANS, "the plan", partial(plan_lines, executable.plan))
         debug.show(debug.Level.WGSL, "its shaders", partial(shader_lines, executable.plan))
-        return executable, specialized.stages
+        return executable, stages
 
     def load(self, executable: Executable, feeds: Mapping[str, Feed]) -> tuple[Program, Extents]:
         with debug.timed("uploading weights and making pipelines"):
@@ -82,6 +81,37 @@ class Builder:
             on_host=frozenset(name for name, feed in feeds.items() if not isinstance(feed, DeviceArray)),
             is_later_stage=stage.is_later_stage,
         )
+
+    def _find_saved(self, key: str, stage: Specializer, feeds: Mapping[str, Feed]) -> Executable | None:
+        def fits(guards: Guards, winners: Mapping[str, str | None]) -> bool:
+            is_tuned_alike = all(self._winner_at(site) == name for site, name in winners.items())
+            return is_tuned_alike and stage.adopts(guards, feeds)
+
+        if not self._saved or debug.level() >= debug.Level.GRAPHS:  # only compiling can show those
+            return None
+        with debug.timed("looking for a saved executable"):
+            return self._saved.find(key, fits)
+
+    def _compile_tuned(
+        self, specialized: Specialized, options: CompileOptions, feeds: Mapping[str, Feed]
+    ) -> tuple[Executable, Collection[str]]:
+        """And the sites at which there was a choice."""
+        winners, positions = self._winners, dict[str, int | None]()
+
+        def choose(site: str, variants: Sequence[Variant]) -> int:
+            position = winners.position(site, variants) if winners else None
+            if len(variants) > 1:
+                positions[site] = position
+            return options.choose(site, variants) if position is None else position
+
+        executable = self._compile(specialized, replace(options, choose=choose))
+        if self._tunes and winners and None in positions.values():
+            self._tune(specialized, options, feeds, winners)
+            executable = self._compile(specialized, replace(options, choose=winners.choose))
+        return executable, positions.keys()
+
+    def _winner_at(self, site: str) -> str | None:
+        return self._winners.names.get(site) if self._winners else None
 
     def _compile(self, specialized: Specialized, options: CompileOptions) -> Executable:
         self._verdict.require_support(specialized.graph)

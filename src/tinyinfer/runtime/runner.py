@@ -6,6 +6,7 @@ import threading
 from collections.abc import Container, Mapping
 from functools import partial
 
+from tinyinfer import debug
 from tinyinfer.compiler import CompileOptions
 from tinyinfer.errors import InputError
 from tinyinfer.gpu import Device, DeviceArray
@@ -14,6 +15,7 @@ from tinyinfer.gpu.status import Call
 from tinyinfer.ir.model import Model
 from tinyinfer.runtime.builder import Builder
 from tinyinfer.runtime.feeds import Feed
+from tinyinfer.runtime.kernel_timings import with_timings
 from tinyinfer.runtime.plan_cache import BoundPlan, PlanCache
 from tinyinfer.runtime.specialization import Specializer
 from tinyinfer.runtime.stacks import GpuStack
@@ -40,13 +42,16 @@ class Runner:
             device,
             FirstStages(model, symbolic=True),
         )
-        self._builder = Builder(device, options, tune, model.modules)
+        self._builder = Builder(device, options, tune, model)
         self._plans, self._widening = PlanCache(self._builder), self._builder.widening
         self._call, self._stages_run = Call(), 0
+        self._shows_timings = debug.level() >= debug.Level.TIMINGS
 
     def run(self, feeds: Mapping[str, Feed], outputs: tuple[str, ...] | None = None) -> list[Feed]:
         """Those outputs, or all: on the device if any input is, and else on the host."""
         work = partial(self._run, feeds, outputs)
+        if self._shows_timings:
+            work = partial(with_timings, self._device.gpu, work)
         return self._device.locked(partial(self._widening.retrying, work, self._plans.clear))
 
     def plan_for(self, feeds: Mapping[str, Feed]) -> BoundPlan:

@@ -14,13 +14,13 @@ from functools import cache
 from pathlib import Path
 from typing import get_args
 
-from tinyinfer import __version__, kernels
 from tinyinfer.errors import DeviceError, StorageError, TinyInferWarning
 from tinyinfer.gpu import AdapterInfo, Device
 from tinyinfer.ir import ops
 from tinyinfer.ir.graph import Graph, Node
 from tinyinfer.ir.types import FLOAT16
 from tinyinfer.runtime import self_test_cases
+from tinyinfer.runtime.fingerprints import source_fingerprint
 from tinyinfer.runtime.self_test import Outcome, run_cases
 from tinyinfer.runtime.self_test_cases import Feature
 from tinyinfer.storage import atomic_write, cache_dir
@@ -100,21 +100,13 @@ def _first_verdict(device: Device, identity: str) -> Verdict:
 def _identity(info: AdapterInfo) -> str:
     """All that a verdict depends on. Metal names no driver, whose version is that of macOS."""
     driver = [info.name, info.backend, info.driver, _macos_version(), info.library, library_version(info)]
-    return ", ".join([*driver, *sorted(info.features), __version__, _kernels_digest()])
+    kernels = source_fingerprint("kernels/*.py", "kernels/wgsl/*", "runtime/self_test*.py")
+    return ", ".join([*driver, *sorted(info.features), kernels])
 
 
 @cache
 def _macos_version() -> str:
     return platform.mac_ver()[0]
-
-
-@cache
-def _kernels_digest() -> str:
-    folder = Path(kernels.__file__).parent
-    files = sorted(
-        [*folder.rglob("*.py"), *folder.rglob("*.wgsl"), *Path(__file__).parent.glob("self_test*.py")]
-    )
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 
 def _path(identity: str) -> Path:

@@ -1,8 +1,9 @@
-"""Keeps one copy of a model's weights on the GPU for all its plans, and none in the host's memory."""
+"""Keeps one copy of a model's weights on the GPU for all its plans."""
 
 from __future__ import annotations
 
 import ctypes
+import hashlib
 import os
 import sys
 from collections import deque
@@ -13,22 +14,21 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from tinyinfer.gpu import Device, DeviceBuffer
-from tinyinfer.gpu.tasks import Helpers, Task
+from tinyinfer.gpu.tasks import Helpers, Task, run_untaken
 from tinyinfer.ir import ops
 from tinyinfer.ir.evaluate import value_of
-from tinyinfer.ir.graph import Node, topological
+from tinyinfer.ir.graph import Node
 from tinyinfer.ir.types import Array
-from tinyinfer.storage import spilled
+from tinyinfer.storage.mapping import release_mapped_pages
 
 _THREADS = min(8, os.cpu_count() or 1)
-_MIN_SPILLED_BYTES = 1 << 20  # less is not worth a file
+_SMALL_MODEL_BYTES = 1 << 20  # up to here, neither threads nor returning memory is worth the system calls
 
 
 class Weights:
     def __init__(self, device: Device) -> None:
         self._device = device
         self._buffers: WeakValueDictionary[str, DeviceBuffer] = WeakValueDictionary()
-        self._spilled: set[str] = set()
 
     def upload(self, recipes: Mapping[str, Node]) -> dict[str, DeviceBuffer]:
         """A buffer for each recipe. It lasts while some plan holds it."""
@@ -36,18 +36,24 @@ class Weights:
         missing = {key: recipe for key, recipe in recipes.items() if key not in buffers}
         if missing:
             helpers = Helpers(_THREADS, "tinyinfer-weights")
-            sources = self._sources_in_memory(list(missing.values()))
-            helpers.offer([spilling := Task(partial(_spill, sources))])
             for key, value in zip(missing, _values(helpers, list(missing.values())), strict=True):
                 self._buffers[key] = buffers[key] = self._device.store(value)
-            if spilling.result():
-                self._spilled.update(source.key for source in sources)
+            if sum(buffers[key].size for key in missing) > _SMALL_MODEL_BYTES:
                 _return_free_memory()
         return buffers
 
-    def _sources_in_memory(self, recipes: Sequence[Node]) -> list[ops.Constant]:
-        found = (node.op for node in topological(recipes) if isinstance(node.op, ops.Constant))
-        return [op for op in dict.fromkeys(found) if op.key not in self._spilled]
+
+def content_digest(constants: Mapping[str, ops.Constant]) -> str:
+    """Hashing lets go of the interpreter's lock, so threads share it."""
+
+    def digest(array: Array) -> str:
+        return f"{array.dtype}{array.shape}{hashlib.sha256(np.ascontiguousarray(array).data).hexdigest()}"
+
+    tasks = {key: Task(partial(digest, constant.array)) for key, constant in constants.items()}
+    if sum(constant.array.nbytes for constant in constants.values()) > _SMALL_MODEL_BYTES:
+        Helpers(_THREADS, "tinyinfer-weights").offer(list(tasks.values()), _THREADS)
+        run_untaken(tasks.values())
+    return hashlib.sha256(ascii({key: task.result() for key, task in tasks.items()}).encode()).hexdigest()
 
 
 def _values(helpers: Helpers, recipes: Sequence[Node]) -> Iterator[Array]:
@@ -66,16 +72,8 @@ def _in_order(recipe: Node) -> Array:
     return np.asarray(value_of(recipe), order="C")
 
 
-def _spill(sources: Sequence[ops.Constant]) -> bool:
-    """They cannot simply go: a plan for other sizes may fold them another way."""
-    if sum(source.array.nbytes for source in sources) < _MIN_SPILLED_BYTES:
-        return False
-    for source, array in zip(sources, spilled([source.array for source in sources]), strict=True):
-        source.move_to(array)
-    return True
-
-
 def _return_free_memory() -> None:
-    """glibc keeps what lies between live blocks unless it is asked, which here is most of the weights."""
+    release_mapped_pages()
+    # glibc keeps what lies between live blocks unless it is asked, which here is most of the weights.
     if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
         trim(0)

@@ -22,14 +22,14 @@ class Winners:
     def __init__(self, device: Device) -> None:
         info = device.info
         self._adapter = f"{info.name}, {info.backend}, {info.driver}, {info.library}, {device.target}"
-        self._names = self._read()
+        self.names = self._read()
 
     @property
     def path(self) -> Path:
         return cache_dir() / "tuning" / f"{hashlib.sha256(self._adapter.encode()).hexdigest()[:16]}.json"
 
     def position(self, site: str, variants: Sequence[Variant]) -> int | None:
-        if (name := self._names.get(site)) is None:
+        if (name := self.names.get(site)) is None:
             return None
         return next((number for number, variant in enumerate(variants) if str(variant) == name), None)
 
@@ -37,8 +37,8 @@ class Winners:
         return self.position(site, variants) or 0
 
     def add(self, names: Mapping[str, str]) -> None:
-        self._names = {**self._names, **self._read(), **names}  # another process may have added some
-        document = {"version": _VERSION, "adapter": self._adapter, "winners": self._names}
+        self.names = {**self.names, **self._read(), **names}  # another process may have added some
+        document = {"version": _VERSION, "adapter": self._adapter, "winners": self.names}
         try:
             with atomic_write(self.path) as file:
                 file.write(json.dumps(document, indent=1).encode())

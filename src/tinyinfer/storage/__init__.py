@@ -4,7 +4,6 @@ from tinyinfer.storage.downloads import download, fetch
 from tinyinfer.storage.files import atomic_write, cache_dir
 from tinyinfer.storage.locations import FileInfo, file_info, files_below, open_file, read_file
 from tinyinfer.storage.progress import progress_bar
-from tinyinfer.storage.spill import spilled
 from tinyinfer.storage.urls import is_url, redacted
 
 __all__ = [
@@ -20,5 +19,4 @@ __all__ = [
     "progress_bar",
     "read_file",
     "redacted",
-    "spilled",
 ]

@@ -35,11 +35,12 @@ def chosen_cache_dir() -> Path | None:
 
 
 @contextmanager
-def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+def atomic_write(path: str | os.PathLike[str], durable: bool = True) -> Iterator[BinaryIO]:
     """Give a binary file that replaces `path` when the block ends, or vanishes if the block raises.
 
     As with `open`, a link is followed, a file keeps its permissions, and a read-only one is refused.
     Missing folders are made. An `OSError`, in the block or around it, becomes a `StorageError`.
+    A file that need not be `durable` does not wait for the disk, so a power cut may damage it.
     """
     with _failing_to("write", path):
         try:
@@ -62,7 +63,7 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
                 if old:
                     _copy_access(target, old, partial)
                 yield file
-                if not file.closed:  # as it is where many files wait to replace others together
+                if durable and not file.closed:  # it is closed where many files replace others together
                     file.flush()
                     os.fsync(file.fileno())
             _when_free(lambda: partial.replace(target))  # once it is closed: Windows renames no open file

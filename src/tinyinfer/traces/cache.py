@@ -1,10 +1,7 @@
 """Keeps the columns of large traces on disk, so that opening one again needs no parsing."""
 
 import hashlib
-import os
-import time
 import warnings
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +10,7 @@ import numpy as np
 
 from tinyinfer.errors import StorageError, TinyInferWarning
 from tinyinfer.storage import FileInfo, atomic_write, cache_dir
+from tinyinfer.storage.bounded import mark_used, trim
 from tinyinfer.traces.events import Events, Track
 from tinyinfer.traces.limits import cache_bytes
 from tinyinfer.traces.reading.reader import Contents
@@ -20,7 +18,6 @@ from tinyinfer.traces.reading.reader import Contents
 FORMAT_VERSION = 3
 """Goes up whenever the same file would give other columns."""
 MIN_CACHED_BYTES = 16 << 20  # less JSON than this is parsed before anyone notices
-_ABANDONED_AFTER_SECONDS = 3600
 
 
 class _Header(msgspec.Struct):
@@ -48,8 +45,7 @@ def load(file: FileInfo) -> Contents | None:
         events = Events(header.names, header.categories, header.tracks, header.origin_ns, **arrays)
     except Exception:  # NumPy, zipfile and each decompressor have errors of their own
         return None
-    with suppress(OSError):
-        os.utime(path)  # the least recently used go first
+    mark_used(path)
     return Contents(events, header.top_level, header.warnings, header.text_bytes)
 
 
@@ -80,27 +76,9 @@ def store(file: FileInfo, contents: Contents) -> None:
     except StorageError as error:
         warnings.warn(f"the trace will be parsed again next time: {error}", TinyInferWarning, stacklevel=3)
     else:
-        _evict(path.parent)
+        trim(path.parent, cache_bytes())
 
 
 def _entry(file: FileInfo) -> Path:
     identity = ascii((FORMAT_VERSION, file.location, file.size, file.version))
     return cache_dir() / "traces" / f"{hashlib.sha256(identity.encode()).hexdigest()[:32]}.npz"
-
-
-def _evict(folder: Path) -> None:
-    """Other processes may be doing the same, so any file can vanish at any time."""
-    entries = []
-    for path in folder.iterdir():
-        with suppress(OSError):
-            status = path.stat()
-            if path.suffix == ".npz":
-                entries.append((status.st_mtime_ns, status.st_size, path))
-            elif path.suffix == ".partial" and time.time() - status.st_mtime > _ABANDONED_AFTER_SECONDS:
-                path.unlink()
-    room = cache_bytes()
-    for _, size, path in sorted(entries, reverse=True):
-        room -= size
-        if room < 0:
-            with suppress(OSError):
-                path.unlink()

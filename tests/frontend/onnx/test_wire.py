@@ -1,6 +1,5 @@
 """Large weights, which are read from a file without protobuf."""
 
-import io
 import os
 import threading
 import tracemalloc
@@ -27,7 +26,7 @@ def weight_of(source):
 
 
 def parsed(data):
-    return parse_onnx(ModelFile(io.BytesIO(data), "the model", None))
+    return parse_onnx(ModelFile(memoryview(data), "the model"))
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16, np.float64, np.int64, np.int8, np.bool_])
@@ -89,7 +88,7 @@ def test_a_damaged_file_is_refused_if_protobuf_refuses_it():
     assert refused > len(places)
 
 
-def test_loading_holds_the_weights_once(tmp_path):
+def test_loading_reads_no_weight_into_memory(tmp_path):
     weight = floats(2000, 2000)
     onnx.save(adder(weight), path := tmp_path / "model.onnx")
     engine = ti.InferenceEngine(device="cpu")
@@ -99,7 +98,7 @@ def test_loading_holds_the_weights_once(tmp_path):
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert peak < 1.2 * weight.nbytes
+    assert peak < weight.nbytes / 8
 
 
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")

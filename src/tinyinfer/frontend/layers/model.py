@@ -66,6 +66,9 @@ class LayerList:
         self.modules = {step.name: step.name for step in self._steps}
         self.operator_counts = Counter(step.layer.__name__ for step in self._steps)
         self.unsupported: Counter[str] = Counter()
+        self.constants = {weight.key: weight for step in self._steps for weight in step.weights.values()}
+        layout = [(step.name, step.layer.__name__, step.weights, step.parameters) for step in self._steps]
+        self.structure = ascii((self._input, self._output, layout))
         self.weight_bytes = sum(w.array.nbytes for step in self._steps for w in step.weights.values())
 
     def require_support(self) -> None:

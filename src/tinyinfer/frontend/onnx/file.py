@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cache, partial
 from pathlib import Path
 from typing import TypeAlias
 
@@ -17,6 +18,7 @@ from tinyinfer.frontend.files import ModelFile
 from tinyinfer.frontend.onnx.names import with_text_names
 from tinyinfer.frontend.onnx.wire import TAKEN, split_weights
 from tinyinfer.ir.types import DTYPES, FLOAT64, Array, DType
+from tinyinfer.storage.mapping import map_file
 
 ModelProto: TypeAlias = onnx.ModelProto
 
@@ -39,7 +41,8 @@ _LOOKALIKES = {
 class OnnxFile:
     proto: onnx.ModelProto
     find_data: Callable[[str], Path] | None  # locates external data; None for a model with no folder
-    taken: Mapping[str, Array] = field(default_factory=dict)  # the bytes that `proto` was parsed without
+    taken: Mapping[str, memoryview] = field(default_factory=dict)  # the bytes that `proto` was parsed without
+    map_data: Callable[[Path], memoryview] = map_file
 
     def read_tensor(self, tensor: onnx.TensorProto) -> Array:
         """4-bit integers are widened to int8."""
@@ -55,11 +58,13 @@ class OnnxFile:
                 return onnx.numpy_helper.to_array(tensor).astype(np.int8)
             dtype = element_type(tensor.data_type)
             raw = self._stored_apart(tensor, count * dtype.itemsize)
-            return onnx.numpy_helper.to_array(tensor) if raw is None else raw.view(dtype).reshape(tensor.dims)
+            if raw is None:
+                return onnx.numpy_helper.to_array(tensor)
+            return np.frombuffer(raw, dtype).reshape(tensor.dims)
         except (ValueError, OSError) as error:
             raise ModelError(f"cannot read the tensor {tensor.name!r}: {error}") from error
 
-    def _stored_apart(self, tensor: onnx.TensorProto, size: int) -> Array | None:
+    def _stored_apart(self, tensor: onnx.TensorProto, size: int) -> memoryview | None:
         """The tensor's bytes, unless the proto itself holds them."""
         entries = {entry.key: entry.value for entry in tensor.external_data}
         if tensor.data_location != onnx.TensorProto.EXTERNAL:
@@ -72,9 +77,9 @@ class OnnxFile:
         path = self.find_data(location)
         if not path.is_file():
             raise ModelError(f"the model's weights file {path} is missing")
-        if offset < 0 or offset + size > path.stat().st_size:
+        if offset < 0 or offset + size > len(data := self.map_data(path)):
             raise ModelError(f"the weights file {path} is too short to hold {tensor.name!r}")
-        return np.fromfile(path, np.uint8, size, offset=offset)
+        return data[offset : offset + size]
 
 
 def read_onnx(proto: onnx.ModelProto) -> OnnxFile:
@@ -98,16 +103,17 @@ def type_name(dtype: DType | None) -> str:
 
 def parse_onnx(file: ModelFile, whole: bool = False) -> OnnxFile:
     """With `whole`, the proto keeps all its weights, so that another library can read it."""
-    if not (head := file.read(256)):
+    if not (head := bytes(file.data[:256])):
         raise ModelError(f"{file.what} is empty")
     head = head.removeprefix(b"\xef\xbb\xbf").lstrip()
     lookalike = next((kind for start, kind in _LOOKALIKES.items() if head.startswith(start)), None)
     try:
-        data, taken = (file.read(), {}) if whole else split_weights(file.stream)
-        return OnnxFile(_checked(onnx.ModelProto.FromString(data), file.what), file.find_file, taken)
+        data, taken = (bytes(file.data), {}) if whole else split_weights(file.data)
+        proto = _checked(onnx.ModelProto.FromString(data), file.what)
     except (DecodeError, ModelError) as error:
         cause = f"it is {lookalike}" if lookalike else "it is cut short, damaged or in another format"
         raise ModelError(f"{file.what} is not an ONNX model: {cause}") from error
+    return OnnxFile(proto, file.find_file, taken, cache(partial(map_file, never_changes=file.never_changes)))
 
 
 def _checked(proto: onnx.ModelProto, what: str) -> onnx.ModelProto:

@@ -35,6 +35,7 @@ class GraphReader:
 
     def __init__(self, file: OnnxFile, opset: int) -> None:
         self.weights: dict[str, ops.Constant] = {}
+        self.constants: dict[str, ops.Constant] = {}  # by key: the weights, and tensors among attributes
         self.modules: dict[str, str] = {}
         self.operator_counts: Counter[str] = Counter()
         self.unsupported: Counter[str] = Counter()
@@ -48,7 +49,9 @@ class GraphReader:
         for tensor in graph.initializer:
             name = names.get(tensor.name, tensor.name)
             if tensor.data_type in FOUR_BIT_TYPES:
-                self.weights[name] = ops.Constant(f"weight {name}", self._file.read_tensor(tensor))
+                self.weights[name] = self._listed(
+                    ops.Constant(f"weight {name}", self._file.read_tensor(tensor))
+                )
                 self._four_bit.add(name)
             elif weight := self._weight(tensor, name):
                 self.weights[name] = weight
@@ -141,9 +144,13 @@ class GraphReader:
         self.uses_float64 |= array.dtype == FLOAT64
         with np.errstate(over="ignore"):  # a mask of float64's lowest value becomes minus infinity
             array = array.astype(computed_as(array.dtype), copy=False)
-        return (
+        return self._listed(
             ops.Constant.of(array) if array.size <= MAX_EAGER_FOLD else ops.Constant(f"weight {name}", array)
         )
+
+    def _listed(self, constant: ops.Constant) -> ops.Constant:
+        self.constants[constant.key] = constant
+        return constant
 
 
 def _in_order(items: Sequence[Item]) -> Block:

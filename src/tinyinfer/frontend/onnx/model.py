@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import hashlib
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -78,6 +79,7 @@ class OnnxModel:
             reader.uses_float64,
         )
         self.weight_bytes = sum(weight.array.nbytes for weight in reader.weights.values())
+        self.constants, self.structure = reader.constants, _structure(proto, reader)
         self._first_stage = Stage(StageTable(reader.weights), block, results)
         given = {RANDOM_KEY, *reader.weights, *(info.name for info in self.inputs)}
         for name in () if self.unsupported else free_names(block, self._first_stage.results):
@@ -111,3 +113,14 @@ class OnnxModel:
 
     def lower(self, inputs: Mapping[str, Node]) -> Lowered:
         return self._first_stage.lower(inputs)
+
+
+def _structure(proto: onnx.ModelProto, reader: GraphReader) -> str:
+    """Part by part, since a model that holds its weights may be more than protobuf can serialise."""
+    graph = proto.graph
+    keys = {name: weight.key for name, weight in reader.weights.items()}
+    counts = [len(parts) for parts in (proto.opset_import, graph.input, graph.output)]
+    digest = hashlib.sha256(ascii((keys, counts, [x.data_type for x in graph.initializer])).encode())
+    for part in (*proto.opset_import, *graph.input, *graph.output, *graph.node):
+        digest.update(hashlib.sha256(part.SerializeToString()).digest())
+    return digest.hexdigest()

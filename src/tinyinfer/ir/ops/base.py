@@ -69,10 +69,6 @@ class Constant(Op):
     def is_symbolic(self) -> bool:
         return bool(self.array.dtype == object)
 
-    def move_to(self, equal: Array) -> None:
-        """Hold the same data in another place."""
-        object.__setattr__(self, "array", equal)
-
     @cached_property
     def peak(self) -> float:
         """The largest magnitude in it."""

@@ -1,0 +1,85 @@
+"""Maps a model's files into memory, where they take room only while they are read.
+
+A mapping sees later writes to its file, and reading it past a cut kills the process. `onnx.save` does both
+to a file that is there already. So what is mapped is a copy in the cache folder, which nothing rewrites. It
+is made once, and later processes only compare it with the original.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import mmap
+import os
+import shutil
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import IO
+from weakref import WeakSet
+
+from tinyinfer.errors import StorageError
+from tinyinfer.storage.bounded import mark_used, model_cache_bytes, private_folder, trim
+from tinyinfer.storage.files import atomic_write
+
+_MIN_MAPPED_BYTES = 1 << 20  # less is not worth a file
+_MAX_MAPPINGS = 64  # each holds a file descriptor, and macOS gives a process 256
+_CHUNK_BYTES = 1 << 18
+
+_mappings: WeakSet[mmap.mmap] = WeakSet()
+
+
+def map_file(path: Path, never_changes: bool = False) -> memoryview:
+    """The file's contents as they are now, whatever happens to it later. Where no copy can be made, they are
+    read into memory."""
+    with path.open("rb") as file:
+        status = os.fstat(file.fileno())
+        if status.st_size >= _MIN_MAPPED_BYTES and len(_mappings) < _MAX_MAPPINGS:
+            with suppress(OSError, ValueError, StorageError):
+                return memoryview(_mapped(file) if never_changes else _mapped_copy(file, path, status))
+            file.seek(0)
+        return memoryview(file.read())
+
+
+def release_mapped_pages() -> None:
+    """They no longer count as this process's memory, and come back from the file if they are read again."""
+    for mapping in list(_mappings) if hasattr(mmap, "MADV_DONTNEED") else ():
+        mapping.madvise(mmap.MADV_DONTNEED)
+
+
+def _mapped_copy(file: IO[bytes], path: Path, status: os.stat_result) -> mmap.mmap:
+    folder = private_folder("weights")
+    if status.st_size > model_cache_bytes():
+        with tempfile.TemporaryFile(dir=folder) as nameless:
+            shutil.copyfileobj(file, nameless, _CHUNK_BYTES)
+            nameless.flush()
+            return _mapped(nameless)
+    # A changed file gets another name, since Windows cannot replace one that is mapped.
+    place = hashlib.sha256(os.fsencode(path.resolve())).hexdigest()[:32]
+    copy = folder / f"{place}-{status.st_size}-{status.st_mtime_ns}"
+    with suppress(OSError, ValueError), copy.open("rb") as kept:
+        if _holds(file, mapping := _mapped(kept)):
+            mark_used(copy)
+            return mapping
+        mapping.close()
+    for outdated in folder.glob(f"{place}-*"):
+        with suppress(OSError):
+            outdated.unlink()
+    trim(folder, model_cache_bytes() - status.st_size)
+    file.seek(0)
+    with atomic_write(copy, durable=False) as written:
+        shutil.copyfileobj(file, written, _CHUNK_BYTES)
+    with copy.open("rb") as kept:
+        return _mapped(kept)
+
+
+def _mapped(file: IO[bytes]) -> mmap.mmap:
+    _mappings.add(mapping := mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+    return mapping
+
+
+def _holds(file: IO[bytes], mapping: mmap.mmap) -> bool:
+    """Whether it has the same bytes. A size and a time can stay the same when they do not."""
+    while (chunk := file.read(_CHUNK_BYTES)) == mapping.read(_CHUNK_BYTES):
+        if not chunk:
+            return True
+    return False
