@@ -16,6 +16,7 @@ from tests.onnx_models import classifier, encoder, floats, parse, saved, tokens
 TRACES = {
     "worker0.pt.trace.json.gz": "gpt2_inference",
     "trace.json.gz": "gpt2_inference",
+    "resnet.json.gz": "resnet18_amp",
     "before.json": "compiled",
     "after.json": "cuda_graph",
     "logs/fp32/a.pt.trace.json.gz": "compiled",
