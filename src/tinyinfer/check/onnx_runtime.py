@@ -74,8 +74,7 @@ class Session:
 
 
 def fastest_session(source: str, feeds: Mapping[str, Array]) -> Session:
-    with open_model(source) as file:
-        return OnnxRuntime(parse_onnx(file, whole=True), feeds).fastest()
+    return OnnxRuntime(parse_onnx(open_model(source), whole=True), feeds).fastest()
 
 
 def _failure(error: Exception) -> TinyInferError:
