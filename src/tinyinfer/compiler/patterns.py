@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from tinyinfer.compiler.causal_masks import CausalMasks
 from tinyinfer.compiler.rewriting import Rewriter, either_way, number, operands_of, rewrite
 from tinyinfer.ir import build, ops
 from tinyinfer.ir.dims import same_shape
@@ -22,7 +23,7 @@ class _Mask(NamedTuple):
 
 
 def find_composites(graph: Graph) -> Graph:
-    return rewrite(graph, _normalization, _softmax, _gelu, _attention)
+    return rewrite(graph, _normalization, _softmax, _gelu, _attention, CausalMasks())
 
 
 def _normalization(node: Node, rewriter: Rewriter) -> Node | None:

@@ -132,6 +132,7 @@ CASES = [
     grouped(2, 6, [5], 6, *WIDE_TABLES, shared=True, do_rotary=1, local_window_size=3),
     grouped(5, 8, [4, 1], 5, local_window_size=2),
     grouped(1, 6, [6, 3], 7, local_window_size=0),
+    grouped(40, 300, [219], 220, local_window_size=100),  # with blocks of keys to skip on both sides
     grouped(4, 0, [3, 1], 4, causal=0),
     grouped(3, 4, [6], 7, None, None, None, None, w(4), softcap=2.0),
     grouped(3, 0, [2, 1], 3, smooth_softmax=1),
