@@ -3,7 +3,6 @@
 import gzip
 import hashlib
 import logging
-import os
 import time
 from collections.abc import Iterable
 from functools import cache
@@ -14,6 +13,7 @@ import msgspec
 from werkzeug.exceptions import HTTPException, MethodNotAllowed, NotFound
 from werkzeug.wrappers import Request, Response
 
+from tinyinfer import debug
 from tinyinfer.errors import InputError, StorageError, TraceError
 from tinyinfer.viewer.catalog import encodable
 from tinyinfer.viewer.context import Context
@@ -109,10 +109,10 @@ def _content(file: Path, modified: int, is_compressed: bool) -> tuple[bytes, str
 
 
 def _show_logs_if_asked() -> None:
-    level, logger = os.environ.get("TINYINFER_DEBUG", "0"), logging.getLogger("tinyinfer.viewer")
-    if level not in ("", "0") and not logger.handlers:
+    level, logger = debug.level(), logging.getLogger("tinyinfer.viewer")
+    if level and not logger.handlers:
         handler = logging.StreamHandler()
         handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
         logger.addHandler(handler)
-        logger.setLevel(logging.INFO if level == "1" else logging.DEBUG)
+        logger.setLevel(logging.DEBUG if level >= debug.Level.TIMINGS else logging.INFO)
         logger.propagate = False  # TensorBoard has a handler of its own at the root
