@@ -1367,6 +1367,10 @@ paths:
         in: query
         required: false
         schema: {type: integer, minimum: 0, exclusiveMaximum: 4611686018427387904}
+      - name: longest
+        in: query
+        required: false
+        schema: {type: boolean, default: false}
       responses:
         '200':
           description: The answer.

@@ -47,6 +47,10 @@ def test_an_operator_scales_its_kernels_and_its_host_time(two_streams):
     assert two_streams.critical_path({"su?": 0.5, "s*m": 0.5}).estimated_us == 1000 - 291
 
 
+def test_a_faster_launch_starts_its_kernel_sooner_and_leaves_it_as_long(two_streams):
+    assert estimate(two_streams, cudaLaunchKernel=0) == 999
+
+
 def test_a_stream_that_waited_for_another_is_followed(make):
     work = [kernel("a", 5, 400, at=0), kernel("b", 402, 700, at=2, stream=9), kernel("c", 701, 900, at=4)]
     trace = make(step(1, 0, 10), work)

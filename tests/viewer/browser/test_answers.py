@@ -120,6 +120,17 @@ def test_findings_come_first_and_lead_to_their_evidence(screen, expect):
     )
 
 
+def test_the_evidence_is_the_call_that_held_the_gpu_up(screen, logdir, expect):
+    calls = op("prepare", 1, 2), op("prepare", 100, 9000)
+    write_run(
+        logdir, "stall", step(1, 0, 9100), calls, kernel("a", 5, 90, at=3), kernel("b", 9010, 9090, at=9001)
+    )
+    screen.open("stall")
+    screen.panel("Recommendations").button("Show the evidence").click()
+    expect(screen.panel("Selected event").figure("Duration")).to_have_text("8,900.0 µs")
+    expect(screen.page.get_by_role("status")).to_contain_text("2 / 2")
+
+
 def test_the_critical_path_takes_a_factor_and_is_marked(screen, expect):
     screen.open("three", "critical-path")
     rows, summary = screen.panel("Along the path"), screen.panel("Critical path")

@@ -2038,6 +2038,7 @@ export interface operations {
                 critical?: boolean;
                 index?: number;
                 near_ns?: number;
+                longest?: boolean;
             };
             header?: never;
             path?: never;

@@ -39,6 +39,7 @@ export const zhDamage = {
   "it is on course to expand to {size} bytes, over the limit of {limit}; set TINYINFER_MAX_TRACE_BYTES to raise it":
     "预计解压后有 {size} 字节，超过上限 {limit}；可通过 TINYINFER_MAX_TRACE_BYTES 提高上限",
   "it is cut short or damaged: {cause}": "文件被截断或已损坏：{cause}",
+  "pickle data was truncated": "pickle 数据不完整",
   "it refers to {name}, and a snapshot holds only plain data": "文件引用了 {name}，而快照只应包含纯数据",
   "it is not a snapshot of PyTorch's allocator: {cause}": "不是 PyTorch 分配器的快照：{cause}",
   "it is over the limit of {limit} bytes; TINYINFER_MAX_SNAPSHOT_BYTES sets another":

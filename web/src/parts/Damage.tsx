@@ -12,7 +12,9 @@ interface Props {
 /** Says that figures come from a file that is cut short or had to be repaired. */
 export function Damage({ warnings, name }: Props) {
   if (warnings.length === 0) return null;
-  const lead = name ? t("The file of {name} is damaged:", { name }) : t("The file is damaged:");
-  const title = `${lead} ${warnings.map(serverText).join("; ")}.`;
+  const damage = warnings.map(serverText).join(t("; "));
+  const title = name
+    ? t("The file of {name} is damaged: {damage}.", { name, damage })
+    : t("The file is damaged: {damage}.", { damage });
   return <Alert key={title} type="warning" showIcon closable title={title} />; // the key reopens it for other damage
 }

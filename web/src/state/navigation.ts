@@ -56,11 +56,11 @@ export function openDrawer(table: string, row: number | null): void {
   navigate({ ...without(IN_A_DRAWER), [`${table}.open`]: row });
 }
 
-/** Opens the timeline at the first of these events, with all of them highlighted. */
-export async function showEvents(trace: TraceName, highlight: Highlight): Promise<void> {
+/** Opens the timeline at the first of these events, or at the longest, with all of them highlighted. */
+export async function showEvents(trace: TraceName, highlight: Highlight, longest = false): Promise<void> {
   // If this fails, so will the timeline's own request, and it says why.
-  const match = await ask("/api/match", { ...trace, ...highlight }).catch(() => null);
-  const first: Changes = match?.place ? { match: 0, ...focusOn(match.place) } : { window: null };
+  const match = await ask("/api/match", { ...trace, ...highlight, longest }).catch(() => null);
+  const first: Changes = match?.place ? { match: match.index, ...focusOn(match.place) } : { window: null };
   navigate({
     ...changesForTrace(trace),
     ...partOf(trace),

@@ -34,7 +34,7 @@ const UNNAMED: Partial<Record<string, string>> = {
   "(other host code)": t("Other host code"),
 };
 
-const canScale = ({ name, kind }: PathRow) => !UNNAMED[name] && kind !== "wait" && kind !== "runtime";
+const canScale = ({ name, kind }: PathRow) => !UNNAMED[name] && kind !== "wait";
 
 const { field, derived } = columnsOf<PathRow>();
 const COLUMNS = [

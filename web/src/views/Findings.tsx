@@ -40,8 +40,8 @@ function showEvidence(
     navigate({ view: "memory", "memory.device": `GPU${device ?? 0}`, "memory.peak": 1 });
   else if (topic === "outliers" && slowest)
     showStretch(slowest.start_us, slowest.start_us + slowest.total_us);
-  // After the frame or range itself come those around it.
-  else if (evidence) void showEvents(trace, { name: evidence.split(" < ")[0] });
+  // After the frame or range itself come those around it. Its longest call is the likeliest to be at fault.
+  else if (evidence) void showEvents(trace, { name: evidence.split(" < ")[0] }, true);
   else if (topic !== "host_unnamed" && row >= 0) void showEvents(trace, { table: "idle", row });
   else navigate({ "gaps.row": 0, "gaps.page": null });
 }

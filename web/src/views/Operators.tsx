@@ -76,6 +76,7 @@ export function Operators({ trace, summary }: ViewProps) {
               )}
               description={
                 summary.percent_in_unmatched_graphs >= 1 &&
+                !trace.capture &&
                 t("For replayed graphs, profile their capture too, and choose it as Graph capture above.")
               }
             />

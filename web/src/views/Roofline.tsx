@@ -201,7 +201,7 @@ function labelsOf(dots: Dot[], across: Extent, upward: Extent): Map<number, stri
   const named = new Map<number, Dot>();
   dots.forEach((dot, index) => {
     const isNear = (other: Dot) =>
-      apart(dot.x, other.x, across) < 0.09 && apart(dot.y, other.y, upward) < 0.14;
+      apart(dot.x, other.x, across) < 0.14 && apart(dot.y, other.y, upward) < 0.14;
     if (![...named.values()].some(isNear)) named.set(index, dot);
   });
   return new Map([...named].map(([index, { row }]) => [index, row.name]));

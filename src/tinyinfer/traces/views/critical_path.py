@@ -16,7 +16,7 @@ from tinyinfer.traces.events import NONE, Events, Ints, Mask
 from tinyinfer.traces.forest import follow, look_up, sum_into
 from tinyinfer.traces.intervals import Intervals
 from tinyinfer.traces.kernel_names import short_name
-from tinyinfer.traces.kinds import CALLS, HOST_RANGES, Kind
+from tinyinfer.traces.kinds import CALLS, Kind
 from tinyinfer.traces.steps import matches_glob
 from tinyinfer.traces.table import percent
 from tinyinfer.traces.trace_data import TraceData
@@ -179,14 +179,15 @@ def _changes(
     trace: TraceData, graph: Dependencies, what_if: Mapping[str, float]
 ) -> Iterator[tuple[Mask, Intervals, float]]:
     """For each glob: which work it scales, which of the host's time, and by what."""
-    events, ranges = trace.events, trace.events.of_kind(*HOST_RANGES)
+    events, calls = trace.events, trace.events.of_kind(*CALLS)
     for glob, scale in what_if.items():
         if not 0 <= scale < math.inf:
             raise InputError(f"the factor of {glob!r} is {scale}; expected a number from 0 up")
         matches = matches_glob(glob)
-        named = ranges[events.name_passes(ranges, matches)]
+        named = calls[events.name_passes(calls, matches)]
+        ranges = named[events.kind[named] != Kind.RUNTIME]  # a faster launch leaves its kernel as it is
         is_scaled = events.name_passes(graph.work, partial(_kernel_matches, matches))
-        is_scaled |= follow(trace.call_tree.nearest(named), trace.launcher[graph.work]) != NONE
+        is_scaled |= follow(trace.call_tree.nearest(ranges), trace.launcher[graph.work]) != NONE
         if not (len(named) or is_scaled.any()):
             raise InputError(f"no kernel, operator or range matches {glob!r}")
         on_host = named[np.isin(events.track[named], graph.threads)]

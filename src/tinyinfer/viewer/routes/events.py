@@ -45,10 +45,11 @@ class HighlightQuery(TraceQuery, frozen=True, kw_only=True):
 
 
 class MatchQuery(HighlightQuery, frozen=True, kw_only=True):
-    """`near_ns` asks for the match that is nearest to a time, in place of `index`."""
+    """In place of `index`, `near_ns` asks for the match nearest to a time, and `longest` for the longest."""
 
     index: Index = 0
     near_ns: Nanoseconds | None = None
+    longest: bool = False
 
 
 class Place(msgspec.Struct):
@@ -126,6 +127,8 @@ def match(context: Context, query: MatchQuery) -> Match:
         index = int(
             np.maximum(events.start[found] - query.near_ns, query.near_ns - events.end[found]).argmin()
         )
+    elif query.longest and len(found):
+        index = int(events.duration(found).argmax())
     place = _place(loaded.trace, int(found[index])) if index < len(found) else None
     return Match(len(found), int(events.duration(found).sum()) / 1000, place, index)
 
