@@ -34,6 +34,7 @@ WEIGHTS = {
 }
 SWAP = "Transpose<perm=[1,0,2]>"
 BATCH = "s = Shape(x) n = Gather(s, zero)"
+CAUSAL, KEYS = "Attention<q_num_heads=3, kv_num_heads=1, is_causal=1>", "k = Slice(x, a0, a2, a2)"
 STEPS = f"{BATCH} r = Range(zero, n, one)"
 
 
@@ -96,8 +97,8 @@ MIXING = {
 }
 
 
-def model_of(body):
-    model = parse(f"(float[n, 4, 6] x) => (float[] y) {{ {body} }}", **WEIGHTS)
+def model_of(body, opset=20):
+    model = parse(f"(float[n, 4, 6] x) => (float[] y) {{ {body} }}", opset, **WEIGHTS)
     model.graph.output[0].ClearField("type")
     return model
 
@@ -129,6 +130,24 @@ def test_samples_that_may_meet_run_alone_even_if_these_would_agree(name):
 
 def test_a_transformer_runs_at_once():
     assert runs_for(encoder(), [tokens(1, 5)] * COUNT) == 1
+
+
+@pytest.mark.parametrize(
+    ("body", "runs"),
+    [
+        (f"{KEYS} y = {CAUSAL}(x, k, k)", 1),
+        (
+            f"{KEYS} m = ReduceMax<keepdims=0>(x, a2) "
+            f"l = ArgMax<axis=1, keepdims=0>(m) y = {CAUSAL}(x, k, k, , , , l)",
+            1,
+        ),
+        (f"{STEPS} {KEYS} y = {CAUSAL}(x, k, k, , , , r)", COUNT),
+        (f"t = {SWAP}(x) k = Slice(t, a0, a2, a2) u = {CAUSAL}(t, k, k) y = {SWAP}(u)", COUNT),
+    ],
+    ids=["grouped heads", "lengths from the data", "lengths by position", "samples as positions"],
+)
+def test_attention_runs_at_once_unless_samples_meet(body, runs):
+    assert runs_for(model_of(body, 24), [{"x": floats(1, 4, 6, seed=n)} for n in range(COUNT)]) == runs
 
 
 def test_the_warning_names_the_node_where_samples_meet():
