@@ -6,12 +6,12 @@ Wherever a size is an `Integer`, it may be an expression over the sizes of the i
 from __future__ import annotations
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from tinyinfer.ir.expr import Integer
-from tinyinfer.ir.types import DType
+from tinyinfer.ir.types import Array, DType
 
 # Workgroups are numbered along rows of this length, since no axis of a grid may exceed 65,535.
 GRID_ROW = 32768
@@ -105,12 +105,19 @@ class Port:
     shape: tuple[Integer, ...]
 
 
-@dataclass(frozen=True)
-class Stream:
-    """An input that may arrive in parts, since the first dispatches read only its start."""
+class Part(NamedTuple):
+    """A port that is one box of an input or output of the model."""
 
-    input: str
-    ends: dict[int, int]  # by the dispatch that waits for it: the byte at which each part ends
+    whole: str
+    shape: tuple[int, ...]  # of the whole
+    stored_shape: tuple[int, ...]  # the same elements, along the axes that were cut
+    bounds: tuple[tuple[int, int], ...]  # where it starts and stops along each of those
+
+    def of(self, whole: Array) -> Array:
+        return whole.reshape(self.stored_shape)[tuple(itertools.starmap(slice, self.bounds))]
+
+    def __str__(self) -> str:
+        return f"{self.whole}[{', '.join(f'{start}:{stop}' for start, stop in self.bounds)}]"
 
 
 @dataclass(frozen=True)
@@ -119,7 +126,19 @@ class Plan:
     outputs: dict[str, Port]
     buffers: tuple[Buffer, ...]
     dispatches: tuple[Dispatch, ...]
-    stream: Stream | None = None
+    input_parts: dict[str, Part] = field(default_factory=dict)  # by the name of its port
+    output_parts: dict[str, Part] = field(default_factory=dict)
+
+    @cached_property
+    def uploads(self) -> dict[str, int]:
+        """For each part of an input, in the order they are needed, the first dispatch that reads it."""
+        waiting = {port.buffer: name for name, port in self.inputs.items() if name in self.input_parts}
+        return {
+            waiting.pop(buffer): number
+            for number, dispatch in enumerate(self.dispatches)
+            for buffer in dispatch.buffers
+            if buffer in waiting
+        }
 
     @cached_property
     def status_ends(self) -> list[int]:

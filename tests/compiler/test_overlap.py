@@ -11,6 +11,7 @@ from tests.kernels.harness import assert_close
 from tests.onnx_models import assert_same, floats, parse, reference
 from tinyinfer.compiler import PASSES, CompileOptions, compile_graph, overlap
 from tinyinfer.compiler.fusion import fuse
+from tinyinfer.compiler.tiles import Tiled
 from tinyinfer.frontend import read_model
 from tinyinfer.ir.evaluate import evaluate
 from tinyinfer.plan import Target
@@ -51,6 +52,13 @@ def lowered(model, feeds):
     return Specializer.of(read_model(model), symbolic=True).lower(feeds).graph
 
 
+def meaning_of(tiled, arrays):
+    arrays = arrays | {name: part.of(arrays[part.whole]) for name, part in tiled.input_parts.items()}
+    return evaluate(
+        [*tiled.graph.outputs.values()], {x: arrays[name] for name, x in tiled.graph.inputs.items()}
+    )
+
+
 def plan_of(engine, feeds):
     return engine._current().runner.plan_for(feeds).loaded.program.plan
 
@@ -61,14 +69,13 @@ def test_random_graphs_keep_their_meaning(head_of):
         head_of(1 + seed % 4)
         model, feeds = random_model(seed)
         graph = lowered(model, arrays := feeds(3 + seed % 5))
-        known = {node: arrays[name] for name, node in graph.inputs.items()}
         for rewrite in PASSES:
             graph = rewrite(graph)
         batch = overlap.large_batch(graph)
-        if batch and (split := overlap.split_head(graph, batch, fuse(graph, CompileOptions()), Target())):
+        if batch and (split := overlap.split_head(fuse(graph, CompileOptions()), batch, Target())):
             cut += 1
             for got, wanted in zip(
-                *(evaluate([*g.outputs.values()], known) for g in (split, graph)), strict=True
+                meaning_of(split, arrays), meaning_of(Tiled(graph, {}, {}), arrays), strict=True
             ):
                 assert_close(got, wanted, 1e-4, f"seed {seed}")
     assert cut > 50
@@ -81,8 +88,7 @@ def test_every_run_reads_its_own_input(ctx, head_of, samples, length):
     for seed in range(4):  # the last two were encoded ahead
         feeds = {"x": floats(samples, 3, 5, 7, seed=seed)}
         assert_same(engine.run(feeds), reference(RESIDUAL, feeds))
-    ends = list(plan_of(engine, feeds).stream.ends.values())
-    assert len(ends) == min(samples, 4) and ends[-1] == feeds["x"].nbytes
+    assert len(plan_of(engine, feeds).uploads) == min(samples, 4)
 
 
 def test_parts_are_written_in_their_place(ctx, head_of):
@@ -126,7 +132,7 @@ def test_the_parts_of_an_output_are_not_rounded_to_half(ctx, head_of):
     )
     engine, feeds = ti.InferenceEngine(ctx, precision="fp16").load_model(model), {"x": 30 * floats(8, 32)}
     assert_close(engine.run(feeds)["y"], expected := reference(model, feeds)["y"], 3e-3)
-    assert plan_of(engine, feeds).stream and abs(expected).max() > 1e5
+    assert plan_of(engine, feeds).input_parts and abs(expected).max() > 1e5
 
 
 def test_other_inputs_are_cut_with_the_batch(ctx, head_of):
@@ -158,7 +164,7 @@ def test_parts_may_end_inside_a_word(ctx, head_of):
     for seed in range(2):
         feeds = {"x": np.random.default_rng(seed).integers(256, size=(3, 7), dtype=np.uint8)}
         assert_same(engine.run(feeds), reference(model, feeds))
-    assert list(plan_of(engine, feeds).stream.ends.values()) == [7, 14, 21]
+    assert list(plan_of(engine, feeds).uploads) == ["x[0:1, 0:7]", "x[1:2, 0:7]", "x[2:3, 0:7]"]
 
 
 @pytest.mark.parametrize("tensor_first", [False, True])
@@ -167,13 +173,15 @@ def test_a_batch_that_is_on_the_gpu_runs_whole(ctx, head_of, tensor_first):
     engine, x = ti.InferenceEngine(ctx).load_model(RESIDUAL), floats(8, 3, 5, 7)
     for feed in [x, ti.Tensor.from_array(ctx, x)][:: -1 if tensor_first else 1]:
         assert_same(engine.run({"x": feed}), reference(RESIDUAL, {"x": x}))
-        assert bool(plan_of(engine, {"x": feed}).stream) == (feed is x)
+        assert bool(plan_of(engine, {"x": feed}).input_parts) == (feed is x)
 
 
 def test_samples_that_meet_at_once_are_not_cut(head_of):
     head_of(9)
     model = parse("(float[8, 8] x) => (float[8, 8] y) { t = MatMul(x, x) y = Softmax(t) }")
-    assert not compile_graph(lowered(model, {"x": floats(8, 8)}), CompileOptions(on_host={"x"})).plan.stream
+    assert not compile_graph(
+        lowered(model, {"x": floats(8, 8)}), CompileOptions(on_host={"x"})
+    ).plan.input_parts
 
 
 def deep(layers):
@@ -190,7 +198,7 @@ def test_the_head_is_only_as_long_as_the_upload_needs():
         return compile_graph(graph, CompileOptions(Target(cores=128), on_host={"t0"})).plan
 
     short, long = plan(30, 32), plan(60, 32)
-    assert short.stream == long.stream and 1 < list(short.stream.ends)[1] < 30
+    assert short.uploads == long.uploads and 1 < list(short.uploads.values())[1] < 30
     assert sum(max(b.sizes) for b in short.buffers if b.role == "scratch") <= 2.5 * (16 << 20)
-    assert not plan(20, 2).stream, "the upload is too short to be worth it"
-    assert not plan(1000, 32).stream, "the upload is too small a share to be worth it"
+    assert not plan(20, 2).input_parts, "the upload is too short to be worth it"
+    assert not plan(1000, 32).input_parts, "the upload is too small a share to be worth it"

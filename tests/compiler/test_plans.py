@@ -84,8 +84,10 @@ def test_a_blocks_result_takes_the_place_of_its_input(ctx):
     assert len(bytes_of(check(ctx, block, random(9, 4) / 100), "scratch")) == 3
 
 
-def test_a_tensor_too_large_to_bind_is_refused():
-    graph, _ = graph_of(lambda x: build.broadcast(x, (1 << 20, 100)) + 1, [random(100)])
+def test_a_row_too_large_to_bind_is_not_sorted():
+    graph, _ = graph_of(
+        lambda x: build.argsort(build.reshape(build.broadcast(x, (1 << 20, 100)), [100 << 20])), [random(100)]
+    )
     with pytest.raises(LimitError, match="419,430,400 bytes"):
         compile_graph(graph, CompileOptions())
 

@@ -45,6 +45,17 @@ def test_the_runtime_is_one_small_file_for_this_format(tmp_path):
     assert f"const VERSION = {VERSION};".encode() in runtime
 
 
+def test_only_intermediate_values_may_exceed_a_binding(tmp_path):
+    model = parse(
+        "(float[n, 4] x) => (float[n, 8] y) { wide = MatMul(x, up) y = MatMul(wide, down) }",
+        up=floats(4, 64),
+        down=floats(64, 8),
+    )
+    assert export(model, tmp_path, {"x": (1 << 20, 4)})["limits"]["maxStorageBufferBindingSize"] <= 128 << 20
+    with pytest.raises(ti.LimitError, match=r"cannot export.*output 'y', \[5000000, 8\].*134,217,728"):
+        export(model, tmp_path, {"x": (5_000_000, 4)})
+
+
 def test_fp16_halves_the_weights_in_core_wgsl(tmp_path):
     full, half = (export(DIGITS, tmp_path / str(half), half=half) for half in (False, True))
     assert weight_bytes(half) < 0.52 * weight_bytes(full)

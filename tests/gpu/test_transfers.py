@@ -37,14 +37,14 @@ def test_uploads_that_outrun_the_staging_buffers_wait_for_them(monkeypatch):
 
 
 def test_an_upload_that_is_given_up_leaves_the_next_whole(ctx):
-    size = 6 << 20
+    size = 3 << 20
     with device_of(ctx) as device:
-        buffer = device.store(np.zeros(size, np.uint8))
-        with closing(device.write_in_parts(buffer, first := noise(size), [size // 3, size])) as parts:
-            next(parts)
-        (arrived,) = device.download([(buffer, size)])
-        np.testing.assert_array_equal(arrived[: size // 3], first[: size // 3])
-        assert not arrived[size // 3 :].any()
+        sent, buffer = (device.store(np.zeros(size, np.uint8)) for _ in range(2))
+        with closing(device.write_each([(sent, first := noise(size)), (buffer, first)])) as uploads:
+            next(uploads)
+        arrived, given_up = device.download([(sent, size), (buffer, size)])
+        np.testing.assert_array_equal(arrived, first)
+        assert not given_up.any()
 
         device.write(buffer, second := noise(size, 1))
         np.testing.assert_array_equal(device.download([(buffer, size)])[0], second)

@@ -47,10 +47,11 @@ def test_an_absurd_size_is_refused_before_memory_is_taken(engine, nodes, shape, 
     assert peak < 10e6
 
 
-def test_a_tensor_beyond_the_devices_limit_is_refused_by_name(portable_ctx):
-    model = parse("(float[1] x) => (float[a, b] y) { big = Expand(x, s) y = Softmax(big) }", s=[10**4, 10**4])
+def test_a_value_that_cannot_be_cut_is_refused_by_name(portable_ctx):
+    nodes = "big = Expand(x, s) y, at = TopK(big, k)"
+    model = parse(f"(float[1] x) => (float[a] y) {{ {nodes} }}", s=[10**8], k=[1000])
     before = portable_ctx.stats.bytes_in_use
-    with pytest.raises(ti.LimitError, match=r"'y'.*400,000,000 bytes.*134,217,728"):
+    with pytest.raises(ti.LimitError, match=r"'TopK_1'.*400,000,000 bytes.*134,217,728"):
         ti.InferenceEngine(portable_ctx).load_model(model).infer([1])
     assert portable_ctx.stats.bytes_in_use <= before
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 
 from tinyinfer import debug
@@ -10,14 +11,17 @@ from tinyinfer.compiler.assembly import assemble
 from tinyinfer.compiler.checks import check_angles, check_indices
 from tinyinfer.compiler.executable import Executable
 from tinyinfer.compiler.folding import fold_constants, rescale_tiny_weights
-from tinyinfer.compiler.fusion import fuse
+from tinyinfer.compiler.fusion import Fused, fuse
 from tinyinfer.compiler.image_norms import spread_image_norms
+from tinyinfer.compiler.large_values import large_values, split_large_values
 from tinyinfer.compiler.large_weights import split_large_weights
 from tinyinfer.compiler.layout import prepare_operands, sink_views
+from tinyinfer.compiler.long_axes import split_long_axes
 from tinyinfer.compiler.narrowing import narrow
 from tinyinfer.compiler.options import CompileOptions
-from tinyinfer.compiler.overlap import arrivals_of, large_batch, split_head
+from tinyinfer.compiler.overlap import in_upload_order, large_batch, split_head
 from tinyinfer.compiler.patterns import find_composites
+from tinyinfer.compiler.pinning import pin_sizes
 from tinyinfer.compiler.precision import halve_inputs
 from tinyinfer.compiler.printing import graph_lines
 from tinyinfer.compiler.siblings import merge_sibling_matmuls
@@ -40,13 +44,25 @@ PASSES = (
 def compile_graph(graph: Graph, options: CompileOptions) -> Executable:
     """Its guards are only those that the compiler adds. `Specialized.compile` adds those of the graph."""
     debug.show(debug.Level.GRAPHS, "the graph as lowered", partial(graph_lines, graph))
-    for each in _passes(options):
+    rewritten = _rewritten(graph, _passes(options))
+    with debug.timed("fusing and generating kernels"):
+        fused = fuse(rewritten, options)
+        if not large_values(fused, options.target):
+            return _overlapping(rewritten, fused, options)
+    # The borders of tiles are numbers, and passes fold more where sizes are, so it starts again.
+    halving = partial(split_long_axes, target=options.target)
+    rewritten = _rewritten(graph, [pin_sizes, *_passes(options), halving, prepare_operands])
+    with debug.timed("splitting large values and generating kernels"):
+        return _in_tiles(fuse(rewritten, options), options)
+
+
+def _rewritten(graph: Graph, passes: Iterable[Callable[[Graph], Graph]]) -> Graph:
+    for each in passes:
         name = getattr(each, "func", each).__name__
         with debug.timed(name):
             graph = each(graph)
         debug.show(debug.Level.GRAPHS, f"the graph after {name}", partial(graph_lines, graph))
-    with debug.timed("fusing and generating kernels"):
-        return _generate(graph, options)
+    return graph
 
 
 def _passes(options: CompileOptions) -> Iterator[Callable[[Graph], Graph]]:
@@ -60,13 +76,21 @@ def _passes(options: CompileOptions) -> Iterator[Callable[[Graph], Graph]]:
     yield partial(split_large_weights, target=options.target)
 
 
-def _generate(graph: Graph, options: CompileOptions) -> Executable:
-    fused = fuse(graph, options)
-    if not (batch := large_batch(graph)) or not (split := split_head(graph, batch, fused, options.target)):
+def _overlapping(graph: Graph, fused: Fused, options: CompileOptions) -> Executable:
+    if not (batch := large_batch(graph)) or not (split := split_head(fused, batch, options.target)):
         return Executable(*assemble(fused, options))
     # A plan that is cut for its upload would run slower on a Tensor.
     guards = Guards(on_host={batch.name: batch.name in options.on_host})
     if batch.name not in options.on_host:
         return Executable(*assemble(fused, options), guards)
-    fused = fuse(split, options)
-    return Executable(*assemble(fused, options, arrivals_of(fused, batch)), guards)
+    plan, weights = assemble(in_upload_order(fuse(split.graph, options), [*split.input_parts]), options)
+    return Executable(replace(plan, input_parts=split.input_parts), weights, guards)
+
+
+def _in_tiles(fused: Fused, options: CompileOptions) -> Executable:
+    graph, input_parts, output_parts = split_large_values(fused, options.target)
+    # Fusion may store a value that it did not before, where tiles take up a kernel's bindings.
+    if large_values(fused := fuse(graph, options), options.target):
+        fused = fuse(split_large_values(fused, options.target).graph, options)
+    plan, weights = assemble(fused, options)
+    return Executable(replace(plan, input_parts=input_parts, output_parts=output_parts), weights)

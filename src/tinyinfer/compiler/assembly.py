@@ -6,26 +6,22 @@ from tinyinfer import kernels
 from tinyinfer.compiler.fusion import Fused, members, storage_of
 from tinyinfer.compiler.memory import Life, Memory, Place, byte_size, places_in_joins
 from tinyinfer.compiler.options import CompileOptions
-from tinyinfer.compiler.overlap import Arrivals
 from tinyinfer.compiler.precision import names_of
 from tinyinfer.compiler.repeats import Repeats
 from tinyinfer.ir.dims import expr_of, exprs_of
 from tinyinfer.ir.graph import Node
 from tinyinfer.ir.types import DType
 from tinyinfer.kernels.kernel import Checked, entries_of
-from tinyinfer.plan import Check, Dispatch, Plan, Port, Stream
+from tinyinfer.kernels.matmul import in_one_dispatch
+from tinyinfer.plan import Check, Dispatch, Plan, Port
 
 
-def assemble(
-    fused: Fused, options: CompileOptions, arrivals: Arrivals | None = None
-) -> tuple[Plan, dict[str, Node]]:
-    """The plan, and the recipe for each of its weights. With `arrivals`, groups run in their order."""
+def assemble(fused: Fused, options: CompileOptions) -> tuple[Plan, dict[str, Node]]:
+    """The plan, and the recipe for each of its weights."""
     places = places_in_joins(fused.groups)
     joins = {place.holder for place in places.values()}
     groups = [group for group in fused.groups if group.root.size != 0 and group.root not in joins]
-    if arrivals:
-        groups.sort(key=lambda group: arrivals.needed[group.root])
-    repeats = Repeats(lambda group: kernels.generate(group, options.target, options.choose))
+    repeats = Repeats(lambda group: _generate(group, options))
     launches = [(group, kernel) for group in groups for kernel in repeats.kernels_for(group)]
 
     def place_of(node: Node) -> Place:
@@ -72,11 +68,15 @@ def assemble(
                 checks=tuple(_described(check, group) for check in kernel.checks),
             )
         )
-    stream = None
-    if arrivals:
-        needs = [arrivals.needed[group.root] for group, _ in launches]
-        stream = Stream(arrivals.input, {needs.index(end): end for end in dict.fromkeys(needs)})
-    return Plan(inputs, outputs, memory.buffers(), tuple(dispatches), stream), memory.weights
+    return Plan(inputs, outputs, memory.buffers(), tuple(dispatches)), memory.weights
+
+
+def _generate(group: kernels.Group, options: CompileOptions) -> list[kernels.Kernel]:
+    """What passes between a variant's kernels may exceed a binding even though the result does not."""
+    made = kernels.generate(group, options.target, options.choose)
+    if any(byte_size(x.output, x.output.dtype) > options.target.max_binding_bytes for x in made[:-1]):
+        return kernels.generate(group, options.target, in_one_dispatch)
+    return made
 
 
 def _described(check: Checked, group: kernels.Group) -> Check:

@@ -61,7 +61,7 @@ def places_in_joins(groups: Iterable[Group]) -> dict[Node, Place]:
             offsets = [0, *itertools.accumulate(hint(byte_size(x, dtype)) for x in join.inputs[:-1])]
             if (
                 all(map(is_one, join.shape[: op.axis]))
-                and all(group.stored[x] == dtype and x not in places for x in join.inputs)
+                and all(group.stored[x] == dtype and x.inputs and x not in places for x in join.inputs)
                 and not any(offset % _BINDING_ALIGNMENT for offset in offsets)
             ):
                 places |= {x: Place(join, offset) for x, offset in zip(join.inputs, offsets, strict=True)}
@@ -121,14 +121,17 @@ class Memory:
         return len(self._slots) - 1
 
     def _checked_size(self, node: Node, dtype: DType, name: str = "") -> Dim:
-        size, limit = byte_size(node, dtype), self._target.max_binding_bytes
-        if size > limit:
-            names = [name] if name else node.origin
-            raise LimitError(
-                f"{f'{names[-1]!r}' if names else 'a weight'}, {node.type}, takes {hint(size):,} bytes, "
-                f"and this device binds at most {limit:,} at once"
-            )
+        if (size := byte_size(node, dtype)) > self._target.max_binding_bytes:
+            raise too_large(node, dtype, self._target.max_binding_bytes, name)
         return size
+
+
+def too_large(node: Node, dtype: DType, limit: int, name: str = "") -> LimitError:
+    names = [name or node.op.name] if isinstance(node.op, ops.Input) else [name] if name else node.origin
+    return LimitError(
+        f"{f'{names[-1]!r}' if names else 'a weight'}, {node.type}, takes {hint(byte_size(node, dtype)):,} "
+        f"bytes, and this device binds at most {limit:,} at once"
+    )
 
 
 def byte_size(node: Node, dtype: DType) -> Dim:

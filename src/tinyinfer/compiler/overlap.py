@@ -8,28 +8,31 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from tinyinfer import kernels
 from tinyinfer.compiler.fusion import Fused, members
 from tinyinfer.compiler.memory import byte_size
-from tinyinfer.compiler.rewriting import with_inputs
-from tinyinfer.compiler.slicing import made_of, parts_read
+from tinyinfer.compiler.regions import Box, intersection, whole, with_axis
+from tinyinfer.compiler.tiles import Tiled, Tiler, regions_read
 from tinyinfer.ir import ops
 from tinyinfer.ir.dims import hint, is_static
 from tinyinfer.ir.expr import evaluate
-from tinyinfer.ir.graph import Graph, Node, apply, set_origin, topological
+from tinyinfer.ir.graph import Graph, Node, topological
 from tinyinfer.kernels.products import as_product
 from tinyinfer.plan import Target
 
 _MAX_PARTS = 4
 _MIN_PART_BYTES = 1 << 20
+_MAX_SHARE_OF_TIME = 0.95  # that the batch may take in parts, of what it takes whole
 
-# Rough rates, in microseconds. They only size the head, and a wrong size costs little either way.
-_UPLOADED_BYTES = 2e4
-_BYTES_OF_A_CORE, _FLOPS_OF_A_CORE, _MATRIX_FLOPS_OF_A_CORE = 1.5e4, 2.7e5, 1.4e6
-_KERNEL = 8  # to fill the GPU and to drain it
-_MIN_GAIN = 0.95
+# Rough rates of an H100. They only size the head, and a wrong size costs little either way.
+_UPLOAD_BYTES_PER_US = 2e4
+_CORE_BYTES_PER_US = 1.5e4
+_CORE_FLOPS_PER_US = 2.7e5
+_CORE_MATRIX_FLOPS_PER_US = 1.4e6
+_DISPATCH_US = 8  # to fill the GPU and to drain it
 
 
 class Batch(NamedTuple):
@@ -39,20 +42,11 @@ class Batch(NamedTuple):
     input: Node
     bounds: list[int]
 
-    def bytes_before(self, sample: int) -> int:
-        return hint(byte_size(self.input, self.input.dtype)) * sample // self.bounds[-1]
-
-    def part(self, node: Node, axis: int, first: int, end: int) -> ops.Slice:
-        """Where some samples lie in `node`, which holds them all in order along `axis`."""
+    def parts(self, node: Node, axis: int) -> list[Box]:
+        """Where they lie in `node`, which holds all samples in order along `axis`."""
         each = hint(node.shape[axis]) // self.bounds[-1]
-        return ops.Slice(axis, first * each, (end - first) * each)
-
-
-class Arrivals(NamedTuple):
-    """For each group's root, the byte of an input at which the last part that it depends on ends."""
-
-    input: str
-    needed: dict[Node, int]
+        spans = (range(first * each, end * each) for first, end in itertools.pairwise(self.bounds))
+        return [with_axis(whole(node), axis, span) for span in spans]
 
 
 def large_batch(graph: Graph) -> Batch | None:
@@ -68,99 +62,72 @@ def large_batch(graph: Graph) -> Batch | None:
     return Batch(name, largest, [samples * part // parts for part in range(parts + 1)])
 
 
-def split_head(graph: Graph, batch: Batch, fused: Fused, target: Target) -> Graph | None:
-    """`fused` is `graph` as it would run in one piece. None if no head would make it faster."""
-    axes = _sample_axes(graph, batch)
+def split_head(fused: Fused, batch: Batch, target: Target) -> Tiled | None:
+    """None if no head would make it faster."""
+    axes = _sample_axes(fused, batch)
     separable = [group for group in fused.groups if group.root in axes]
     times = list(_times_by_head(separable, fused, batch, target))
-    length = times.index(min(times))
-    if times[length] > _MIN_GAIN * times[0]:
+    if min(times) > _MAX_SHARE_OF_TIME * times[0]:
         return None
-    head = dict.fromkeys(group.root for group in separable[:length])
-    inside = [node for node in topological(head, stop=lambda node: node not in axes) if node in axes]
-    parts = [_for_samples(inside, axes, batch, *samples) for samples in itertools.pairwise(batch.bounds)]
-    rebuilt: dict[Node, Node] = {}
-    for node in graph.nodes:
-        operands = tuple(rebuilt[x] for x in node.inputs)
-        if node in head:
-            rebuilt[node] = apply(ops.Join(axes[node]), *(part[node] for part in parts))
+    head, tiler = {group.root for group in separable[: times.index(min(times))]}, Tiler(fused)
+    tiler.cut_input(batch.input, batch.parts(batch.input, 0))
+    for group in fused.groups:
+        if group.root in head:
+            tiler.cut(group, batch.parts(group.root, axes[group.root]))
+            tiler.join(group.root, axes[group.root])
         else:
-            rebuilt[node] = node if operands == node.inputs else with_inputs(node, operands)
-        set_origin(rebuilt[node], node.origin or ())
-    return Graph(graph.inputs, {name: rebuilt[node] for name, node in graph.outputs.items()})
+            tiler.keep(group)
+    return tiler.result()
 
 
-def arrivals_of(fused: Fused, batch: Batch) -> Arrivals:
-    needed = {batch.input: batch.bounds[-1]}
+def in_upload_order(fused: Fused, parts: Sequence[str]) -> Fused:
+    """Each group runs as soon as the last of the parts that it depends on is there."""
+    last = {fused.inputs[name]: number for number, name in enumerate(parts)}
     for node in topological(fused.outputs.values()):
-        match node.op:
-            case ops.Slice(0, int(start), int(length), 1) if node.inputs == (batch.input,):
-                needed[node] = next(bound for bound in batch.bounds if bound >= start + length)
-            case _:
-                needed.setdefault(node, max((needed[x] for x in node.inputs), default=batch.bounds[1]))
-    return Arrivals(batch.name, {g.root: batch.bytes_before(needed[g.root]) for g in fused.groups})
+        last.setdefault(node, max((last[x] for x in node.inputs), default=0))
+    return replace(fused, groups=sorted(fused.groups, key=lambda group: last[group.root]))
 
 
-def _sample_axes(graph: Graph, batch: Batch) -> dict[Node, int]:
-    """The nodes made of `batch` in which no samples have met yet, and the axis along which those lie."""
-    axes, mixed = {batch.input: 0}, set[Node]()
+def _sample_axes(fused: Fused, batch: Batch) -> dict[Node, int]:
+    """The values made of `batch` in which no samples have met yet, and the axis along which those lie."""
+    axes, of_batch = {batch.input: 0}, {batch.input}
 
-    def is_sample_axis(node: Node, axis: int) -> bool:
-        if hint(node.shape[axis]) % batch.bounds[-1]:
-            return False
-        reads = parts_read(node, batch.part(node, axis, 1, 2))
-        return reads is not None and all(
-            x not in axes or read == batch.part(x, axes[x], 1, 2)
-            for x, read in zip(node.inputs, reads, strict=True)
+    def keeps_parts_apart(group: kernels.Group, axis: int) -> bool:
+        return all(
+            x in axes and intersection(read, batch.parts(x, axes[x])[number]) == read
+            for number, part in enumerate(batch.parts(group.root, axis))
+            for x, read in regions_read(group, part)
+            if x in of_batch or x is group.anchor
         )
 
-    for node in graph.nodes:
-        if not mixed.isdisjoint(node.inputs):
-            mixed.add(node)
-        elif any(x in axes for x in node.inputs):
-            if (axis := next((n for n in range(node.rank) if is_sample_axis(node, n)), None)) is None:
-                mixed.add(node)
-            else:
-                axes[node] = axis
+    for group in fused.groups:
+        if any(x in of_batch for node in members(group) for x in node.inputs):
+            of_batch.add(root := group.root)
+            fitting = (n for n, dim in enumerate(root.shape) if dim and dim % batch.bounds[-1] == 0)
+            if (axis := next((n for n in fitting if keeps_parts_apart(group, n)), None)) is not None:
+                axes[root] = axis
     return axes
-
-
-def _for_samples(
-    nodes: Sequence[Node], axes: dict[Node, int], batch: Batch, first: int, end: int
-) -> dict[Node, Node]:
-    """Each of `nodes`, made of those samples alone."""
-    made = {batch.input: apply(batch.part(batch.input, 0, first, end), batch.input)}
-    for node in (node for node in nodes if node is not batch.input):
-        part = batch.part(node, axes[node], first, end)
-        reads = zip(node.inputs, parts_read(node, part) or (), strict=True)
-        operands = [made[x] if x in axes else apply(read, x) if read else x for x, read in reads]
-        made[node] = made_of(node, part, operands)
-        set_origin(made[node], node.origin or ())
-    return made
 
 
 def _times_by_head(
     separable: Sequence[kernels.Group], fused: Fused, batch: Batch, target: Target
 ) -> Iterator[float]:
-    """How long a run takes if its head is the first none, one, two... of `separable`."""
-    parts, upload = len(batch.bounds) - 1, batch.bytes_before(batch.bounds[-1]) / _UPLOADED_BYTES
-    work = {group.root: _work(group, target) for group in fused.groups}
-    head, rest = 0.0, _KERNEL * len(work) + sum(work.values())  # of one part, and of all
+    """The microseconds of a run whose head is the first none, one, two... of `separable`."""
+    parts = len(batch.bounds) - 1
+    upload = hint(byte_size(batch.input, batch.input.dtype)) / _UPLOAD_BYTES_PER_US
+    work = {group.root: _work_us(group, target) for group in fused.groups}
+    head, rest = 0.0, _DISPATCH_US * len(work) + sum(work.values())  # of one part, and of all
     yield upload + rest
     for group in separable:
-        head, rest = head + _KERNEL + work[group.root] / parts, rest - _KERNEL - work[group.root]
+        head, rest = head + _DISPATCH_US + work[group.root] / parts, rest - _DISPATCH_US - work[group.root]
         yield max(upload / parts + parts * head, upload + head) + rest
 
 
-def _work(group: kernels.Group, target: Target) -> float:
+def _work_us(group: kernels.Group, target: Target) -> float:
+    """Kernels that are no product spend their time on memory."""
     moved = {group.root, *(x for node in members(group) for x in node.inputs if x in group.stored)}
-    moving = sum(hint(byte_size(x, group.stored[x])) for x in moved) / _BYTES_OF_A_CORE
-    rate = _MATRIX_FLOPS_OF_A_CORE if group.half and target.matrix_unit else _FLOPS_OF_A_CORE
-    return max(_flops(group) / rate, moving) / target.cores
-
-
-def _flops(group: kernels.Group) -> int:
-    """Of its product, if it has one. Other kernels spend their time on memory."""
-    if (anchor := group.anchor) is None or not isinstance(anchor.op, ops.Conv | ops.MatMul):
-        return 0
-    return evaluate(as_product(anchor).flops, {})  # a plan that is cut has no symbolic sizes
+    moving = sum(hint(byte_size(x, group.stored[x])) for x in moved) / _CORE_BYTES_PER_US
+    is_product = (anchor := group.anchor) and isinstance(anchor.op, ops.Conv | ops.MatMul)
+    flops = evaluate(as_product(anchor).flops, {}) if anchor and is_product else 0
+    rate = _CORE_MATRIX_FLOPS_PER_US if group.half and target.matrix_unit else _CORE_FLOPS_PER_US
+    return max(flops / rate, moving) / target.cores

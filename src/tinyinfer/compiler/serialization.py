@@ -25,7 +25,7 @@ from tinyinfer.ir.steps import Carried, LoopHeader, Stacked
 _RECORDS: dict[str, Any] = {
     record.__name__: record
     for record in (
-        *(Executable, plan.Plan, plan.Buffer, plan.Check, plan.Dispatch, plan.Port, plan.Stream),
+        *(Executable, plan.Plan, plan.Buffer, plan.Check, plan.Dispatch, plan.Port, plan.Part),
         *(Guards, Guard, IndexLimit, Atom),
         *(GraphBreak, StageRef, LoopHeader, Carried, Stacked),
         *filter(is_dataclass, (getattr(ops, name) for name in ops.__all__)),

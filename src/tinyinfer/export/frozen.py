@@ -9,7 +9,7 @@ import numpy as np
 
 from tinyinfer.compiler import CompileOptions, Executable
 from tinyinfer.engine import require_nodes
-from tinyinfer.errors import UnsupportedError
+from tinyinfer.errors import LimitError, UnsupportedError
 from tinyinfer.inputs.samples import SampleInputs, Shapes, sample_inputs
 from tinyinfer.ir.evaluate import value_of
 from tinyinfer.ir.model import Model
@@ -52,7 +52,14 @@ def freeze(model: Model, given: Mapping[str, Array], shapes: Shapes, options: Co
         raise UnsupportedError(
             f"cannot export this model: {_reason_for(graph_break, sample.specialized.stages)}"
         )
-    return FrozenModel(model, sample, sample.specialized.compile(options), options)
+    executable = sample.specialized.compile(options)
+    for kind, parts in {"input": executable.plan.input_parts, "output": executable.plan.output_parts}.items():
+        if part := next(iter(parts.values()), None):
+            raise LimitError(
+                f"cannot export this model: {kind} {part.whole!r}, {list(part.shape)}, is too large; "
+                f"a browser may bind at most {options.target.max_binding_bytes:,} bytes at once"
+            )
+    return FrozenModel(model, sample, executable, options)
 
 
 def _reason_for(graph_break: GraphBreak, stages: Mapping[str, Stage]) -> str:

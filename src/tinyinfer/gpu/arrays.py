@@ -54,10 +54,12 @@ def buffer_of(array: DeviceArray, what: str = "the Tensor") -> DeviceBuffer:
 
 
 def download_all(arrays: Sequence[DeviceArray]) -> list[Array]:
-    """In one readback. They are on one device."""
+    """In one readback, unless that might exceed the largest buffer. They are on one device."""
     if not arrays:
         return []
     with arrays[0]._device as device:
-        parts = device.download([(buffer_of(x), x.size * x.dtype.itemsize) for x in arrays])
+        wanted = [(buffer_of(x), x.size * x.dtype.itemsize) for x in arrays]
+        fits = sum(size for _, size in wanted) <= device.target.max_binding_bytes
+        parts = device.download(wanted) if fits else [device.download([each])[0] for each in wanted]
         device.raise_faults(map(buffer_of, arrays))
     return [data.view(x.dtype).reshape(x.shape) for data, x in zip(parts, arrays, strict=True)]

@@ -303,7 +303,7 @@ class Device:
     def write(self, buffer: DeviceBuffer, array: Array, often: bool = True) -> None:
         """`often` says that writes of this size may recur, so that staging buffers are worth keeping."""
         if often and array.nbytes >= _MIN_STAGED_BYTES:
-            for _ in self.write_in_parts(buffer, array, [array.nbytes]):
+            for _ in self.write_each([(buffer, array)]):
                 pass
             return
         start, data, self._is_idle = activity.begin(), _bytes_of(array), False
@@ -312,15 +312,14 @@ class Device:
         if start:
             self.report("upload", start, bytes=data.size)
 
-    def write_in_parts(self, buffer: DeviceBuffer, array: Array, ends: Sequence[int]) -> Generator[None]:
-        """Each step uploads `array` up to the next of `ends`, which count bytes."""
-        steps = self.staging.write(buffer.handle, _bytes_of(array), ends)
-        for done, end in itertools.pairwise([0, *ends]):
-            start, self._is_idle = activity.begin(), False
-            next(steps)
+    def write_each(self, uploads: Iterable[tuple[DeviceBuffer, Array]]) -> Generator[None]:
+        """Each step uploads one array, which must not be empty, through the staging buffers."""
+        start, self._is_idle = activity.begin(), False
+        for size in self.staging.write((buffer.handle, _bytes_of(array)) for buffer, array in uploads):
             if start:
-                self.report("upload", start, bytes=end - done)
+                self.report("upload", start, bytes=size)
             yield
+            start, self._is_idle = activity.begin(), False
 
     def read(self, readback: DeviceBuffer, ranges: Sequence[tuple[int, int]]) -> list[Bytes]:
         """Wait for the last submit, which must have filled `readback`."""

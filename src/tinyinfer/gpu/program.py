@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import time
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 
@@ -15,6 +15,7 @@ from tinyinfer.gpu.arrays import DeviceArray, buffer_of
 from tinyinfer.gpu.buffers import DeviceBuffer, aligned
 from tinyinfer.gpu.device import Device, Encoded
 from tinyinfer.gpu.driver import UNIFORM_BLOCK, Copy, Launch, Work
+from tinyinfer.gpu.parts import whole_outputs
 from tinyinfer.gpu.status import Call, Status
 from tinyinfer.gpu.submits import Submit, submits_of
 from tinyinfer.ir.expr import evaluate
@@ -35,6 +36,7 @@ class Extents:
     output_shapes: list[tuple[int, ...]]
     readback: list[tuple[int, int]]  # where each output and then any status lie in that buffer; their bytes
     submits: list[Submit]
+    fits_one_readback: bool
 
 
 class Program:
@@ -87,11 +89,15 @@ class Program:
         buffer_bytes = [max(map(value, buffer.sizes)) for buffer in plan.buffers]
         grids = [grid(value(dispatch.workgroups)) for dispatch in plan.dispatches]
         submits = submits_of(plan, self._device.target, value, self._device.driver.translates_at_submit)
-        return Extents(sizes, buffer_bytes, grids, uniforms, shapes, readback, submits)
+        fits = not plan.output_parts and offset <= self._device.target.max_binding_bytes
+        return Extents(sizes, buffer_bytes, grids, uniforms, shapes, readback, submits, fits)
 
     def run(self, extents: Extents, arrays: Mapping[str, Array]) -> list[Array]:
         """Arrays in, arrays out."""
         device, plan = self._device, self.plan
+        if not extents.fits_one_readback:
+            outputs = dict(zip(plan.outputs, self.queue(extents, arrays), strict=True))
+            return [np.asarray(output) for output in whole_outputs(outputs, plan.output_parts).values()]
         self.resize(extents)
         if self._replay is None:
             self._replay = self._prepare_replay(extents)
@@ -129,13 +135,12 @@ class Program:
         self.resize(extents, pooled=not keep)
         status, size = self._status, self._status.size if self._status else 0
         device.make_room_in_log(size)
-        borrowed, arrays = {}, {}
+        borrowed, arrays = {}, {name: x for name, x in feeds.items() if not isinstance(x, DeviceArray)}
         for name, port in self.plan.inputs.items():
-            if isinstance(feed := feeds[name], DeviceArray):
+            if isinstance(feed := feeds.get(name), DeviceArray):
                 borrowed[port.buffer] = buffer_of(feed)
             else:
                 self._reserve(port.buffer, extents)
-                arrays[name] = feed
         earlier = [buffer.made_by for buffer in borrowed.values()]
         for port, shape in zip(self.plan.outputs.values(), extents.output_shapes, strict=True):
             borrowed[port.buffer] = device.allocate(self._capacity(port.buffer, extents), pooled=True)
@@ -155,7 +160,8 @@ class Program:
 
     def launches(self, extents: Extents, buffers: Mapping[int, DeviceBuffer] | None = None) -> list[Launch]:
         """The dispatches, bound to `buffers`; by default to its own, as the last `run` left them."""
-        launches, buffers = [], buffers or self._buffers
+        buffers = buffers or {n: self._reserve(n, extents) for n in range(len(self.plan.buffers))}
+        launches = []
         for dispatch, pipeline, (x, y), status_end in zip(
             self.plan.dispatches, self._pipelines, extents.grids, self.plan.status_ends, strict=True
         ):
@@ -194,25 +200,29 @@ class Program:
         ahead: dict[int, Encoded],
     ) -> None:
         """Uploads `arrays` and submits the run, taking from `ahead` what is encoded already."""
-        device, stream, parts = self._device, self.plan.stream, None
+        device, plan = self._device, self.plan
         if (status := self._status_buffer) and not self._status_is_clear:
             device.driver.write(status.handle, np.zeros(status.size, np.uint8))
         self._status_is_clear = False
-        for name, port in self.plan.inputs.items():
-            if name in arrays and stream and name == stream.input:
-                parts = device.write_in_parts(
-                    self._buffers[port.buffer], arrays[name], [*stream.ends.values()]
-                )
-            elif name in arrays:
+        for name, port in plan.inputs.items():
+            if name in arrays:
                 device.write(self._buffers[port.buffer], arrays[name])
+        # A part goes just before the first dispatch that reads it, so the GPU works while others upload.
+        parts = device.write_each(self._parts_of(arrays)) if plan.input_parts else None
         for number, submit in enumerate(extents.submits):
             if submit.waits:
                 device.sync()
-            if submit.takes_part and parts:
-                next(parts)
+            if parts:
+                for _ in range(submit.uploads):
+                    next(parts)
             device.dispatch(
                 ahead.pop(number) if number in ahead else self._encode(extents, number, launches, copies)
             )
+
+    def _parts_of(self, arrays: Mapping[str, Array]) -> Iterator[tuple[DeviceBuffer, Array]]:
+        for name in self.plan.uploads:
+            part = self.plan.input_parts[name]
+            yield self._buffers[self.plan.inputs[name].buffer], part.of(arrays[part.whole])
 
     def _encode(
         self, extents: Extents, number: int, launches: Sequence[Launch], copies: Sequence[Copy]

@@ -7,7 +7,7 @@ of it. Here several threads fill buffers that are kept, and the GPU fetches each
 from __future__ import annotations
 
 import itertools
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -26,11 +26,16 @@ class _Piece:
 
 
 class _Load(NamedTuple):
-    """The bytes that one piece carries, in whole words."""
+    """The bytes that one piece carries. WebGPU copies whole words."""
 
+    destination: Handle
     start: int
-    size: int
-    ends_part: bool
+    data: Bytes
+    is_last: bool  # of its destination
+
+    @property
+    def size(self) -> int:
+        return self.data.size + -self.data.size % 4
 
 
 class Staging:
@@ -42,12 +47,16 @@ class Staging:
     def __len__(self) -> int:
         return len(self._pieces)
 
-    def write(self, destination: Handle, data: Bytes, ends: Sequence[int]) -> Generator[None]:
-        """Each step submits `data` up to the next of `ends`, while other threads go on with what follows."""
+    def write(self, uploads: Iterable[tuple[Handle, Bytes]]) -> Generator[int]:
+        """Each step submits one of `uploads` and gives its size, while other threads go on with the next."""
         self._driver.end_interrupted_read()  # it stops the copier, so it cannot wait for the first submit
-        loads = _loads(ends)
-        for first in range(0, len(loads), _MAX_PIECES):
-            yield from self._send(destination, data, loads[first : first + _MAX_PIECES])
+        loads = (
+            _Load(destination, at, data[at : at + PIECE], at + PIECE >= data.size)
+            for destination, data in uploads
+            for at in range(0, data.size, PIECE)
+        )
+        while some := list(itertools.islice(loads, _MAX_PIECES)):
+            yield from self._send(some)
 
     def recycle(self) -> None:
         """Ask for the used pieces back. They come when the GPU is done with them."""
@@ -62,21 +71,20 @@ class Staging:
         self._driver.copier.stop()
         self._pieces.clear()
 
-    def _send(self, destination: Handle, data: Bytes, loads: Sequence[_Load]) -> Generator[None]:
-        driver, jobs, pairs = self._driver, list(zip(self._take(len(loads)), loads, strict=True)), []
-        for piece, load in jobs:
-            source = data[load.start : load.start + load.size]
-            pairs.append((driver.writable(piece.buffer, load.size)[: source.size], source))
-        driver.copier.start(pairs)
+    def _send(self, loads: Sequence[_Load]) -> Iterator[int]:
+        driver, jobs = self._driver, list(zip(self._take(len(loads)), loads, strict=True))
+        driver.copier.start(
+            [(driver.writable(piece.buffer, load.size)[: load.data.size], load.data) for piece, load in jobs]
+        )
         for number, (piece, load) in enumerate(jobs):
-            commands = driver.encode([], [Copy(piece.buffer, destination, load.start, load.size)])
+            commands = driver.encode([], [Copy(piece.buffer, load.destination, load.start, load.size)])
             driver.copier.finish(number)
             piece.mapping = None
             driver.unmap(piece.buffer)
             driver.submit(commands)
             self._is_changing = number < len(jobs) - 1
-            if load.ends_part:
-                yield
+            if load.is_last:
+                yield load.start + load.data.size
 
     def _take(self, count: int) -> list[_Piece]:
         """Mapped pieces. It waits for the GPU only when there are as many as may be kept."""
@@ -91,11 +99,3 @@ class Staging:
             assert piece.mapping
             self._driver.await_mapping(piece.mapping, "cannot upload an input")
         return taken
-
-
-def _loads(ends: Sequence[int]) -> list[_Load]:
-    return [
-        _Load(at, min(PIECE, end - at), at + PIECE >= end)
-        for start, end in itertools.pairwise([0, *(end + -end % 4 for end in ends)])
-        for at in range(start, end, PIECE)
-    ]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ _FIRST_DISPATCHES = 12  # they run for about as long as a hundred take to submit
 class Submit(NamedTuple):
     dispatches: slice
     waits: bool  # for those before it to finish, so that Ctrl-C leaves the rest undone
-    takes_part: bool  # it reads the next part of the plan's stream
+    uploads: int  # how many more parts of inputs it reads
 
 
 def submits_of(
@@ -26,12 +27,12 @@ def submits_of(
 ) -> list[Submit]:
     """With `start_early`, the first is short, so that the GPU works while the rest is submitted."""
     count, waiting = len(plan.dispatches), submit_starts(plan, target, value)
-    parts = plan.stream.ends if plan.stream else {}
+    parts = Counter(plan.uploads.values())
     starts = {*waiting, *parts}
     if start_early and not parts and count >= 3 * _FIRST_DISPATCHES:
         starts.add(_FIRST_DISPATCHES)
     return [
-        Submit(slice(start, end), start > 0 and start in waiting, start in parts)
+        Submit(slice(start, end), start > 0 and start in waiting, parts[start])
         for start, end in itertools.pairwise([*sorted(starts), count])
     ]
 

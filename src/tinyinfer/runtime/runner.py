@@ -8,9 +8,10 @@ from functools import partial
 
 from tinyinfer import debug
 from tinyinfer.compiler import CompileOptions
-from tinyinfer.errors import InputError
+from tinyinfer.errors import InputError, LimitError
 from tinyinfer.gpu import Device, DeviceArray
 from tinyinfer.gpu.arrays import buffer_of, download_all, uploaded
+from tinyinfer.gpu.parts import whole_outputs
 from tinyinfer.gpu.status import Call
 from tinyinfer.ir.model import Model
 from tinyinfer.runtime.builder import Builder
@@ -78,7 +79,10 @@ class Runner:
         # Integers stay on the host, where they can be checked as indices.
         if isinstance(value, DeviceArray) or value.dtype.kind != "f" or value.size < _MIN_HELD_ELEMENTS:
             return value
-        return uploaded(self._device, value)
+        return value if self._exceeds_a_binding(value) else uploaded(self._device, value)
+
+    def _exceeds_a_binding(self, value: Feed) -> bool:
+        return value.size * value.dtype.itemsize > self._device.target.max_binding_bytes
 
     def _run(self, feeds: Mapping[str, Feed], names: tuple[str, ...] | None) -> list[Feed]:
         stays_on_device = any(isinstance(feed, DeviceArray) for feed in feeds.values())
@@ -94,6 +98,12 @@ class Runner:
         else:
             self._call = call = Call()
             results = finish(self, self._queue(bound, feeds), feeds)
+            for name, x in results.items() if stays_on_device else ():
+                if not isinstance(x, DeviceArray) and self._exceeds_a_binding(x):
+                    raise LimitError(
+                        f"output {name!r} takes {x.nbytes:,} bytes, and a Tensor on this device holds at "
+                        f"most {self._device.target.max_binding_bytes:,}; pass arrays to get it as an array"
+                    )
             outputs = list((results if stays_on_device else _on_host(results, results)).values())
             # Beside compiling, a wait costs nothing, and it spares most models ever raising `PrecisionError`.
             if self._widening.has_untried_plan or not stays_on_device:
@@ -107,11 +117,10 @@ class Runner:
     def _queue(self, bound: BoundPlan, feeds: Mapping[str, Feed]) -> Outcome:
         loaded, extents = bound
         loaded.guards.check_indices(feeds, extents.sizes)
-        names = loaded.program.plan.outputs
-        results = loaded.program.queue(extents, feeds, call=self._call) if names else []
-        return Outcome(
-            dict(zip(names, results, strict=True)), loaded.graph_break, loaded.successors, extents.sizes
-        )
+        plan = loaded.program.plan
+        queued = loaded.program.queue(extents, feeds, call=self._call) if plan.outputs else []
+        results = whole_outputs(dict(zip(plan.outputs, queued, strict=True)), plan.output_parts)
+        return Outcome(results, loaded.graph_break, loaded.successors, extents.sizes)
 
 
 def _on_host(values: Mapping[str, Feed], names: Container[str]) -> dict[str, Feed]:

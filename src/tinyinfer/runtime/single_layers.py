@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 from cachetools import LRUCache
 
 from tinyinfer.compiler import CompileOptions
+from tinyinfer.errors import LimitError
 from tinyinfer.gpu import DeviceArray, GPUContext, device_of
 from tinyinfer.ir.graph import Node
 from tinyinfer.ir.stages import Lowered
@@ -50,4 +51,9 @@ def queue_layer(
             found = Specializer(layer(), "", symbolic=True), plans
         loaded, extents = found[1].find(found[0], feeds)
         layers[key] = found
+        if part := next(iter(loaded.program.plan.output_parts.values()), None):
+            raise LimitError(
+                f"the result, {list(part.shape)}, takes more than the {device.target.max_binding_bytes:,} "
+                "bytes that a Tensor on this device holds"
+            )
         return loaded.program.queue(extents, feeds, keep=False)[0]

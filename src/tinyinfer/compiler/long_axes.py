@@ -1,0 +1,67 @@
+"""Where one result needs more of an operand than a tile holds, combines results over halves of that axis."""
+
+from __future__ import annotations
+
+import math
+
+from tinyinfer.compiler.large_values import TILES_IN_A_BINDING
+from tinyinfer.compiler.memory import byte_size
+from tinyinfer.compiler.rewriting import rewrite
+from tinyinfer.ir import build, ops
+from tinyinfer.ir.graph import Graph, Node, apply, elementwise
+from tinyinfer.ir.types import FLOAT32, INT64
+from tinyinfer.plan import Target
+
+
+def split_long_axes(graph: Graph, target: Target) -> Graph:
+    """Every size must be static."""
+    limit = target.max_binding_bytes
+
+    def is_long(x: Node, *axes: int) -> bool:
+        return math.prod(int(x.shape[axis]) for axis in axes) * x.dtype.itemsize > limit // TILES_IN_A_BINDING
+
+    def split(node: Node) -> Node:
+        match node.op, node.inputs:
+            case ops.Reduce(function, axes), [x] if is_long(x, *axes):
+                partial = (split(build.reduce(function, half, axes)) for half in _halves(x, axes[0]))
+                return elementwise(function, *partial)
+            case ops.MatMul(), [a, b] if is_long(a, -1):
+                pairs = zip(_halves(a, a.rank - 1), _halves(b, b.rank - 2), strict=True)
+                return elementwise("add", *(split(build.matmul(*pair)) for pair in pairs))
+            case ops.Gather(axis), [data, indices] if is_long(data, axis) and not (indices.key or data.key):
+                return looked_up(data, build.cast(indices, INT64), axis)
+            case ops.Softmax(log), [x] if is_long(x, -1):
+                shifted = (x := build.cast(x, FLOAT32)) - along_rows("max", x)
+                total = along_rows("add", powers := elementwise("exp", shifted))
+                return build.cast(shifted - elementwise("log", total) if log else powers / total, node.dtype)
+            case ops.Normalize(epsilon, centered), [x] if is_long(x, -1):
+                x, length = build.cast(x, FLOAT32), int(x.shape[-1])
+                mean = along_rows("add", x) / length if centered else 0
+                variance = along_rows("add", (deviation := x - mean) * deviation) / length
+                scale = 1 / elementwise("sqrt", variance + epsilon)
+                return build.cast(elementwise("standardize", x, mean, scale), node.dtype)
+        return node
+
+    def along_rows(function: ops.ReduceKind, x: Node) -> Node:
+        return split(build.reduce(function, x, [x.rank - 1]))
+
+    def looked_up(data: Node, indices: Node, axis: int) -> Node:
+        first, second = _halves(data, axis)
+        at, middle = build.where(indices < 0, indices + data.shape[axis], indices), first.shape[axis]
+        op, trailing = ops.Gather(axis, is_trusted=True), [1] * (data.rank - axis - 1)
+        return build.where(
+            build.reshape(at < middle, (*at.shape, *trailing)),
+            split(apply(op, first, build.minimum(at, middle - 1))),
+            split(apply(op, second, build.maximum(at - middle, 0))),
+        )
+
+    def of_large_operands(node: Node, _: object) -> Node | None:
+        is_large = bool(node.inputs) and byte_size(node.inputs[0], node.inputs[0].dtype) > limit
+        return made if is_large and (made := split(node)) is not node else None
+
+    return rewrite(graph, of_large_operands)
+
+
+def _halves(x: Node, axis: int) -> list[Node]:
+    middle = x.shape[axis] // 2
+    return [build.slice_axis(x, axis, 0, middle), build.slice_axis(x, axis, middle, x.shape[axis] - middle)]
