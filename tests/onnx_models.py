@@ -14,7 +14,7 @@ def floats(*shape, seed=0):
 
 def parse(graph, opset=20, functions="", **weights):
     """A model from a graph in ONNX's text format, less its name, with `weights` as initializers."""
-    header = f'<ir_version: 10, opset_import: ["" : {opset}, "custom" : 1]>'
+    header = f'<ir_version: 10, opset_import: ["" : {opset}, "custom" : 1, "com.microsoft" : 1]>'
     model = onnx.parser.parse_model(f"{header} test {graph} {functions}")
     model.graph.initializer.extend(
         onnx.numpy_helper.from_array(np.asarray(array), name) for name, array in weights.items()

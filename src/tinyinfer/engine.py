@@ -13,13 +13,12 @@ import numpy.typing as npt
 from tinyinfer.compiler import CompileOptions
 from tinyinfer.errors import InputError, NoAdapterError, TinyInferError, TinyInferWarning
 from tinyinfer.frontend import ModelSource, read_model
+from tinyinfer.frontend.onnx.model import OnnxModel
 from tinyinfer.gpu import DeviceArray, GPUContext, activity, device_of
-from tinyinfer.ir.model import Model, TensorInfo
-from tinyinfer.ir.steps import RANDOM_KEY
+from tinyinfer.ir.model import Model, TensorInfo, declared_state
 from tinyinfer.ir.types import FLOAT64, Array
 from tinyinfer.runtime import Feed, NumpyRunner, Runner, checked_feeds
-from tinyinfer.runtime.feeds import checked_outputs
-from tinyinfer.runtime.randomness import Keys
+from tinyinfer.runtime.feeds import checked_outputs, checked_state
 from tinyinfer.runtime.stages import MAX_TRIPS
 from tinyinfer.runtime.tuning import Finding
 from tinyinfer.runtime.verdicts import vet
@@ -29,10 +28,6 @@ from tinyinfer.tensor import Tensor, as_tensor
 class _Loaded(NamedTuple):
     model: Model
     runner: Runner | NumpyRunner
-    keys: Keys | None  # for a model that draws random numbers
-
-    def with_key(self, feeds: dict[str, Feed]) -> dict[str, Feed]:
-        return feeds | {RANDOM_KEY: self.keys.for_a_run()} if self.keys else feeds
 
 
 class InferenceEngine:
@@ -103,11 +98,13 @@ class InferenceEngine:
     def outputs(self) -> tuple[TensorInfo, ...]:
         return self._current().model.outputs
 
-    def load_model(self, source: ModelSource) -> Self:
+    def load_model(self, source: ModelSource, *, state: Mapping[str, str] | None = None) -> Self:
         """Load an ONNX model or a layer list, in place of any other. Kernels are compiled by the first run.
 
         Args:
             source: A path, an http(s) or hf:// URL, the file's bytes, an `onnx.ModelProto`, or a dict.
+            state: For each input that an output feeds in the next run, such as a key-value cache, the name of
+                that output. The engine then keeps the value, and `run` neither takes nor gives it.
 
         Raises:
             UnsupportedError: The model needs operators that tinyinfer lacks. It lists them all.
@@ -116,13 +113,17 @@ class InferenceEngine:
         model = read_model(source)
         model.require_support()
         require_nodes(model, self._keep_fp32)
+        if state is not None and (states := declared_state(model, state)):
+            if not isinstance(model, OnnxModel):
+                raise InputError("a layer list cannot have state")
+            model = model.keeping(states)
         options = CompileOptions(half=self._half, keep_fp32=self._keep_fp32)
         runner = (
-            Runner(self._device, model, options, self._tune, self._max_trips)
+            Runner(self._device, model, options, self._tune, self._max_trips, self._seed)
             if self._device
-            else NumpyRunner(model, self._max_trips)
+            else NumpyRunner(model, self._max_trips, self._seed)
         )
-        self._loaded = _Loaded(model, runner, Keys(self._seed) if model.is_random else None)
+        self._loaded = _Loaded(model, runner)
         return self
 
     def run(
@@ -142,7 +143,7 @@ class InferenceEngine:
         # In the model's order, so that the order in which they are asked for takes no plan of its own.
         infos = model.outputs if wanted is None else [info for info in model.outputs if info.name in wanted]
         names = None if len(infos) == len(model.outputs) else tuple([info.name for info in infos])
-        results = loaded.runner.run(loaded.with_key(feeds), names)
+        results = loaded.runner.run(feeds, names)
         if start:
             gpu = self._device.gpu if self._device else None
             activity.report_operation(gpu, "InferenceEngine.run", start, feeds.values(), model.modules)
@@ -161,6 +162,8 @@ class InferenceEngine:
             raise InputError(
                 f"infer is for a model with one input, and this one has {names}: pass a dict to run"
             )
+        if not self.outputs:
+            raise InputError("all outputs of this model are state: call run")
         first, *others = self.outputs
         return self.run({inputs[0].name: x}, [first.name] if others else None)[first.name]
 
@@ -173,6 +176,19 @@ class InferenceEngine:
         import asyncio  # slow to import, and whoever awaits has it already
 
         return await asyncio.to_thread(lambda: self.infer(x))
+
+    def get_state(self) -> dict[str, Array]:
+        """Copies of the model's state, by the inputs' names. Before the first run, only what was set."""
+        runner = self._current().runner
+        with runner.state_lock:
+            return runner.state.values()
+
+    def reset_state(self, values: Mapping[str, npt.ArrayLike] | None = None) -> None:
+        """Set the model's state to `values`, by the inputs' names, and the rest of it to zeros or no rows."""
+        model, runner = self._current()
+        checked = checked_state(model, {} if values is None else values)
+        with runner.state_lock:
+            runner.state.reset(checked)
 
     def destroy(self) -> None:
         """Free the model's memory. Tensors that it returned stay valid."""
@@ -209,7 +225,7 @@ def require_nodes(model: Model, names: Iterable[str]) -> None:
 def tune_again(engine: InferenceEngine, inputs: Mapping[str, npt.ArrayLike]) -> list[Finding]:
     loaded = engine._current()
     assert isinstance(loaded.runner, Runner)
-    return loaded.runner.tune_again(loaded.with_key(checked_feeds(loaded.model, inputs, engine._device)))
+    return loaded.runner.tune_again(checked_feeds(loaded.model, inputs, engine._device))
 
 
 def _open(device: str) -> GPUContext | None:

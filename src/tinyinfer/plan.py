@@ -122,12 +122,18 @@ class Part(NamedTuple):
 
 @dataclass(frozen=True)
 class Plan:
-    inputs: dict[str, Port]  # only those that some dispatch reads
+    inputs: dict[str, Port]  # only those that some dispatch binds
     outputs: dict[str, Port]
     buffers: tuple[Buffer, ...]
     dispatches: tuple[Dispatch, ...]
     input_parts: dict[str, Part] = field(default_factory=dict)  # by the name of its port
     output_parts: dict[str, Part] = field(default_factory=dict)
+
+    @cached_property
+    def overwritten(self) -> frozenset[str]:
+        """The inputs that it writes into. An output may be the same buffer."""
+        written = {dispatch.buffers[0] for dispatch in self.dispatches}
+        return frozenset(name for name, port in self.inputs.items() if port.buffer in written)
 
     @cached_property
     def uploads(self) -> dict[str, int]:

@@ -14,10 +14,9 @@ import numpy as np
 from tinyinfer.compiler import CompileOptions
 from tinyinfer.frontend import read_model
 from tinyinfer.ir.evaluate import value_of
-from tinyinfer.ir.steps import RANDOM_KEY
 from tinyinfer.plan import MatrixUnit, Target
 from tinyinfer.runtime import Specializer, checked_feeds
-from tinyinfer.runtime.randomness import Keys
+from tinyinfer.runtime.state import ModelState
 
 LARGE_GPU = Target(2**31 - 256, 16, 49152, 1024, cores=128, subgroup=32, matrix_unit=MatrixUnit(16, 32))
 SETTINGS = {"default limits, fp32": (Target(), False), "large GPU, fp16": (LARGE_GPU, True)}
@@ -27,8 +26,7 @@ def plans(folder):
     model = read_model(folder / "model.onnx")
     specializer = Specializer.of(model, symbolic=True)
     for run in sorted(folder.glob("*.npz")):
-        feeds = checked_feeds(model, dict(np.load(run)), None)
-        feeds |= {RANDOM_KEY: Keys(0).for_a_run()} if model.is_random else {}
+        feeds = ModelState(model, seed=0).added_to(checked_feeds(model, dict(np.load(run)), None))
         specialized = specializer.lower(feeds)
         for setting, (target, half) in SETTINGS.items():
             yield f"# Run {run.stem}, {setting}"

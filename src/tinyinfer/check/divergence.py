@@ -28,10 +28,8 @@ from tinyinfer.frontend.sources import is_json
 from tinyinfer.gpu import GPUContext, device_of
 from tinyinfer.inputs.files import read_inputs
 from tinyinfer.inputs.samples import Shapes, sample_inputs
-from tinyinfer.ir.steps import RANDOM_KEY
 from tinyinfer.ir.types import Array
 from tinyinfer.runtime import Runner
-from tinyinfer.runtime.randomness import Keys
 
 _MAX_SINGLED_OUT = 8  # nodes to keep in fp32; each costs a search
 
@@ -88,8 +86,6 @@ class Checker:
         require_nodes(model, keep_fp32)
         sample = sample_inputs(model, read_inputs(files, model.inputs), shapes)
         self.guessed, self._feeds = sample.guessed, sample.with_values()
-        if model.is_random:
-            self._feeds[RANDOM_KEY] = Keys(0).for_a_run()
         self._context, self._half, self._kept, self.tolerance = context, half, frozenset(keep_fp32), tolerance
         self._outputs = tuple(dict.fromkeys(info.name for info in model.outputs))
         self._maker = {
@@ -192,5 +188,5 @@ class Checker:
 
     def _on_gpu(self, names: Sequence[str], kept: frozenset[str]) -> list[Array]:
         options = CompileOptions(half=self._half, keep_fp32=kept)
-        runner = Runner(device_of(self._context), self._model.giving(names), options, tune=None)
+        runner = Runner(device_of(self._context), self._model.giving(names), options, tune=None, seed=0)
         return [np.asarray(value) for value in runner.run(self._feeds)]

@@ -29,7 +29,9 @@ class NumpyReference:
         self._model, self._feeds = model, feeds
 
     def values(self, names: Sequence[str]) -> list[Array]:
-        return [np.asarray(value) for value in NumpyRunner(self._model.giving(names)).run(self._feeds)]
+        return [
+            np.asarray(value) for value in NumpyRunner(self._model.giving(names), seed=0).run(self._feeds)
+        ]
 
 
 def error_between(actual: Array, expected: Array) -> float:

@@ -25,12 +25,20 @@ from tinyinfer.compiler.pinning import pin_sizes
 from tinyinfer.compiler.precision import halve_inputs
 from tinyinfer.compiler.printing import graph_lines
 from tinyinfer.compiler.siblings import merge_sibling_matmuls
+from tinyinfer.compiler.updates import (
+    copy_in_updates,
+    drop_needless_clearing,
+    place_updates,
+    read_appended_rows_in_place,
+)
 from tinyinfer.ir.graph import Graph
 from tinyinfer.ir.guards import Guards
 
 __all__ = ["PASSES", "CompileOptions", "Executable", "compile_graph"]
 
 PASSES = (
+    read_appended_rows_in_place,
+    drop_needless_clearing,
     find_composites,
     narrow,
     spread_image_norms,
@@ -51,7 +59,7 @@ def compile_graph(graph: Graph, options: CompileOptions) -> Executable:
             return _overlapping(rewritten, fused, options)
     # The borders of tiles are numbers, and passes fold more where sizes are, so it starts again.
     halving = partial(split_long_axes, target=options.target)
-    rewritten = _rewritten(graph, [pin_sizes, *_passes(options), halving, prepare_operands])
+    rewritten = _rewritten(graph, [pin_sizes, copy_in_updates, *_passes(options), halving, prepare_operands])
     with debug.timed("splitting large values and generating kernels"):
         return _in_tiles(fuse(rewritten, options), options)
 
@@ -74,6 +82,7 @@ def _passes(options: CompileOptions) -> Iterator[Callable[[Graph], Graph]]:
             yield halve_inputs
     yield check_indices
     yield partial(split_large_weights, target=options.target)
+    yield partial(place_updates, options=options)  # last, so that no pass adds a reader that it has not seen
 
 
 def _overlapping(graph: Graph, fused: Fused, options: CompileOptions) -> Executable:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from tinyinfer import kernels
 from tinyinfer.compiler.fusion import Fused, members, storage_of
-from tinyinfer.compiler.memory import Life, Memory, Place, byte_size, places_in_joins
+from tinyinfer.compiler.memory import Life, Memory, Place, byte_size, places_in_joins, places_of_updates
 from tinyinfer.compiler.options import CompileOptions
 from tinyinfer.compiler.precision import names_of
 from tinyinfer.compiler.repeats import Repeats
-from tinyinfer.ir.dims import expr_of, exprs_of
+from tinyinfer.ir import ops
+from tinyinfer.ir.dims import Dim, expr_of, exprs_of
 from tinyinfer.ir.graph import Node
 from tinyinfer.ir.types import DType
 from tinyinfer.kernels.kernel import Checked, entries_of
@@ -21,6 +22,7 @@ def assemble(fused: Fused, options: CompileOptions) -> tuple[Plan, dict[str, Nod
     places = places_in_joins(fused.groups)
     joins = {place.holder for place in places.values()}
     groups = [group for group in fused.groups if group.root.size != 0 and group.root not in joins]
+    places |= places_of_updates(groups)
     repeats = Repeats(lambda group: _generate(group, options))
     launches = [(group, kernel) for group in groups for kernel in repeats.kernels_for(group)]
 
@@ -38,10 +40,14 @@ def assemble(fused: Fused, options: CompileOptions) -> tuple[Plan, dict[str, Nod
     inputs = {
         name: Port(memory.dedicate(node, "input", name), node.dtype, exprs_of(node.shape))
         for name, node in fused.inputs.items()
-        if node in last_read
+        if node in last_read or node in written
     }
     outputs = {
-        name: Port(memory.dedicate(storage_of(node), "output", name), node.dtype, exprs_of(node.shape))
+        name: Port(
+            memory.dedicate(place_of(storage_of(node)).holder, "output", name),
+            node.dtype,
+            exprs_of(node.shape),
+        )
         for name, node in fused.outputs.items()
     }
     memory.share(written.values())
@@ -62,7 +68,7 @@ def assemble(fused: Fused, options: CompileOptions) -> tuple[Plan, dict[str, Nod
                 workgroups=kernel.workgroups,
                 nodes=tuple(dict.fromkeys(origins)),
                 flops=kernel.flops,
-                bytes=expr_of(sum(byte_size(node, dtype) for node, dtype in bound.items())),
+                bytes=expr_of(sum(_bytes_moved(group, node, dtype) for node, dtype in bound.items())),
                 main_nodes=(group.anchor or group.root).origin or (),
                 offsets=offsets if any(offsets) else (),
                 checks=tuple(_described(check, group) for check in kernel.checks),
@@ -77,6 +83,11 @@ def _generate(group: kernels.Group, options: CompileOptions) -> list[kernels.Ker
     if any(byte_size(x.output, x.output.dtype) > options.target.max_binding_bytes for x in made[:-1]):
         return kernels.generate(group, options.target, in_one_dispatch)
     return made
+
+
+def _bytes_moved(group: kernels.Group, node: Node, dtype: DType) -> Dim:
+    is_updated = node is group.root and isinstance(node.op, ops.Update)
+    return byte_size(node.inputs[1] if is_updated else node, dtype)
 
 
 def _described(check: Checked, group: kernels.Group) -> Check:

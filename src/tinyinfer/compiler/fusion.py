@@ -34,6 +34,8 @@ def fuse(graph: Graph, options: CompileOptions) -> Fused:
     outputs = {storage_of(node) for node in graph.outputs.values()}
     nodes = topological(graph.outputs.values(), stop=fixed.__contains__)
     roots = outputs | {x for node in nodes if isinstance(node.op, ops.Join) for x in (node, *node.inputs)}
+    updates = {node for node in nodes if isinstance(node.op, ops.Update)}
+    roots |= updates | {reader for node in updates for reader in node.inputs[3:]}
     work = [node for node in nodes if node not in fixed and (node.inputs or isinstance(node.op, ops.Iota))]
     given = [
         node for node in nodes if isinstance(node.op, ops.Input) or (node in fixed and not _is_literal(node))
@@ -43,7 +45,10 @@ def fuse(graph: Graph, options: CompileOptions) -> Fused:
     _store_what_is_read_again(graph, work, roots, epilogues)
     bindings = _store_to_fit(work, roots, set(given), target)
 
-    precision, ports = Precision(nodes, options.half, options.keep_fp32), {*graph.inputs.values(), *outputs}
+    precision, ports = (
+        Precision(nodes, options.half, options.keep_fp32),
+        {*graph.inputs.values(), *outputs, *updates},
+    )
     ports.update(x for node in outputs if isinstance(node.op, ops.Join) for x in node.inputs)
     stored = {node: node.dtype if node in ports else precision.storage(node) for node in (*given, *roots)}
     # A kernel that has no binding left for the status could not check what it rounds.
@@ -152,7 +157,7 @@ def _frame_of_operand(node: Node, number: int, frame: object) -> object:
             return frame if same_shape(node.inputs[number].shape, node.shape) else None
         case ops.Windows() | ops.Broadcast() | ops.Gather():
             return None
-        case ops.Reduce() | ops.Softmax() | ops.Normalize() | ops.Scan():
+        case ops.Reduce() | ops.Softmax() | ops.Normalize() | ops.Scan() | ops.Update():
             return object()
     return None if isinstance(node.op, ANCHORS) else object()
 
@@ -179,8 +184,9 @@ def _store_to_fit(
     before = len(roots)
     for node in work:
         while True:
-            inline = [x for x in node.inputs if x in reads and x not in roots]
-            in_memory: frozenset[Node | str] = frozenset(x for x in node.inputs if x in roots or x in given)
+            operands = node.inputs[1:3] if isinstance(node.op, ops.Update) else node.inputs
+            inline = [x for x in operands if x in reads and x not in roots]
+            in_memory: frozenset[Node | str] = frozenset(x for x in operands if x in roots or x in given)
             in_memory |= {_STATUS} if node.op in CHECKS else set()
             reads[node] = in_memory.union(*(reads[x] for x in inline))
             computes[node] = frozenset([node]).union(*(computes[x] for x in inline))

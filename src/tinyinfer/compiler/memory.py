@@ -68,6 +68,16 @@ def places_in_joins(groups: Iterable[Group]) -> dict[Node, Place]:
     return places
 
 
+def places_of_updates(groups: Iterable[Group]) -> dict[Node, Place]:
+    """Each lies in the input that it writes into."""
+    places: dict[Node, Place] = {}
+    for group in groups:
+        if isinstance(group.root.op, ops.Update):
+            data = group.root.inputs[0]
+            places[group.root] = places.get(data) or Place(data, 0)
+    return places
+
+
 class Memory:
     def __init__(self, target: Target) -> None:
         self.weights: dict[str, Node] = {}
@@ -76,8 +86,9 @@ class Memory:
         self._placed: dict[Node | str, int] = {}
 
     def dedicate(self, node: Node, role: Role, name: str) -> int:
-        """A buffer that holds nothing but `node`."""
-        self._placed[node] = self._add(_Slot(role, name, [self._checked_size(node, node.dtype, name)]))
+        """A buffer that holds nothing but `node`. An input that is updated in place is an output too."""
+        if node not in self._placed:
+            self._placed[node] = self._add(_Slot(role, name, [self._checked_size(node, node.dtype, name)]))
         return self._placed[node]
 
     def share(self, values: Iterable[tuple[Node, DType, Life]]) -> None:

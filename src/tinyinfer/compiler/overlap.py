@@ -52,7 +52,7 @@ class Batch(NamedTuple):
 def large_batch(graph: Graph) -> Batch | None:
     """The largest input, if it is worth uploading in parts."""
     sizes = {name: hint(byte_size(x, x.dtype)) for name, x in graph.inputs.items() if x.rank}
-    if not sizes:
+    if not sizes or any(isinstance(node.op, ops.Update) for node in graph.nodes):
         return None
     largest = graph.inputs[name := max(sizes, key=sizes.__getitem__)]
     samples = hint(largest.shape[0])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 import weakref
 from collections import OrderedDict, deque
@@ -34,6 +35,13 @@ class DeviceBuffer:
     def __init__(self, allocation: Allocation) -> None:
         self.handle, self.size, self.serial = allocation.handle, allocation.size, allocation.serial
         self.made_by: QueuedRun | None = None  # if its contents are wrong should that run have a fault
+        self._first_version: DeviceBuffer | None = None
+
+    def next_version(self) -> DeviceBuffer:
+        """The same memory, for a run that writes into it. A fault of that run then leaves this one alone."""
+        version = copy.copy(self)
+        version._first_version = self._first_version or self  # which owns the allocation
+        return version
 
 
 class Allocator:

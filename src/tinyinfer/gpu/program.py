@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import time
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 
@@ -129,21 +129,27 @@ class Program:
         feeds: Mapping[str, Array | DeviceArray],
         keep: bool = True,
         call: Call | None = None,
+        writable: Container[str] = (),
     ) -> list[DeviceArray]:
-        """Leaves the outputs on the device, without waiting. Unless `keep`, its memory is only borrowed."""
+        """Leaves the outputs on the device, without waiting. Unless `keep`, its memory is only borrowed.
+        Of the inputs that the plan overwrites, those that are not `writable` are copied first."""
         device, outputs = self._device, []
         self.resize(extents, pooled=not keep)
         status, size = self._status, self._status.size if self._status else 0
         device.make_room_in_log(size)
-        borrowed, arrays = {}, {name: x for name, x in feeds.items() if not isinstance(x, DeviceArray)}
+        borrowed = self._to_overwrite(feeds, writable)
+        arrays = {name: x for name, x in feeds.items() if not isinstance(x, DeviceArray)}
         for name, port in self.plan.inputs.items():
-            if isinstance(feed := feeds.get(name), DeviceArray):
+            if port.buffer in borrowed:
+                arrays.pop(name, None)
+            elif isinstance(feed := feeds.get(name), DeviceArray):
                 borrowed[port.buffer] = buffer_of(feed)
             else:
                 self._reserve(port.buffer, extents)
         earlier = [buffer.made_by for buffer in borrowed.values()]
         for port, shape in zip(self.plan.outputs.values(), extents.output_shapes, strict=True):
-            borrowed[port.buffer] = device.allocate(self._capacity(port.buffer, extents), pooled=True)
+            if port.buffer not in borrowed:
+                borrowed[port.buffer] = device.allocate(self._capacity(port.buffer, extents), pooled=True)
             outputs.append(DeviceArray(device, borrowed[port.buffer], shape, port.dtype))
         held = self._status_buffer
         copies = [device.log.copy_in(held.handle, size), Copy.clearing(held.handle)] if held else []
@@ -190,6 +196,25 @@ class Program:
                 self._uniforms = self._uniforms or self._device.allocate(size, "uniform", pooled)
                 self._device.write(self._uniforms, extents.uniforms)
             self._extents = extents
+
+    def _to_overwrite(
+        self, feeds: Mapping[str, Array | DeviceArray], writable: Container[str]
+    ) -> dict[int, DeviceBuffer]:
+        """By number, the buffers of the inputs that the plan writes into."""
+        device, buffers, copies = self._device, {}, []
+        for name in self.plan.overwritten:
+            if not isinstance(feed := feeds[name], DeviceArray):
+                buffer = device.store(feed, pooled=True)
+            elif name in writable:
+                buffer = buffer_of(feed).next_version()
+            else:
+                buffer = device.allocate(feed.size * feed.dtype.itemsize, pooled=True)
+                buffer.made_by = buffer_of(feed).made_by
+                copies.append(Copy(buffer_of(feed).handle, buffer.handle, 0, buffer.size))
+            buffers[self.plan.inputs[name].buffer] = buffer
+        if copies:
+            device.submit(device.driver.encode([], copies))
+        return buffers
 
     def _submit(
         self,

@@ -13,11 +13,10 @@ from tinyinfer.errors import InputError
 from tinyinfer.inputs.files import only_input
 from tinyinfer.ir.expr import evaluate
 from tinyinfer.ir.model import Model, TensorInfo, computed_as
-from tinyinfer.ir.steps import RANDOM_KEY
 from tinyinfer.ir.types import FLOAT32, Array
 from tinyinfer.runtime import Specializer, checked_feeds
-from tinyinfer.runtime.randomness import Keys
 from tinyinfer.runtime.specialization import Specialized, UnfitShapesError
+from tinyinfer.runtime.state import ModelState
 
 Shapes: TypeAlias = Mapping[str | None, tuple[int, ...]]  # by input name; None stands for the only input
 
@@ -74,7 +73,6 @@ def sample_inputs(model: Model, given: Mapping[str, Array], shapes: Shapes) -> S
         if info.name not in known and any(not isinstance(d, int) and d not in sizes for d in info.shape or ())
     )
     checked = checked_feeds(model, {**given, **placeholders}, None)
-    key = {RANDOM_KEY: Keys(0).for_a_run()} if model.is_random else {}
 
     def require_given(name: str) -> None:
         if name in placeholders:
@@ -83,7 +81,9 @@ def sample_inputs(model: Model, given: Mapping[str, Array], shapes: Shapes) -> S
             )
 
     try:
-        specialized = Specializer.of(model, symbolic=False).lower(checked | key, require_given)
+        specialized = Specializer.of(model, symbolic=False).lower(
+            ModelState(model, seed=0).added_to(checked), require_given
+        )
     except UnfitShapesError as error:
         if not guessed:
             raise

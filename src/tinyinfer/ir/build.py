@@ -119,6 +119,13 @@ def gather(data: Node, indices: Node, axis: int, is_trusted: bool = False) -> No
     return apply(ops.Gather(axis, is_trusted), data, indices)
 
 
+def update(data: Node, rows: Node, at: Node, axis: int) -> Node:
+    """See `ops.Update`."""
+    op = ops.Update(axis)
+    op.infer(data.type, rows.type, at.type)
+    return data if 0 in rows.shape else apply(op, data, rows, at)
+
+
 def reduce(function: ops.ReduceKind, x: Node, axes: Iterable[int]) -> Node:
     op = ops.Reduce(function, tuple(sorted(axis for axis in set(axes) if not is_one(x.shape[axis]))))
     if 0 in x.shape:

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from operator import attrgetter
 from typing import TypeAlias
 
 import numpy as np
@@ -130,7 +131,11 @@ class Graph:
         return users
 
 
-def topological(roots: Iterable[Node], stop: Callable[[Node], bool] = lambda node: False) -> list[Node]:
+def topological(
+    roots: Iterable[Node],
+    stop: Callable[[Node], bool] = lambda node: False,
+    needs: Callable[[Node], Sequence[Node]] = attrgetter("inputs"),
+) -> list[Node]:
     """`roots` and what they need, operands first. Nodes that `stop` accepts are listed but not entered."""
     order: list[Node] = []
     seen: set[Node] = set()
@@ -143,7 +148,7 @@ def topological(roots: Iterable[Node], stop: Callable[[Node], bool] = lambda nod
             seen.add(node)
             stack.append((node, True))
             if not stop(node):
-                stack.extend((operand, False) for operand in reversed(node.inputs))
+                stack.extend((operand, False) for operand in reversed(needs(node)))
     return order
 
 

@@ -6,9 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from tinyinfer.errors import InputError
 from tinyinfer.ir.graph import Node
 from tinyinfer.ir.ops import Constant
 from tinyinfer.ir.stages import Lowered
+from tinyinfer.ir.state import State
 from tinyinfer.ir.types import FLOAT32, FLOAT64, DType
 
 
@@ -56,6 +58,10 @@ class Model(Protocol):
         """Two models that have the same, and equal `constants`, are the same model."""
 
     @property
+    def state(self) -> tuple[State, ...]:
+        """Their stores are further inputs and outputs of `lower`."""
+
+    @property
     def is_random(self) -> bool:
         """Whether it takes `RANDOM_KEY` as a further input."""
 
@@ -64,6 +70,27 @@ class Model(Protocol):
 
     def giving(self, names: Sequence[str]) -> Model:
         """The same model, less all that these outputs do not need."""
+
+
+def declared_state(model: Model, pairs: Mapping[str, str]) -> tuple[State, ...]:
+    """`pairs` names, for each input that is to be state, the output that holds its next value."""
+    inputs, outputs = ({info.name: info for info in side} for side in (model.inputs, model.outputs))
+    if not isinstance(pairs, Mapping):
+        raise InputError(f"state must be a dict from inputs' names to outputs' names, not {pairs!r}")
+    found = []
+    for pair in pairs.items():
+        for name, side, known in zip(pair, ("input", "output"), (inputs, outputs), strict=True):
+            if not isinstance(name, str) or name not in known:
+                raise InputError(f"state names the unknown {side} {name!r}. The model has {list(known)}")
+        old, new = inputs[pair[0]], outputs[pair[1]]
+        ranks = {len(info.shape) for info in (old, new) if info.shape is not None}
+        if old.dtype is None or new.dtype not in (None, old.dtype) or len(ranks) > 1:
+            raise InputError(f"output {new.name!r} is {new}, so it cannot feed input {old.name!r}, {old}")
+        # A cache's length has one name going in and another coming out.
+        dims = enumerate(zip(old.shape or (), new.shape or (), strict=False))
+        axes = [axis for axis, (before, after) in dims if not isinstance(before, int) and before != after]
+        found.append(State(*pair, computed_as(old.dtype), old.shape, axes[0] if len(axes) == 1 else None))
+    return tuple(found)
 
 
 def computed_as(dtype: DType) -> DType:

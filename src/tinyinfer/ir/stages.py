@@ -44,7 +44,7 @@ class GraphBreak:
     passed: dict[str, str]  # values that are inputs of the graph
     known: dict[str, Array]  # small constants; they may hold expressions over symbolic sizes
     loop: tuple[LoopHeader, StageRef] | None  # runs next, with the first stage of its body
-    following: StageRef | None  # None at the end of a loop's body
+    following: StageRef | None  # None at the end of a loop's body, or of the model
 
     @property
     def stages(self) -> list[StageRef]:
@@ -65,7 +65,7 @@ class StageTable:
         self.expansions: dict[Step, Block] = {}
 
     def stage(
-        self, block: Block, results: tuple[str, ...], values: Mapping[str, Node], is_body: bool
+        self, block: Block, results: tuple[str, ...], values: Mapping[str, Node], handed_on: tuple[str, ...]
     ) -> Stage:
         """Constants are not handed on at run time: the stage holds their recipes, and folds them."""
         names = free_names(block, results)
@@ -73,9 +73,9 @@ class StageTable:
         # What an item reads and writes tells it from all others, and so fixes the items after it too.
         start = [(item.kind, item.name, item.reads, item.writes) for item in block[:1]]
         reads = tuple(x for x in names if x not in constants and (x in values or x not in self.weights))
-        key = (start, len(block), reads, results, is_body, [(name, x.key) for name, x in constants.items()])
+        key = (start, len(block), reads, results, handed_on, [(name, x.key) for name, x in constants.items()])
         ref = StageRef(hashlib.sha256(repr(key).encode()).hexdigest(), reads)
-        return Stage(self, block, results, ref, constants, is_body)
+        return Stage(self, block, results, ref, constants, handed_on)
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +85,8 @@ class Stage:
     results: tuple[str, ...]
     ref: StageRef = StageRef("", ())  # noqa: RUF009  # a model's first stage needs no name
     constants: Mapping[str, Node] = field(default_factory=dict)
-    is_body: bool = False
+    # Those of `results` that need no kernel where they are inputs or small constants: no caller sees them.
+    handed_on: tuple[str, ...] = ()
 
     def lower(self, inputs: Mapping[str, Node]) -> Lowered:
         values, todo = _Values(self.table.weights, {**self.constants, **inputs}), deque(self.block)
@@ -100,15 +101,15 @@ class Stage:
             except NeedsValueError:
                 if item is self.block[0]:
                     raise UnsupportedError(f"{_where(item)}: its shape depends on too much data") from None
-                following = self.table.stage(tuple(todo), self.results, values.made, self.is_body)
+                following = self.table.stage(tuple(todo), self.results, values.made, self.handed_on)
                 return _graph_break(following.ref.reads, values, following)
             except (ModelError, LimitError, InputError) as error:
                 raise type(error)(f"{_where(item)}: {error}") from error
             todo.popleft()
             todo.extendleft(reversed(inserted))
-        if self.is_body:
-            return _graph_break(self.results, values, None)
-        return Lowered({name: values[name] for name in self.results})
+        ending = _graph_break(self.handed_on, values, None) if self.handed_on else Lowered({})
+        outputs = {name: values[name] for name in self.results if name not in self.handed_on}
+        return ending._replace(outputs=outputs | ending.outputs)
 
     def _lower_item(self, item: Step | Branch, values: _Values) -> Block:
         """Returns the steps that must follow at once."""
@@ -137,8 +138,8 @@ class Stage:
         return self.table.expansions[item]
 
     def _break_at_loop(self, loop: Loop, rest: Block, values: _Values) -> Lowered:
-        body = self.table.stage(loop.body, loop.body_results, values.made, is_body=True)
-        following = self.table.stage(rest, self.results, values.made, self.is_body)
+        body = self.table.stage(loop.body, loop.body_results, values.made, loop.body_results)
+        following = self.table.stage(rest, self.results, values.made, self.handed_on)
         captured = (name for name in (*body.ref.reads, *following.ref.reads) if name in values.made)
         return _graph_break((*loop.operands, *captured), values, following, (loop, body))
 

@@ -3,14 +3,23 @@
 from __future__ import annotations
 
 from tinyinfer.ir import ops
-from tinyinfer.kernels import attention, depthwise, elementwise, matmul, ordering, reduce, rows
+from tinyinfer.kernels import attention, depthwise, elementwise, matmul, ordering, reduce, rows, update
 from tinyinfer.kernels.kernel import Choose, Group, Kernel, Variant, first_choice, site_of
 from tinyinfer.plan import Target
 
 __all__ = ["ANCHORS", "Choose", "Group", "Kernel", "Variant", "first_choice", "generate", "site_of"]
 
 # The primitives that need a template of their own. All others are computed inside one.
-ANCHORS = (ops.MatMul, ops.Conv, ops.Reduce, ops.Softmax, ops.Normalize, ops.Attention, *ordering.OPS)
+ANCHORS = (
+    ops.MatMul,
+    ops.Conv,
+    ops.Reduce,
+    ops.Softmax,
+    ops.Normalize,
+    ops.Attention,
+    ops.Update,
+    *ordering.OPS,
+)
 
 
 def generate(group: Group, target: Target, choose: Choose = first_choice) -> list[Kernel]:
@@ -26,6 +35,8 @@ def generate(group: Group, target: Target, choose: Choose = first_choice) -> lis
             return [reduce.generate(group, group.anchor, target, choose)]
         case ops.Attention():
             return [attention.generate(group, group.anchor, target, choose)]
+        case ops.Update(axis):
+            return [update.generate(group, group.anchor, axis)]
         case ops.Softmax() | ops.Normalize():
             return [rows.generate(group, group.anchor, target, choose)]
     return ordering.generate(group, group.anchor, target)

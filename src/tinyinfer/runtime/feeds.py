@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeAlias
 
+import numpy as np
+
 from tinyinfer.errors import InputError
 from tinyinfer.gpu import Device, DeviceArray
 from tinyinfer.ir.model import Model, TensorInfo, computed_as
@@ -39,6 +41,17 @@ def checked_outputs(model: Model, names: Iterable[str]) -> list[str]:
     if not names:
         raise InputError("outputs is empty: name at least one, or leave it out for all")
     return names
+
+
+def checked_state(model: Model, given: Mapping[str, object]) -> dict[str, Array]:
+    """Copies of `given`, in the model's element types."""
+    infos = {state.input: TensorInfo(state.input, state.dtype, state.shape) for state in model.state}
+    if not isinstance(given, Mapping):
+        raise InputError(f"pass a dict of arrays by name, not {type(given).__name__}")
+    if unknown := [name for name in given if name not in infos]:
+        raise InputError(f"unknown state {unknown[0]!r}. The model has {list(infos) or 'none'}")
+    arrays = {name: x.download() if isinstance(x, DeviceArray) else x for name, x in given.items()}
+    return {name: np.array(_checked(infos[name], x, None)) for name, x in arrays.items()}
 
 
 def _checked(info: TensorInfo, value: object, device: Device | None) -> Feed:

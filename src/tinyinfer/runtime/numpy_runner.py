@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import threading
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
@@ -19,6 +20,7 @@ from tinyinfer.ir.types import Array
 from tinyinfer.runtime.feeds import Feed
 from tinyinfer.runtime.specialization import Specialized, Specializer
 from tinyinfer.runtime.stages import MAX_TRIPS, FirstStages, Outcome, finish
+from tinyinfer.runtime.state import ModelState
 
 _MAX_GRAPHS = 128
 
@@ -36,21 +38,28 @@ class _Lowered(NamedTuple):
 
 
 class NumpyRunner:
-    def __init__(self, model: Model, max_trips: int = MAX_TRIPS) -> None:
+    def __init__(self, model: Model, max_trips: int = MAX_TRIPS, seed: int | None = None) -> None:
         self._first_stages, self.max_trips = FirstStages(model, symbolic=False), max_trips
         self._lowered: deque[_Lowered] = deque(maxlen=_MAX_GRAPHS)
         self._constants: WeakValueDictionary[str, Array] = WeakValueDictionary()
-        self._lock = threading.Lock()
+        self._lock, self.state = threading.Lock(), ModelState(model, seed)
+        self.state_lock: AbstractContextManager[object] = threading.RLock() if model.state else nullcontext()
 
     def run(self, feeds: Mapping[str, Feed], outputs: tuple[str, ...] | None = None) -> list[Feed]:
         try:
-            results = finish(self, self.run_stage(self._first_stages.giving(outputs), feeds), feeds)
-            # Copies, since a result may be a view of an input or a weight.
-            return [np.array(result, order="C") for result in results.values()]
+            with self.state_lock:
+                feeds = self.state.added_to(feeds)
+                results = finish(self, self.run_stage(self._first_stages.giving(outputs), feeds), feeds)
+                # Copies, since a result may be a view of an input or a weight.
+                results = {name: np.array(x, order="C", subok=True) for name, x in results.items()}
+                self.state.keep(self.state.take_from(results))
+            return list(map(np.asarray, results.values()))
         except MemoryError as error:
             raise LimitError(f"the model needs more memory than there is: {error}") from error
 
-    def run_stage(self, stage: Specializer, feeds: Mapping[str, Feed]) -> Outcome:
+    def run_stage(
+        self, stage: Specializer, feeds: Mapping[str, Feed], owned: Collection[Feed] = ()
+    ) -> Outcome:
         with self._lock:
             own = (lowered for lowered in self._lowered if lowered.stage is stage)
             fitting = (lowered for lowered in own if lowered.specialized.guards.sizes_for(feeds) is not None)

@@ -44,13 +44,15 @@ def queue_layer(
     """`layer` is called only for a `key` that is new."""
     feeds = {str(number): x for number, x in enumerate(inputs)}
     with device_of(context) as device:
-        if (layers := _layers.get(context)) is None:
-            _layers[context] = layers = LRUCache(_MAX_LAYERS)
-        if (found := layers.get(key)) is None:
-            plans = PlanCache(Builder(device, CompileOptions(choose=choose)))
-            found = Specializer(layer(), "", symbolic=True), plans
-        loaded, extents = found[1].find(found[0], feeds)
-        layers[key] = found
+        if (found := _layers[context].get(key) if context in _layers else None) is None:
+            builder = Builder(device, CompileOptions(choose=choose))
+            found = Specializer(layer(), "", symbolic=True), PlanCache(builder)
+            # Ctrl-C inside an update leaves an LRUCache's fields out of step, so it is taken out meanwhile.
+            layers = _layers.pop(context, None) or LRUCache(_MAX_LAYERS)
+            layers[key] = found
+            _layers[context] = layers
+        stage, plans = found
+        loaded, extents = plans.find(stage, feeds)
         if part := next(iter(loaded.program.plan.output_parts.values()), None):
             raise LimitError(
                 f"the result, {list(part.shape)}, takes more than the {device.target.max_binding_bytes:,} "

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple, Protocol
 from weakref import WeakValueDictionary
 
@@ -16,8 +16,8 @@ from tinyinfer.ir.stages import GraphBreak, StageRef
 from tinyinfer.ir.steps import RANDOM_KEY, LoopHeader
 from tinyinfer.ir.types import INT64, Array
 from tinyinfer.runtime.feeds import Feed
-from tinyinfer.runtime.randomness import for_a_turn
 from tinyinfer.runtime.specialization import Sizes, Specializer
+from tinyinfer.runtime.state import key_for_a_turn
 
 MAX_TRIPS = 100_000
 
@@ -55,7 +55,8 @@ class Stack(Protocol):
 class Backend(Protocol):
     max_trips: int
 
-    def run_stage(self, stage: Specializer, feeds: Mapping[str, Feed]) -> Outcome: ...
+    def run_stage(self, stage: Specializer, feeds: Mapping[str, Feed], owned: Collection[Feed]) -> Outcome:
+        """Nothing but `feeds` refers to those in `owned`, so the stage may write into them."""
 
     def new_stack(self, expected_rows: int) -> Stack: ...
 
@@ -63,7 +64,9 @@ class Backend(Protocol):
         """`value`, in a form that is cheap to read many times."""
 
 
-def finish(backend: Backend, outcome: Outcome, feeds: Mapping[str, Feed]) -> dict[str, Feed]:
+def finish(
+    backend: Backend, outcome: Outcome, feeds: Mapping[str, Feed], owned: Collection[Feed] = ()
+) -> dict[str, Feed]:
     """The results of the last stage, given the outcome of the first."""
     while graph_break := outcome.graph_break:
         values = outcome.results | {name: feeds[source] for name, source in graph_break.passed.items()}
@@ -73,7 +76,7 @@ def finish(backend: Backend, outcome: Outcome, feeds: Mapping[str, Feed]) -> dic
         if not graph_break.following:
             return values
         feeds = {name: values[name] for name in graph_break.following.reads}
-        outcome = backend.run_stage(outcome.successors[graph_break.following.id], feeds)
+        outcome = backend.run_stage(outcome.successors[graph_break.following.id], feeds, owned)
     return outcome.results
 
 
@@ -96,6 +99,7 @@ def _repeat(
     carried = [_as_data(values[value.first]) for value in loop.carried]
     stacks = [backend.new_stack(trips if trips and not loop.is_conditional else 1) for _ in loop.stacked]
     rows: list[Feed] = []
+    owned: list[Feed] = []  # the carried values that the last turn made
     for turn in itertools.count() if trips is None else range(trips):
         if loop.is_conditional and not _only_element(carried[0], f"{where}: the condition"):
             break
@@ -104,10 +108,12 @@ def _repeat(
         inside |= {value.inside: x for value, x in zip(loop.carried, carried, strict=True)}
         inside[loop.turn] = np.array(turn, INT64)
         if RANDOM_KEY in inside:
-            inside[RANDOM_KEY] = for_a_turn(np.asarray(inside[RANDOM_KEY]))
+            inside[RANDOM_KEY] = key_for_a_turn(np.asarray(inside[RANDOM_KEY]))
         feeds = {name: inside[name] for name in body.reads}
-        results = finish(backend, backend.run_stage(stages[body.id], feeds), feeds)
+        results = finish(backend, backend.run_stage(stages[body.id], feeds, owned), feeds, owned)
         carried = [_as_data(results[value.next]) for value in loop.carried]
+        given = set(map(id, feeds.values()))
+        owned = [x for x in carried if id(x) not in given]
         earlier, rows = rows, [results[value.each] for value in loop.stacked]
         if any((a.shape, a.dtype) != (b.shape, b.dtype) for a, b in zip(earlier, rows, strict=False)):
             raise ModelError(f"{where}: a value that it stacks changes its shape from turn to turn")

@@ -37,7 +37,10 @@ _USED_BY: dict[Feature, Callable[[Node], bool]] = {
     "infinities": lambda node: node.dtype.kind == "f",
     "products": lambda node: isinstance(node.op, ops.MatMul | ops.Conv),
     "reductions": lambda node: isinstance(node.op, ops.Reduce | ops.Normalize),
-    "functions": lambda node: any(node.op == ops.Elementwise(name) for name in ("tanh", "erf", "sin")),
+    "functions": lambda node: (
+        any(node.op == ops.Elementwise(name) for name in ("tanh", "erf", "sin"))
+        or (isinstance(node.op, ops.Attention) and bool(node.op.softcap))
+    ),
     "64-bit integers": lambda node: node.dtype.kind in "iu" and node.dtype.itemsize == 8,
     "sorting": lambda node: isinstance(node.op, ops.Argsort | ops.TopK),
 }

@@ -129,7 +129,10 @@ class DistanceTable:
         if key not in self._programs:
             self._device.counts["plans"] += 1
             program = Program(self._device, self._plan(*key), self._parts)
-            self._programs[key] = program, program.extents({})
+            # Ctrl-C inside an update leaves an LRUCache's fields out of step, so it is taken out meanwhile.
+            programs, self._programs = self._programs, LRUCache(_MAX_PROGRAMS)
+            programs[key] = program, program.extents({})
+            self._programs = programs
         return self._programs[key]
 
     def _plan(self, samples: int, sums: kernels.Sums, k: int | None) -> Plan:

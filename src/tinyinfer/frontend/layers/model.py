@@ -51,7 +51,7 @@ class LayerList:
     """`find_file` locates the weights file that the document names."""
 
     opset = None
-    is_random = False
+    is_random, state = False, ()
     optional_inputs: tuple[TensorInfo, ...] = ()
 
     def __init__(self, data: Mapping[str, Any], find_file: Callable[[str], Path] | None) -> None:

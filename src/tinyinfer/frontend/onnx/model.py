@@ -6,7 +6,7 @@ import copy
 import hashlib
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import onnx
 
@@ -19,7 +19,8 @@ from tinyinfer.frontend.onnx.ops import OPERATORS
 from tinyinfer.ir.graph import Node
 from tinyinfer.ir.model import TensorInfo
 from tinyinfer.ir.stages import Lowered, Stage, StageTable
-from tinyinfer.ir.steps import RANDOM_KEY, Block, free_names, needed_for
+from tinyinfer.ir.state import State, with_state
+from tinyinfer.ir.steps import RANDOM_KEY, free_names
 
 _OLDEST_OPSET = 7  # older ones broadcast by other rules
 
@@ -80,23 +81,28 @@ class OnnxModel:
         )
         self.weight_bytes = sum(weight.array.nbytes for weight in reader.weights.values())
         self.constants, self.structure = reader.constants, _structure(proto, reader)
-        self._first_stage = Stage(StageTable(reader.weights), block, results)
+        self.steps, self.state = block, tuple[State, ...]()
+        self._first_stage = self._stateless = Stage(StageTable(reader.weights), block, results)
         given = {RANDOM_KEY, *reader.weights, *(info.name for info in self.inputs)}
         for name in () if self.unsupported else free_names(block, self._first_stage.results):
             if name not in given:
                 raise ModelError(f"the model reads {name!r}, which nothing in it defines")
 
-    @property
-    def steps(self) -> Block:
-        return self._first_stage.block
-
     def giving(self, names: Sequence[str]) -> OnnxModel:
         """The same model, with any of its values as the outputs, less all that those do not need."""
         other = copy.copy(self)
         other.outputs = tuple(TensorInfo(name, None, None) for name in names)
-        other._first_stage = replace(
-            self._first_stage, block=needed_for(names, self.steps), results=tuple(names)
-        )
+        other._first_stage = with_state(self._stateless, tuple(names), self.state)
+        return other
+
+    def keeping(self, state: tuple[State, ...]) -> OnnxModel:
+        """The same model, without the inputs and outputs that become `state`."""
+        other = copy.copy(self)
+        inputs, outputs = {each.input for each in state}, {each.output for each in state}
+        other.inputs = tuple(info for info in self.inputs if info.name not in inputs)
+        other.outputs = tuple(info for info in self.outputs if info.name not in outputs)
+        other.state, other.structure = state, ascii((self.structure, state))
+        other._first_stage = with_state(self._stateless, tuple(info.name for info in other.outputs), state)
         return other
 
     def require_support(self) -> None:

@@ -21,6 +21,7 @@ from tinyinfer.ir.ops.movement import (
     stray_among,
 )
 from tinyinfer.ir.ops.ordering import Argsort, Scan, Scatter, Search, Suppress, TopK
+from tinyinfer.ir.ops.updates import ClearUnused, Update
 
 __all__ = [
     "Argsort",
@@ -28,6 +29,7 @@ __all__ = [
     "Broadcast",
     "Cast",
     "CheckIndex",
+    "ClearUnused",
     "Concat",
     "Constant",
     "Conv",
@@ -52,6 +54,7 @@ __all__ = [
     "Suppress",
     "TopK",
     "Transpose",
+    "Update",
     "View",
     "Window",
     "Windows",

@@ -8,10 +8,10 @@ from tinyinfer.errors import ModelError
 from tinyinfer.frontend.onnx.ops.registry import operator
 from tinyinfer.ir import build
 from tinyinfer.ir.dims import Dim
-from tinyinfer.ir.graph import Node, elementwise
+from tinyinfer.ir.graph import Node, elementwise, sizes
 from tinyinfer.ir.types import BOOL, INT64
 from tinyinfer.nn.attention import Step, attention, merge_heads, split_heads
-from tinyinfer.nn.coordinates import below, positions, take_from_each, with_trailing_axes, within
+from tinyinfer.nn.coordinates import below
 from tinyinfer.nn.rotary import rotate
 
 
@@ -108,18 +108,13 @@ def tensor_scatter(
     axis: int = -2,
     mode: Literal["linear", "circular"] = "linear",
 ) -> Node:
-    if starts is not None and mode == "linear":
-        starts = checked(starts, cache.shape[axis] - update.shape[axis] + 1)
-    return write_cache(cache, update, starts, axis, is_circular=mode == "circular")
-
-
-def write_cache(cache: Node, update: Node, starts: Node | None, axis: int, is_circular: bool = False) -> Node:
-    cache, update = build.move_axis(cache, axis, 1), build.move_axis(update, axis, 1)
-    if update.size == 0:
-        return build.move_axis(cache, 1, axis)
-    room = cache.shape[1]
-    source = positions(room) - (0 if starts is None else with_trailing_axes(build.cast(starts, INT64), 1))
-    if is_circular:
-        source = elementwise("rem", elementwise("rem", source, room) + room, room)
-    is_new = with_trailing_axes(within(source, 0, update.shape[1]), cache.rank - 2)
-    return build.move_axis(build.where(is_new, take_from_each(update, source), cache), 1, axis)
+    axis = build.normal_axis(axis, cache.rank)
+    if starts is None or 0 in update.shape:
+        return build.update(cache, update, sizes(0), axis)
+    room, starts = cache.shape[axis], build.cast(starts, INT64)
+    if mode == "linear":
+        return build.update(cache, update, checked(starts, room - update.shape[axis] + 1), axis)
+    before_end = elementwise(
+        "rem", elementwise("rem", starts, room) - room, room
+    )  # from -room, exclusive, to 0
+    return build.update(build.update(cache, update, before_end + room, axis), update, before_end, axis)

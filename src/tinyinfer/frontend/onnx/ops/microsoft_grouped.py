@@ -3,14 +3,14 @@
 from typing import Literal
 
 from tinyinfer.errors import ModelError
-from tinyinfer.frontend.onnx.ops.attention import checked, write_cache
+from tinyinfer.frontend.onnx.ops.attention import checked
 from tinyinfer.frontend.onnx.ops.normalization import rms_normalization
 from tinyinfer.frontend.onnx.ops.operands import dims
 from tinyinfer.frontend.onnx.ops.registry import operator
 from tinyinfer.frontend.onnx.ops.shapes import split
-from tinyinfer.ir import build
+from tinyinfer.ir import build, ops
 from tinyinfer.ir.dims import Dim
-from tinyinfer.ir.graph import Node
+from tinyinfer.ir.graph import Node, apply, constant
 from tinyinfer.ir.types import INT64
 from tinyinfer.nn.attention import attention, merge_heads, split_heads
 from tinyinfer.nn.coordinates import nonnegative, positions, with_trailing_axes
@@ -124,7 +124,7 @@ def _given_places(places: Node, batch: Dim, length: Dim, is_prompt: bool) -> Nod
 
 
 def _appended(past: Node | None, new: Node, starts: Node, filled: Node, room: Dim) -> Node:
-    """What lies past `filled` is cleared: it may be anything, and a NaN would survive a weight of 0."""
     cache = new if past is None else past  # with no past, all of it is written
-    written = write_cache(build.pad_axis(cache, 2, 0, room - cache.shape[2]), new, starts, 2)
-    return build.where(positions(room, 1) < with_trailing_axes(filled, 3), written, 0)
+    written = build.update(build.pad_axis(cache, 2, 0, room - cache.shape[2]), new, starts, 2)
+    is_filled = positions(room, 1) < with_trailing_axes(filled, 3)
+    return apply(ops.ClearUnused(), is_filled, written, constant(0, written.dtype))
