@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
 from tinyinfer.compiler.options import CompileOptions
+from tinyinfer.compiler.rewriting import rewrite
 from tinyinfer.ir import build, ops
 from tinyinfer.ir.dims import exprs_of
 from tinyinfer.ir.graph import Graph, Node, apply, set_origin, sizes, topological
@@ -96,12 +97,14 @@ def _placed(graph: Graph, waits: _Waits) -> Graph:
         op = node.op
         assert isinstance(op, ops.Update)
         data, rows, at = (rebuilt[x] for x in node.inputs)
-        at = clamp(build.cast(at, INT64), sizes(-rows.shape[op.axis]), sizes(data.shape[op.axis]))
         if node not in waits:
-            return _copying(data, rows, at, op.axis)
+            return _copying(data, rows, build.cast(at, INT64), op.axis)
+        at = clamp(build.cast(at, INT64), sizes(-rows.shape[op.axis]), sizes(data.shape[op.axis]))
         return apply(op, data, rows, build.cast(at, INT32), *(rebuilt[reader] for reader in waits[node]))
 
-    return _replacing(graph, [node for node in graph.nodes if isinstance(node.op, ops.Update)], place, waits)
+    updates = [node for node in graph.nodes if isinstance(node.op, ops.Update)]
+    # Keys and values go to the same positions, and rewriting finds those only once.
+    return rewrite(_replacing(graph, updates, place, waits)) if updates else graph
 
 
 def _replacing(
