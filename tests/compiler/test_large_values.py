@@ -99,6 +99,15 @@ def test_a_large_image_is_cut_into_bands_that_share_shaders(name):
     assert len({dispatch.source for dispatch in plan.dispatches}) < len(plan.dispatches) / 2
 
 
+def test_the_taps_of_a_resize_share_one_upload():
+    model = parse(
+        '(float[n, 3, h, w] x) => (float[n, 3, a, b] y) { y = Resize<mode = "linear">(x, , twice) }',
+        twice=np.float32([1, 1, 2, 2]),
+    )
+    plan = plan_at_default_limits(model, x=(1, 3, 4096, 4096))
+    assert sum(max(b.sizes) for b in plan.buffers if b.role == "input") < 1.1 * 3 * 4096 * 4096 * 4
+
+
 def test_tiles_run_depth_first_so_no_layer_is_held_whole():
     layers = " ".join(f"t{n + 1} = Conv<{SAME}>(t{n}, w)" for n in range(3))
     model = parse(
@@ -119,12 +128,18 @@ def test_tiles_run_depth_first_so_no_layer_is_held_whole():
         ("y = LayerNormalization(x, one)", (1, 2, 700)),
         ("t = Transpose<perm = [0, 2, 1]>(x) y = MatMul(x, t)", (1, 2, 700)),
         ("y = Transpose<perm = [2, 1, 0]>(x)", (30, 2, 31)),
+        ("t = Reshape(x, merged) y = Softmax(t)", (3, 41, 10)),
         ("at = Cast<to = 7>(x) y = GatherElements<axis = 2>(x, at)", (1, 1, 600)),
     ],
-    ids=["logits", "long softmax", "long norm", "long product", "transpose", "lookup"],
+    ids=["logits", "long softmax", "long norm", "long product", "transpose", "merged axes", "lookup"],
 )
 def test_rows(portable_ctx, nodes, shape):
-    model = parse(f"(float[a, b, c] x) => (float[d, e, f] y) {{ {nodes} }}", w=floats(8, 60), one=floats(1))
+    model = parse(
+        f"(float[a, b, c] x) => (float[d, e, f] y) {{ {nodes} }}",
+        w=floats(8, 60),
+        one=floats(1),
+        merged=[1, -1, 10],
+    )
     with binding_at_most(portable_ctx, 2048):
         assert_runs(ti.InferenceEngine(portable_ctx).load_model(model), model, {"x": 50 * floats(*shape)})
 

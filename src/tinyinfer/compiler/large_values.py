@@ -6,12 +6,11 @@ neighbouring layers the same borders, whatever their channels and strides.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 
 from tinyinfer.compiler.fusion import Fused, members
 from tinyinfer.compiler.memory import byte_size, too_large
-from tinyinfer.compiler.regions import Box, shape_of, whole, with_axis
+from tinyinfer.compiler.regions import Box, volume, whole, with_axis
 from tinyinfer.compiler.tiles import Tiled, Tiler, regions_read
 from tinyinfer.ir.graph import Node
 from tinyinfer.kernels import Group
@@ -68,7 +67,7 @@ class _Halving:
         group = self._group
         read = [(x, own) for x, own in regions_read(group, box) if x in self._large or x is group.anchor]
         return [
-            (x, own, math.prod(shape_of(own)) * group.stored.get(x, x.dtype).itemsize)
+            (x, own, volume(own) * group.stored.get(x, x.dtype).itemsize)
             for x, own in [*read, (group.root, box)]
         ]
 

@@ -23,13 +23,18 @@ from tinyinfer.ir.types import INT32, INT64, Array
 
 Box: TypeAlias = tuple[range, ...]  # the indices along each axis
 
+_MAX_OVERREAD = 1.25  # the elements that a region of a reshape reads, for each that it holds
+
 _fixed_indices: WeakKeyDictionary[Node, Array] = WeakKeyDictionary()
 
 
 class Rule(NamedTuple):
     box: Box  # what `make` gives. It holds the box that was asked for, and more if that cannot be made alone
-    reads: Sequence[Box]  # of each operand
+    reads: Sequence[Box]  # of each operand, or several of the only one
     make: Callable[..., Node]  # takes those regions
+
+    def operands(self, node: Node) -> list[tuple[Node, Box]]:
+        return list(zip(itertools.cycle(node.inputs), self.reads, strict=False))
 
 
 def whole(node: Node) -> Box:
@@ -46,6 +51,14 @@ def with_axis(box: Box, axis: int, span: range) -> Box:
 
 def intersection(a: Box, b: Box) -> Box:
     return tuple(range(max(x.start, y.start), min(x.stop, y.stop)) for x, y in zip(a, b, strict=True))
+
+
+def bounding_box(a: Box, b: Box) -> Box:
+    return tuple(range(min(x.start, y.start), max(x.stop, y.stop)) for x, y in zip(a, b, strict=True))
+
+
+def volume(box: Box) -> int:
+    return math.prod(map(len, box))
 
 
 def cropped(x: Node, held: Box, wanted: Box) -> Node:
@@ -210,12 +223,33 @@ def _reshape(node: Node, box: Box) -> Rule:
         wanted.append(_flat(made[result], after[result]))
         read[source] = _hull(wanted[-1], before[source])
         held.append(_flat(read[source], before[source]))
+        if len(held[-1]) > _MAX_OVERREAD * len(wanted[-1]):
+            # It crosses from one long row of the operand into the next, so it is parted there.
+            rows, axis = next(len(x) for x in read[source] if len(x) > 1), result.start
+            border = held[-1].start + rows // 2 * (len(held[-1]) // rows)
+            axis += next(n for n, span in enumerate(made[result]) if len(span) > 1)
+            middle = max((border - wanted[-1].start) * len(made[axis]) // len(wanted[-1]), 1)
+            return _reshape_in_two(
+                node, (*box[: result.start], *made[result], *box[result.stop :]), axis, middle
+            )
 
     def make(x: Node) -> Node:
         runs = cropped(build.reshape(x, shape_of(tuple(held))), tuple(held), tuple(wanted))
         return build.reshape(runs, shape_of(tuple(made)))
 
     return Rule(tuple(made), [tuple(read)], make)
+
+
+def _reshape_in_two(node: Node, box: Box, axis: int, middle: int) -> Rule:
+    boxes = [with_axis(box, axis, span) for span in (box[axis][:middle], box[axis][middle:])]
+    rules = [_reshape(node, each) for each in boxes]
+
+    def make(*regions: Node) -> Node:
+        count = len(rules[0].reads)
+        sides = zip(rules, (regions[:count], regions[count:]), boxes, strict=True)
+        return build.concat([cropped(rule.make(*own), rule.box, side) for rule, own, side in sides], axis)
+
+    return Rule(box, [*rules[0].reads, *rules[1].reads], make)
 
 
 def _flat(box: Sequence[range], axes: Box) -> range:
@@ -230,7 +264,7 @@ def _hull(elements: range, axes: Box) -> Box:
     """The smallest box that holds `elements` and has no gap in memory."""
     hull: list[range] = []
     for number, axis in enumerate(axes):
-        stride = math.prod(shape_of(axes[number + 1 :]))
+        stride = volume(axes[number + 1 :])
         first, last = (elements[end] // stride % len(axis) for end in (0, -1))
         hull.append(axis if any(len(span) > 1 for span in hull) else range(first, last + 1))
     return tuple(hull)

@@ -13,7 +13,16 @@ from typing import NamedTuple
 import numpy as np
 
 from tinyinfer.compiler.fusion import Fused, members, storage_of
-from tinyinfer.compiler.regions import Box, cropped, intersection, rule_for, shape_of, whole
+from tinyinfer.compiler.regions import (
+    Box,
+    bounding_box,
+    cropped,
+    intersection,
+    rule_for,
+    shape_of,
+    volume,
+    whole,
+)
 from tinyinfer.compiler.rewriting import with_inputs
 from tinyinfer.ir import build, ops
 from tinyinfer.ir.graph import Graph, Node, apply, constant, set_origin
@@ -41,10 +50,25 @@ def regions_read(group: Group, box: Box) -> list[tuple[Node, Box]]:
         rule = rule_for(node, wanted)
         if node is group.anchor and rule.box != wanted:
             found.append((node, rule.box))
-        for read in zip(node.inputs, rule.reads, strict=True):
+        for read in rule.operands(node):
             if all(read[1]) and read not in asked:
                 asked.append(read)
-    return found
+    return _merged(found)
+
+
+def _merged(regions: list[tuple[Node, Box]]) -> list[tuple[Node, Box]]:
+    """Those that mostly overlap, as the taps of a filter do, become one."""
+    merged: list[tuple[Node, Box]] = []
+    for node, box in regions:
+        for number, (other, held) in enumerate(merged):
+            if other is node and 2 * volume(intersection(box, held)) > volume(
+                both := bounding_box(box, held)
+            ):
+                merged[number] = node, both
+                break
+        else:
+            merged.append((node, box))
+    return merged
 
 
 class Tiler:
@@ -64,7 +88,10 @@ class Tiler:
     def cut_input(self, node: Node, boxes: Iterable[Box]) -> None:
         self._tiles[node] = {box: self._new_input(node, box) for box in boxes}
 
-    def cut(self, group: Group, boxes: Iterable[Box]) -> None:
+    def cut(self, group: Group, boxes: Sequence[Box]) -> None:
+        for node, read in (region for box in boxes for region in regions_read(group, box)):
+            if node in self._uploaded:  # ahead of the smaller regions inside it
+                self._region(node, read)
         self._tiles[group.root] = {box: self._computed(group.root, box) for box in boxes}
 
     def join(self, node: Node, axis: int) -> None:
@@ -116,7 +143,7 @@ class Tiler:
 
     def _computed(self, node: Node, box: Box) -> Node:
         rule = rule_for(node, box)
-        made = cropped(rule.make(*map(self._region, node.inputs, rule.reads)), rule.box, box)
+        made = cropped(rule.make(*itertools.starmap(self._region, rule.operands(node))), rule.box, box)
         set_origin(made, node.origin or ())
         return made
 
