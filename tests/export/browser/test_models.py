@@ -10,6 +10,7 @@ import tinyinfer as ti
 from tests.export.exporting import DIGITS, awkwardly_named, lookup, reshaped_by_an_input
 from tests.onnx_models import VOCABULARY, assert_same, floats, parse, reference
 from tests.real_models.test_real_models import images, sentences, source_of
+from tinyinfer.plan import Target
 
 pytestmark = pytest.mark.full
 
@@ -43,6 +44,20 @@ def test_real_models_match_the_engine(name, feeds, exported, ctx):
     assert list(outputs) == list(expected)
     for output, wanted in expected.items():
         np.testing.assert_allclose(outputs[output], wanted, rtol=0, atol=TOLERANCE, strict=True)
+
+
+def test_activations_beyond_a_binding_run_in_tiles(exported):
+    model = parse(
+        """(float[1, 4, 40, 8] x) => (float[1, 1, 40, 8] y) {
+            t = Conv(x, u)
+            y = Conv<pads = [1, 1, 1, 1]>(t, w)
+        }""",
+        u=floats(16, 4, 1, 1),
+        w=floats(1, 16, 3, 3) / 12,
+    )
+    feeds = {"x": floats(1, 4, 40, 8)}
+    module = exported(model, shapes_of(feeds), target=Target(max_binding_bytes=8192)).loaded()
+    assert_same(module.run(feeds), reference(model, feeds))
 
 
 def test_fp16_needs_no_feature(exported, ctx):
