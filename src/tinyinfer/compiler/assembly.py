@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tinyinfer import kernels
 from tinyinfer.compiler.fusion import Fused, members, storage_of
-from tinyinfer.compiler.memory import Life, Memory, Place, byte_size, places_in_joins, places_of_updates
+from tinyinfer.compiler.memory import Memory, byte_size
 from tinyinfer.compiler.options import CompileOptions
 from tinyinfer.compiler.precision import names_of
 from tinyinfer.compiler.repeats import Repeats
@@ -19,42 +19,26 @@ from tinyinfer.plan import Check, Dispatch, Plan, Port
 
 def assemble(fused: Fused, options: CompileOptions) -> tuple[Plan, dict[str, Node]]:
     """The plan, and the recipe for each of its weights."""
-    places = places_in_joins(fused.groups)
-    joins = {place.holder for place in places.values()}
-    groups = [group for group in fused.groups if group.root.size != 0 and group.root not in joins]
-    places |= places_of_updates(groups)
+    memory = Memory(options.target, fused.groups)
+    groups = [group for group in fused.groups if group.root.size != 0 and group.root not in memory.filled]
     repeats = Repeats(lambda group: _generate(group, options))
     launches = [(group, kernel) for group in groups for kernel in repeats.kernels_for(group)]
 
-    def place_of(node: Node) -> Place:
-        return places.get(node) or Place(node, 0)
-
-    last_read = {place_of(x).holder: step for step, (_, kernel) in enumerate(launches) for x in kernel.inputs}
-    written: dict[Node, tuple[Node, DType, Life]] = {}
-    for step, (group, kernel) in enumerate(launches):
-        holder = place_of(kernel.output).holder
-        life = Life(step, last_read.get(holder, step))
-        written.setdefault(holder, (holder, group.stored.get(holder, holder.dtype), life))
-
-    memory = Memory(options.target)
+    used = {memory.holder_of(x) for _, kernel in launches for x in (kernel.output, *kernel.inputs)}
     inputs = {
         name: Port(memory.dedicate(node, "input", name), node.dtype, exprs_of(node.shape))
         for name, node in fused.inputs.items()
-        if node in last_read or node in written
+        if node in used
     }
     outputs = {
-        name: Port(
-            memory.dedicate(place_of(storage_of(node)).holder, "output", name),
-            node.dtype,
-            exprs_of(node.shape),
-        )
+        name: Port(memory.dedicate(storage_of(node), "output", name), node.dtype, exprs_of(node.shape))
         for name, node in fused.outputs.items()
     }
-    memory.share(written.values())
+    memory.share(launches)
     dispatches = []
     for group, kernel in launches:
         bound = {node: group.stored.get(node, node.dtype) for node in (kernel.output, *kernel.inputs)}
-        holders, offsets = zip(*map(place_of, bound), strict=True)
+        buffers, offsets = zip(*map(memory.locate, bound, bound.values()), strict=True)
         origins = (name for node in members(group) if not node.key for name in node.origin or ())
         dispatches.append(
             Dispatch(
@@ -63,7 +47,7 @@ def assemble(fused: Fused, options: CompileOptions) -> tuple[Plan, dict[str, Nod
                 site=kernels.site_of(group) if group.anchor else "",
                 threads=kernel.threads,
                 source=kernel.source,
-                buffers=tuple(map(memory.buffer_of, holders, bound.values())),
+                buffers=buffers,
                 uniforms=kernel.uniforms,
                 workgroups=kernel.workgroups,
                 nodes=tuple(dict.fromkeys(origins)),

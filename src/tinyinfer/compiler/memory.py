@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import bisect
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ from tinyinfer.ir import build, ops
 from tinyinfer.ir.dims import Dim, exprs_of, hint, is_one
 from tinyinfer.ir.graph import Node
 from tinyinfer.ir.types import DType
-from tinyinfer.kernels import Group
+from tinyinfer.kernels import Group, Kernel
 from tinyinfer.plan import Buffer, Role, Target
 
 _BINDING_ALIGNMENT = 256  # bytes; no device asks for more
@@ -52,7 +52,7 @@ class Place(NamedTuple):
     offset: int
 
 
-def places_in_joins(groups: Iterable[Group]) -> dict[Node, Place]:
+def _places_in_joins(groups: Iterable[Group]) -> dict[Node, Place]:
     """The parts of the joins that need no kernel, since each part is one run of bytes that can be bound."""
     places: dict[Node, Place] = {}
     for group in groups:
@@ -68,7 +68,7 @@ def places_in_joins(groups: Iterable[Group]) -> dict[Node, Place]:
     return places
 
 
-def places_of_updates(groups: Iterable[Group]) -> dict[Node, Place]:
+def _places_of_updates(groups: Iterable[Group]) -> dict[Node, Place]:
     """Each lies in the input that it writes into."""
     places: dict[Node, Place] = {}
     for group in groups:
@@ -79,26 +79,34 @@ def places_of_updates(groups: Iterable[Group]) -> dict[Node, Place]:
 
 
 class Memory:
-    def __init__(self, target: Target) -> None:
+    """A part of a `Join`, and an `Update`, are *aliases*: they lie in the buffer of another value."""
+
+    def __init__(self, target: Target, groups: Sequence[Group]) -> None:
         self.weights: dict[str, Node] = {}
         self._target = target
+        parts = _places_in_joins(groups)
+        self.filled = {place.holder for place in parts.values()}  # by their parts, so they need no kernel
+        self._aliases = parts | _places_of_updates(group for group in groups if group.root.size != 0)
         self._slots: list[_Slot] = []
         self._placed: dict[Node | str, int] = {}
 
     def dedicate(self, node: Node, role: Role, name: str) -> int:
         """A buffer that holds nothing but `node`. An input that is updated in place is an output too."""
-        if node not in self._placed:
+        if (node := self.holder_of(node)) not in self._placed:
             self._placed[node] = self._add(_Slot(role, name, [self._checked_size(node, node.dtype, name)]))
         return self._placed[node]
 
-    def share(self, values: Iterable[tuple[Node, DType, Life]]) -> None:
-        """Place those of `values` that have no buffer yet. The largest go first, so that no buffer is made
-        large for a value that another large one had room for."""
-        sized = [
-            (self._checked_size(x, dtype), x, life) for x, dtype, life in values if x not in self._placed
-        ]
+    def share(self, launches: Sequence[tuple[Group, Kernel]]) -> None:
+        """Place the results that have no buffer yet. The largest go first, so that no buffer is made large
+        for a value that another large one had room for."""
+        last_read = {self.holder_of(x): step for step, (_, k) in enumerate(launches) for x in k.inputs}
+        written: dict[Node, tuple[Dim, Node, Life]] = {}
+        for step, (group, kernel) in enumerate(launches):
+            if (x := self.holder_of(kernel.output)) not in self._placed and x not in written:
+                size = self._checked_size(x, group.stored.get(x, x.dtype))
+                written[x] = size, x, Life(step, last_read.get(x, step))
         shared: list[int] = []
-        for size, node, life in sorted(sized, key=lambda value: -hint(value[0])):
+        for size, node, life in sorted(written.values(), key=lambda value: -hint(value[0])):
             number = next((n for n in reversed(shared) if self._slots[n].is_free_for(life)), None)
             if number is None:
                 shared.append(number := self._add(_Slot("scratch", "", [])))
@@ -106,11 +114,15 @@ class Memory:
             bisect.insort(self._slots[number].lives, life)
             self._placed[node] = number
 
-    def buffer_of(self, node: Node, dtype: DType) -> int:
-        """What has not been placed is a weight."""
-        if node not in self._placed:
-            self._placed[node] = self._weight(node, dtype)
-        return self._placed[node]
+    def holder_of(self, node: Node) -> Node:
+        return self._aliases[node].holder if node in self._aliases else node
+
+    def locate(self, node: Node, dtype: DType) -> tuple[int, int]:
+        """Its buffer, and its offset there. What has not been placed is a weight."""
+        holder, offset = self._aliases.get(node) or Place(node, 0)
+        if holder not in self._placed:
+            self._placed[holder] = self._weight(holder, dtype)
+        return self._placed[holder], offset
 
     def buffers(self) -> tuple[Buffer, ...]:
         return tuple(
