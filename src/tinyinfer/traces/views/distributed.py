@@ -89,9 +89,9 @@ class Distributed:
         return {worker: caused_by_step(rank) for worker, rank in self._ranks.items()}
 
 
-def distributed(traces: Mapping[str, TraceData]) -> Distributed:
+def distributed(captures: Mapping[str, TraceData]) -> Distributed:
     """Of the traces of one span, by worker name. Each is taken in turn, so the mapping may load them."""
-    summaries = [_summary(name, traces[name]) for name in traces]
+    summaries = [_summary(name, captures[name]) for name in captures]
     summaries.sort(key=lambda one: (one.worker.rank or 0, one.worker.name))
     ranks = {one.worker.name: one.rank for one in summaries}
     match(list(ranks.values()))
@@ -115,7 +115,7 @@ def distributed(traces: Mapping[str, TraceData]) -> Distributed:
         Table(CollectiveRow, collectives, np.concatenate([*events, np.empty(0, np.int64)]), event_rows),
         notes,
         ranks,
-        traces,
+        captures,
     )
 
 
