@@ -103,8 +103,9 @@ def _placed(graph: Graph, waits: _Waits) -> Graph:
         return apply(op, data, rows, build.cast(at, INT32), *(rebuilt[reader] for reader in waits[node]))
 
     updates = [node for node in graph.nodes if isinstance(node.op, ops.Update)]
-    # Keys and values go to the same positions, and rewriting finds those only once.
-    return rewrite(_replacing(graph, updates, place, waits)) if updates else graph
+    placed = _replacing(graph, updates, place, waits)
+    # Copies of keys and of values need the same positions, and rewriting leaves one node for both.
+    return placed if len(updates) == len(waits) else rewrite(placed)
 
 
 def _replacing(
