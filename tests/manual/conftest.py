@@ -48,6 +48,17 @@ def sentence_encoder():
     )
 
 
+def decoder():
+    return parse(
+        """(float[batch, new, 8] x, float[batch, past_length, 8] past)
+            => (float[batch, 1, 8] y, float[batch, total_length, 8] present) {
+            present = Concat<axis = 1>(past, x)
+            y = ReduceMean(present, axes)
+        }""",
+        axes=[1],
+    )
+
+
 @pytest.fixture(scope="session")
 def originals(tmp_path_factory):
     folder = tmp_path_factory.mktemp("manual")
@@ -55,6 +66,7 @@ def originals(tmp_path_factory):
         (folder / name).mkdir(parents=True)
     saved(classifier(), folder / "classifier.onnx")
     saved(encoder(), folder / "encoder.onnx")
+    saved(decoder(), folder / "decoder.onnx")
     saved(sentence_encoder(), folder / "minilm.onnx")
     for name in ("model.onnx", "resnet.onnx"):
         saved(image_classifier(), folder / name)
