@@ -9,6 +9,7 @@ from tinyinfer.traces import kernel_names
 from tinyinfer.traces.events import NONE, Events, Ints, Mask, Track
 from tinyinfer.traces.forest import Forest, follow, sum_into
 from tinyinfer.traces.kinds import CALLS, DEVICE_WORK, Kind
+from tinyinfer.traces.memory_history import MemoryHistory, memory_histories
 from tinyinfer.traces.metadata import Metadata
 from tinyinfer.traces.steps import Steps, find_steps
 
@@ -34,6 +35,10 @@ class TraceData:
 
     def among_selected(self, events: Ints) -> Ints:
         return events if self.selected is None else events[self.selected[events]]
+
+    def is_selected(self, events: Ints) -> Mask:
+        """Not a column: an entry for each of `events`."""
+        return np.ones(len(events), bool) if self.selected is None else self.selected[events]
 
     @cached_property
     def steps(self) -> Steps:
@@ -170,6 +175,11 @@ class TraceData:
         work = self.events.of_kind(*DEVICE_WORK)
         device = _device_numbers(self.events.tracks)[self.events.track[work]]
         return {index: work[device == index] for index in np.unique(device).tolist()}
+
+    @cached_property
+    def memory_histories(self) -> dict[tuple[str, int | None], MemoryHistory]:
+        """Not a column, and of the whole trace."""
+        return memory_histories(self.events)
 
     def of_driving_process(self, device: int, host_events: Ints) -> Ints:
         """Those of the process that launches the device's work, which matters where ranks are merged."""

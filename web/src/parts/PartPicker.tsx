@@ -93,7 +93,7 @@ export function PartPicker({ trace, isOther = false }: { trace: TraceName; isOth
           <span className="cell">{chosen || unchosen}</span>
         </Button>
       </Popover>
-      {chosen && (
+      {chosen !== "" && (
         <Button
           icon={<CloseOutlined />}
           aria-label={unchosen}

@@ -9,17 +9,15 @@ import msgspec
 import numpy as np
 
 from tinyinfer.errors import InputError
-from tinyinfer.traces.events import NONE, Args, Floats, Ints, Mask, as_count
+from tinyinfer.traces.events import NONE, Floats, Ints, Mask, as_count
 from tinyinfer.traces.forest import follow, innermost, nest, sum_into
 from tinyinfer.traces.kinds import Kind
+from tinyinfer.traces.memory_history import MemoryHistory, device_of
 from tinyinfer.traces.table import Groups, Table, in_us, rows_of
 from tinyinfer.traces.trace_data import TraceData
 from tinyinfer.traces.views.operators import operator_calls
 
 CURVE_POINTS = 10_240
-# By their numbers in c10::DeviceType.
-_DEVICE_TYPES = {0: "CPU", 1: "GPU", 6: "GPU", 9: "XLA", 10: "Vulkan", 11: "Metal", 12: "XPU", 13: "MPS"}
-_DEVICE_TYPES |= {14: "Meta", 15: "HPU", 18: "IPU", 19: "MTIA", 20: "PrivateUse"}
 
 
 class MemoryDevice(msgspec.Struct, frozen=True):
@@ -101,45 +99,11 @@ class MemoryRange:
         return (end_ns / 1000 >= first) & (start_ns / 1000 <= last)
 
 
-@dataclass(frozen=True)
-class _History:
-    """One device's memory events, in order of time."""
-
-    events: Ints
-    time: Ints
-    change: Ints
-    address: Ints
-    stated_total: Ints
-    reserved: Ints
-    is_selected: Mask
-
-    @property
-    def is_relative(self) -> bool:
-        return bool(np.all(self.stated_total == NONE))
-
-    @property
-    def allocated(self) -> Ints:
-        return np.cumsum(self.change) if self.is_relative else self.stated_total
-
-    @property
-    def blocks(self) -> tuple[Ints, Ints]:
-        """Each block's first entry, and that of its release or NONE."""
-        by_address = np.argsort(self.address, kind="stable")
-        earlier, later = by_address[:-1], by_address[1:]
-        same_block = (self.address[earlier] == self.address[later]) & (self.address[earlier] != NONE)
-        pairs = same_block & (self.change[earlier] > 0) & (self.change[later] < 0)
-        release = np.where(self.change < 0, np.arange(len(self.events)), NONE)
-        release[earlier[pairs]] = later[pairs]
-        is_first = self.change != 0
-        is_first[later[pairs]] = False
-        return np.flatnonzero(is_first), release[is_first]
-
-
 def memory_devices(trace: TraceData) -> list[MemoryDevice]:
     """Accelerators first."""
     devices = []
-    for (name, index), history in _histories(trace).items():
-        if not len(own := np.flatnonzero(history.is_selected)):
+    for (name, index), history in trace.memory_histories.items():
+        if not len(own := np.flatnonzero(trace.is_selected(history.events))):
             continue
         peak, reserved = own[history.allocated[own].argmax()], int(history.reserved[own].max())
         devices.append(
@@ -169,7 +133,7 @@ def out_of_memory(trace: TraceData) -> Table[OutOfMemory]:
         sizes = (as_count(args.get(key)) for key in ("Bytes", "Total Allocated", "Total Reserved"))
         requested, allocated, reserved = sizes
         time = int(events.start[failure]) / 1000
-        rows.append(OutOfMemory(time, _device_of(args)[0], requested, allocated, reserved, operator))
+        rows.append(OutOfMemory(time, device_of(args)[0], requested, allocated, reserved, operator))
     return Table(OutOfMemory, rows, failures)
 
 
@@ -177,7 +141,7 @@ def memory_curve(trace: TraceData, selection: MemoryRange, points: int) -> Table
     if points < 4:
         raise InputError(f"a memory curve needs at least 4 points, not {points}")
     history = _history(trace, selection.device)
-    shown = np.flatnonzero(selection.overlaps(history.time, history.time) & history.is_selected)
+    shown = np.flatnonzero(selection.overlaps(history.time, history.time) & trace.is_selected(history.events))
     opening = _level_at_start(history, selection)
     shown = shown[_extremes(history.allocated[shown], points - len(opening))]
     rows = rows_of(
@@ -189,7 +153,7 @@ def memory_curve(trace: TraceData, selection: MemoryRange, points: int) -> Table
     return Table(MemoryPoint, opening + rows, history.events[shown], len(opening) + np.arange(len(rows)))
 
 
-def _level_at_start(history: _History, selection: MemoryRange) -> list[MemoryPoint]:
+def _level_at_start(history: MemoryHistory, selection: MemoryRange) -> list[MemoryPoint]:
     """What is held as a range begins, unless an event at that very time says so."""
     start = selection.start_us
     if start is None or not len(history.time):
@@ -209,7 +173,7 @@ def allocations(trace: TraceData, selection: MemoryRange, largest: int | None = 
     first, release = history.blocks
     born = np.where(history.change[first] > 0, history.time[first], -math.inf)
     died = np.where(release != NONE, history.time[release], math.inf)
-    alive = np.flatnonzero(selection.overlaps(born, died) & history.is_selected[first])
+    alive = np.flatnonzero(selection.overlaps(born, died) & trace.is_selected(history.events[first]))
     alive = np.sort(alive[np.argsort(-np.abs(history.change[first[alive]]), kind="stable")[:largest]])
     first, release, born, died = first[alive], release[alive], born[alive], died[alive]
 
@@ -230,7 +194,7 @@ def allocations(trace: TraceData, selection: MemoryRange, largest: int | None = 
 def memory_peak(trace: TraceData, device: str | None) -> MemoryPeak:
     """What is alive at a device's peak, by the operator that allocated it."""
     history = _history(trace, device)
-    if not len(own := np.flatnonzero(history.is_selected)) or np.all(history.address == NONE):
+    if not len(own := np.flatnonzero(trace.is_selected(history.events))) or np.all(history.address == NONE):
         raise InputError("the trace has no memory events with addresses, so what is alive is not known")
     peak, (first, release) = own[history.allocated[own].argmax()], history.blocks
     alive = first[(history.change[first] > 0) & (first <= peak) & ((release == NONE) | (release > peak))]
@@ -246,7 +210,7 @@ def memory_peak(trace: TraceData, device: str | None) -> MemoryPeak:
 
 def memory_by_operator(trace: TraceData, selection: MemoryRange) -> Table[MemoryRow]:
     events, history = trace.events, _history(trace, selection.device)
-    inside = selection.overlaps(history.time, history.time) & history.is_selected
+    inside = selection.overlaps(history.time, history.time) & trace.is_selected(history.events)
     owner, change = _owning_operators(trace, history.events[inside]), history.change[inside]
     calls = operator_calls(trace)
     calls = calls[selection.overlaps(events.start[calls], events.end[calls])]
@@ -267,47 +231,19 @@ def memory_by_operator(trace: TraceData, selection: MemoryRange) -> Table[Memory
     return used.sorted_by(lambda row: (-row.allocated_bytes, row.name))
 
 
-def _histories(trace: TraceData) -> dict[tuple[str, int | None], _History]:
-    events = trace.events
-    memory = events.of_kind(Kind.MEMORY)
-    devices, device = events.distinct(memory, _device_of)
-    by_time = np.argsort(events.start[memory], kind="stable")
-    columns = (events.memory_bytes, events.memory_address, events.memory_allocated, events.memory_reserved)
-    is_selected = np.isin(memory, trace.among_selected(memory))
-    histories = {}
-    for key in sorted(devices, key=lambda key: (key[1] is None, key[1] or 0, key[0])):
-        own = by_time[device[by_time] == devices.index(key)]
-        process = events.process_of(memory[own])
-        for number in (numbers := np.unique(process)):  # merged ranks each have their allocator
-            part = own[process == number]
-            pid = events.tracks[events.track[memory[part[0]]]].process
-            name = f"{key[0]} of {pid}" if len(numbers) > 1 else key[0]
-            times = events.start[memory[part]]
-            change, address, total, reserved = (column[part] for column in columns)
-            history = _History(memory[part], times, change, address, total, reserved, is_selected[part])
-            histories[name, key[1]] = history
-    return histories
-
-
-def _history(trace: TraceData, device: str | None) -> _History:
-    histories = {name: history for (name, _), history in _histories(trace).items()}
+def _history(trace: TraceData, device: str | None) -> MemoryHistory:
+    histories = {name: history for (name, _), history in trace.memory_histories.items()}
     if device is None:
         nothing = np.empty(0, np.int64)
         return next(
             iter(histories.values()),
-            _History(nothing, nothing, nothing, nothing, nothing, nothing, nothing > 0),
+            MemoryHistory(nothing, nothing, nothing, nothing, nothing, nothing),
         )
     if device.upper() not in (by_upper_name := {name.upper(): name for name in histories}):
         raise InputError(
             f"the trace has no memory events for {device!r}; it has {', '.join(histories) or 'none'}"
         )
     return histories[by_upper_name[device.upper()]]
-
-
-def _device_of(args: Args) -> tuple[str, int | None]:
-    number, index = as_count(args.get("Device Type")) or 0, as_count(args.get("Device Id")) or 0
-    family = _DEVICE_TYPES.get(number, f"Type{number}:")
-    return ("CPU", None) if family == "CPU" else (f"{family}{index}", index)
 
 
 def _owning_operators(trace: TraceData, memory: Ints) -> Ints:
