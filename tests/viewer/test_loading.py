@@ -122,6 +122,15 @@ def test_a_load_that_nobody_waits_for_gives_way(tmp_path, monkeypatch):
         is_over.set()
 
 
+def test_a_budget_of_nothing_keeps_only_the_trace_in_use(tmp_path, loads):
+    api = Api(tmp_path, TraceCache(0))
+    for run in "ab":
+        write_run(tmp_path, run, op("f", 0, 1))
+    for run in "aaba":
+        api.get("tracks", run)
+    assert loads == ["a", "b", "a"]
+
+
 def test_a_failure_names_its_cause_and_spares_the_other_workers(tmp_path):
     write_run(tmp_path, "a", op("f", 0, 1), worker="good")
     (tmp_path / "a/host_1.pt.trace.json").write_text("<html>")

@@ -50,7 +50,7 @@ class TraceCache:
     """The least recently used traces go first. Those that one request needs stay, even over the budget."""
 
     def __init__(self, budget: int, timeout: float = 0.5) -> None:
-        self._timeout = timeout
+        self._timeout, budget = timeout, max(budget, 1)  # at 0, every trace would weigh nothing
         # A trace that is larger than the budget takes all of it.
         self._cached: LRUCache[FileInfo, _Entry] = LRUCache(budget, lambda entry: min(entry.size, budget))
         self._pending: dict[FileInfo, _Entry] = {}
