@@ -1,6 +1,6 @@
 """Greedy generation with distilgpt2's architecture, in tokens per second, beside ONNX Runtime's WebGPU.
 
-The weights are random but seeded, so nothing is downloaded. Both keep the key-value cache on the GPU, and
+The weights are random but seeded, so nothing is downloaded. All but the CPU keep the key-value cache on the GPU, and
 must choose the tokens that ONNX Runtime's CPU provider does. Prints Markdown, and exits 1 if one fails.
 Needs the `benchmarks` extra.
 """
@@ -54,6 +54,22 @@ def tinyinfer_on_gpu(path: Path) -> Runtime:
     return Runtime(contender.describe(), step_of(engine), cache)
 
 
+def tinyinfer_with_state(path: Path) -> Runtime:
+    import tinyinfer
+
+    contender, state = TinyInfer("fp32"), dict(zip(gpt2.PAST, gpt2.PRESENT, strict=True))
+    engine = tinyinfer.InferenceEngine(contender.context).load_model(path, state=state)
+
+    def step(feeds: Mapping[str, Any]) -> tuple[np.ndarray, Sequence[Any]]:
+        if feeds[gpt2.PAST[0]] is not None:  # the empty cache, which begins a sequence
+            engine.reset_state()
+        return engine.run({name: x for name, x in feeds.items() if name not in state})["logits"], [
+            None
+        ] * len(state)
+
+    return Runtime(contender.describe(), step, gpt2.empty_cache())
+
+
 def ort_on_gpu(path: Path) -> Runtime:
     """Without graph capture, which needs shapes that never change."""
     from onnxruntime import OrtValue
@@ -89,7 +105,12 @@ def ort_on_cpu(path: Path) -> Runtime:
     return Runtime(f"onnxruntime {onnxruntime.__version__}", step, gpt2.empty_cache())
 
 
-RUNTIMES = {"ONNX Runtime CPU": ort_on_cpu, "tinyinfer": tinyinfer_on_gpu, "ONNX Runtime WebGPU": ort_on_gpu}
+RUNTIMES = {
+    "ONNX Runtime CPU": ort_on_cpu,
+    "tinyinfer, with state": tinyinfer_with_state,
+    "tinyinfer, with Tensors": tinyinfer_on_gpu,
+    "ONNX Runtime WebGPU": ort_on_gpu,
+}
 
 
 def build_model(path: Path) -> None:
