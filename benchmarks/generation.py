@@ -1,7 +1,7 @@
 """Greedy generation with distilgpt2's architecture, in tokens per second, beside ONNX Runtime's WebGPU.
 
-The weights are random but seeded, so nothing is downloaded. All but the CPU keep the key-value cache on the GPU, and
-must choose the tokens that ONNX Runtime's CPU provider does. Prints Markdown, and exits 1 if one fails.
+The weights are random but seeded, so nothing is downloaded. Those on the GPU keep the key-value cache there,
+and must choose the tokens that ONNX Runtime's CPU provider does. Prints Markdown, and exits 1 if one fails.
 Needs the `benchmarks` extra.
 """
 
