@@ -156,6 +156,13 @@ def test_causal_queries_keep_their_positions(portable_ctx):
         assert_runs(engine, model, {"q": floats(1, 1, 70, 8), "k": floats(1, 1, 30, 8)})
 
 
+def test_the_tiles_of_a_small_output_are_not_rounded_to_half(portable_ctx):
+    model = parse("(float[90, 30] x) => (float[90, 1] y) { y = ReduceMax(x, last) }", last=[1])
+    with binding_at_most(portable_ctx, 2048):
+        engine = ti.InferenceEngine(portable_ctx, "fp16").load_model(model)
+        assert_runs(engine, model, {"x": floats(90, 30)}, 0)
+
+
 def test_sizes_may_cross_the_limit_in_both_directions(portable_ctx):
     model = parse("(float[n, 8] x) => (float[n, 32] y) { t = MatMul(x, w) y = Softmax(t) }", w=floats(8, 32))
     with binding_at_most(portable_ctx, 2048):

@@ -45,11 +45,10 @@ def fuse(graph: Graph, options: CompileOptions) -> Fused:
     _store_what_is_read_again(graph, work, roots, epilogues)
     bindings = _store_to_fit(work, roots, set(given), target)
 
-    precision, ports = (
-        Precision(nodes, options.half, options.keep_fp32),
-        {*graph.inputs.values(), *outputs, *updates},
-    )
-    ports.update(x for node in outputs if isinstance(node.op, ops.Join) for x in node.inputs)
+    precision = Precision(nodes, options.half, options.keep_fp32)
+    # An output may be pieced together, as from tiles. Its pieces are not rounded either.
+    pieces = topological(outputs, stop=lambda node: not isinstance(node.op, ops.Concat))
+    ports = {*graph.inputs.values(), *updates, *(x for x in pieces if x not in fixed)}
     stored = {node: node.dtype if node in ports else precision.storage(node) for node in (*given, *roots)}
     # A kernel that has no binding left for the status could not check what it rounds.
     full = {x for x in roots & bindings.keys() if len(bindings[x] | {_STATUS}) >= target.max_storage_bindings}
