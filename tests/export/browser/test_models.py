@@ -60,6 +60,21 @@ def test_activations_beyond_a_binding_run_in_tiles(exported):
     assert_same(module.run(feeds), reference(model, feeds))
 
 
+def test_causal_attention_with_lengths_and_a_selection_in_two_passes(exported):
+    model = parse(
+        """(float[2, 4, 40, 8] q, float[2, 2, 70, 8] k, int64[2] lengths, float[2, 1500] x)
+                => (float[2, 4, 40, 8] y, float[2, 5] best, int64[2, 5] at) {
+            y = Attention<is_causal = 1, softcap = 3.0>(q, k, k, , , , lengths)
+            best, at = TopK(x, count)
+        }""",
+        opset=24,
+        count=[5],
+    )
+    feeds = {"q": floats(2, 4, 40, 8), "k": floats(2, 2, 70, 8), "lengths": np.int64([45, 70])}
+    feeds["x"] = floats(2, 1500)
+    assert_same(exported(model).loaded().run(feeds), reference(model, feeds))
+
+
 def test_fp16_needs_no_feature(exported, ctx):
     feeds = digits()
     module = exported(DIGITS, shapes_of(feeds), half=True).loaded()
