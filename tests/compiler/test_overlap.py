@@ -113,6 +113,30 @@ def test_parts_are_written_in_their_place(ctx, head_of):
     ]
 
 
+@pytest.mark.parametrize(
+    "parts",
+    ["weight, b, c, d", "side, side, c, d", "a, b, side, d"],
+    ids=["a weight", "one value twice", "another output"],
+)
+def test_samples_that_are_replaced_by_other_values(ctx, head_of, parts):
+    head_of(9)
+    model = parse(
+        f"""(float[4, 64, 512] x, float[1, 64, 512] z) => (float[4, 64, 512] y, float[1, 64, 512] side) {{
+            x0, x1, x2, x3 = Split<num_outputs = 4>(x)
+            a = Neg(x0)
+            b = Neg(x1)
+            c = Neg(x2)
+            d = Neg(x3)
+            side = Softmax(z)
+            weight = Neg(w)
+            y = Concat<axis = 0>({parts})
+        }}""",
+        w=floats(1, 64, 512, seed=1),
+    )
+    feeds = {"x": floats(4, 64, 512), "z": floats(1, 64, 512)}
+    assert_same(ti.InferenceEngine(ctx).load_model(model).run(feeds), reference(model, feeds))
+
+
 def test_commands_that_a_profiler_makes_stale_do_not_run_inside_the_next_run(ctx, head_of):
     head_of(1)
     products = " ".join(f"t{n + 1} = MatMul(t{n}, w)" for n in range(5))

@@ -92,13 +92,16 @@ def _sample_axes(fused: Fused, batch: Batch) -> dict[Node, int]:
     """The values made of `batch` in which no samples have met yet, and the axis along which those lie."""
     axes, of_batch = {batch.input: 0}, {batch.input}
 
-    def keeps_parts_apart(group: kernels.Group, axis: int) -> bool:
-        return all(
-            x in axes and intersection(read, batch.parts(x, axes[x])[number]) == read
-            for number, part in enumerate(batch.parts(group.root, axis))
-            for x, read in regions_read(group, part)
-            if x in of_batch or x is group.anchor
+    def is_made_of_its_own_samples(group: kernels.Group, part: Box, number: int) -> bool:
+        """A part that reads none may be a weight or another value, which no kernel writes into the join."""
+        reads = [(x, read) for x, read in regions_read(group, part) if x in of_batch or x is group.anchor]
+        return bool(reads) and all(
+            x in axes and intersection(read, batch.parts(x, axes[x])[number]) == read for x, read in reads
         )
+
+    def keeps_parts_apart(group: kernels.Group, axis: int) -> bool:
+        parts = batch.parts(group.root, axis)
+        return all(is_made_of_its_own_samples(group, part, number) for number, part in enumerate(parts))
 
     for group in fused.groups:
         if any(x in of_batch for node in members(group) for x in node.inputs):
