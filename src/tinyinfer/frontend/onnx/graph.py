@@ -35,7 +35,7 @@ class GraphReader:
 
     def __init__(self, file: OnnxFile, opset: int) -> None:
         self.weights: dict[str, ops.Constant] = {}
-        self.constants: dict[str, ops.Constant] = {}  # by key: the weights, and tensors among attributes
+        self.constants: list[ops.Constant] = []  # the weights, and tensors among attributes, as they are met
         self.modules: dict[str, str] = {}
         self.operator_counts: Counter[str] = Counter()
         self.unsupported: Counter[str] = Counter()
@@ -149,7 +149,7 @@ class GraphReader:
         )
 
     def _listed(self, constant: ops.Constant) -> ops.Constant:
-        self.constants[constant.key] = constant
+        self.constants.append(constant)
         return constant
 
 

@@ -80,7 +80,8 @@ class OnnxModel:
             reader.uses_float64,
         )
         self.weight_bytes = sum(weight.array.nbytes for weight in reader.weights.values())
-        self.constants, self.structure = reader.constants, _structure(proto, reader)
+        self.constants = {constant.key: constant for constant in reader.constants}
+        self.structure = _structure(proto, reader)
         self.steps, self.state = block, tuple[State, ...]()
         self._first_stage = self._stateless = Stage(StageTable(reader.weights), block, results)
         given = {RANDOM_KEY, *reader.weights, *(info.name for info in self.inputs)}
@@ -124,7 +125,8 @@ class OnnxModel:
 def _structure(proto: onnx.ModelProto, reader: GraphReader) -> str:
     """Part by part, since a model that holds its weights may be more than protobuf can serialise."""
     graph = proto.graph
-    keys = {name: weight.key for name, weight in reader.weights.items()}
+    # Small tensors that are equal share a key, and a node does not hold one that is in an external file.
+    keys = ({name: x.key for name, x in reader.weights.items()}, [x.key for x in reader.constants])
     counts = [len(parts) for parts in (proto.opset_import, graph.input, graph.output)]
     digest = hashlib.sha256(ascii((keys, counts, [x.data_type for x in graph.initializer])).encode())
     for part in (*proto.opset_import, *graph.input, *graph.output, *graph.node):
