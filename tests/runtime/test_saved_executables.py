@@ -1,6 +1,7 @@
 """A new engine stands for a new process here, since engines share nothing but the cache folder."""
 
 import numpy as np
+import onnx
 import pytest
 
 import tinyinfer as ti
@@ -102,6 +103,19 @@ def test_a_model_that_differs_is_not_taken_for_the_old(ctx, change):
     assert compiled(ctx, model(*changes.get(change, (1, 1, 0.1, "Sub"))), X) == 1
 
 
+def test_small_constants_in_an_external_file_are_told_apart(ctx, tmp_path):
+    """Only that file differs, and it holds no number that the other lacks."""
+    for last in (2, 3):
+        model = parse("(float[1] x) => (float[3] y) { y = Concat<axis = 0>(a, b, c) }")
+        for name, value in zip("abc", (2, 3, last), strict=True):
+            tensor = onnx.numpy_helper.from_array(np.float32([value]))
+            model.graph.node.append(onnx.helper.make_node("Constant", [], [name], value=tensor))
+        (folder := tmp_path / str(last)).mkdir()
+        options = {"location": "data", "size_threshold": 0, "convert_attribute": True}
+        path = saved(model, folder / "model.onnx", save_as_external_data=True, **options)
+        assert ti.InferenceEngine(ctx).load_model(path).infer([0.0]).tolist() == [2, 3, last]
+
+
 def test_layer_lists_are_told_apart_by_their_weights(ctx):
     before, x = ctx.stats.plans, floats(2, 16)
     for weight in (floats(8, 16), floats(8, 16), floats(8, 16, seed=1)):
@@ -157,6 +171,11 @@ def test_a_folder_that_cannot_be_written_only_costs_time(ctx, folder):
 
 
 @pytest.mark.filterwarnings("ignore::tinyinfer.TinyInferWarning")
+def test_a_name_that_cannot_be_saved_only_costs_time(ctx):
+    model = {"version": 1, "layers": [{"type": "relu", "name": "cut \ud83d"}]}
+    assert ti.InferenceEngine(ctx).load_model(model).infer([[-1.0, 2.0]]).tolist() == [[0, 2]]
+
+
 def test_every_operators_executable_is_plain_data():
     for name, proto, runs in models():
         if (model := read_model(proto)).is_random or name.startswith("random"):

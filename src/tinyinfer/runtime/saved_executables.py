@@ -69,7 +69,8 @@ class SavedExecutables:
             return
         path = self._path(key)
         entry = _Entry(VERSION, path.name, winners, to_plain(executable, self._model.constants))
-        with suppress(OSError, StorageError, OverflowError):  # msgpack has no integer past 64 bits
+        # msgpack has no integer past 64 bits, and no name with a lone surrogate.
+        with suppress(OSError, StorageError, OverflowError, UnicodeEncodeError):
             packed, folder = zlib.compress(msgspec.msgpack.encode(entry), 1), private_folder(_FOLDER)
             data = msgspec.msgpack.encode([packed, *_read(path)][:_MAX_PER_KEY])
             with atomic_write(path, durable=False) as file:
