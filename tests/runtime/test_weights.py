@@ -1,5 +1,6 @@
 """Weights are mapped from a copy of their file, which nothing that happens to the original can harm."""
 
+import mmap
 import os
 import stat
 import sys
@@ -11,6 +12,7 @@ import pytest
 
 import tinyinfer as ti
 from tests.onnx_models import floats, parse, saved
+from tinyinfer.storage import mapping
 
 TABLE = floats(2048, 512)
 
@@ -98,6 +100,22 @@ def test_a_damaged_copy_is_made_again(ctx, copies, tmp_path, damaged):
     copy.write_bytes(damaged)
     run_lengths(ti.InferenceEngine(ctx).load_model(path))
     assert copy.read_bytes() == path.read_bytes()
+
+
+@kept_copies
+def test_another_model_may_run_while_a_copy_is_made_again(copies, tmp_path, monkeypatch):
+    path = saved(rows_of(TABLE), tmp_path / "model.onnx")
+    mapping.map_file(path)
+    (copy,) = copies.iterdir()
+    copy.write_bytes(bytes(5 << 20))
+    monkeypatch.setattr(mapping, "trim", lambda *_: mapping.release_mapped_pages())  # as another thread may
+    assert isinstance(mapping.map_file(path).obj, mmap.mmap)
+
+
+def test_a_bound_that_is_no_size_is_refused_on_loading(copies, tmp_path, monkeypatch):
+    monkeypatch.setenv("TINYINFER_MODEL_CACHE_BYTES", "lots")
+    with pytest.raises(ti.InputError, match="TINYINFER_MODEL_CACHE_BYTES is 'lots'"):
+        ti.InferenceEngine(device="cpu").load_model(saved(rows_of(TABLE), tmp_path / "model.onnx"))
 
 
 @kept_copies

@@ -12,6 +12,7 @@ import mmap
 import os
 import shutil
 import tempfile
+import threading
 from contextlib import suppress
 from pathlib import Path
 from typing import IO
@@ -26,6 +27,7 @@ _MAX_MAPPINGS = 64  # each holds a file descriptor, and macOS gives a process 25
 _CHUNK_BYTES = 1 << 18
 
 _mappings: WeakSet[mmap.mmap] = WeakSet()
+_mappings_lock = threading.Lock()
 
 
 def map_file(path: Path, never_changes: bool = False) -> memoryview:
@@ -34,21 +36,24 @@ def map_file(path: Path, never_changes: bool = False) -> memoryview:
     with path.open("rb") as file:
         status = os.fstat(file.fileno())
         if status.st_size >= _MIN_MAPPED_BYTES and len(_mappings) < _MAX_MAPPINGS:
+            room = model_cache_bytes()
             with suppress(OSError, ValueError, StorageError):
-                return memoryview(_mapped(file) if never_changes else _mapped_copy(file, path, status))
+                return memoryview(_mapped(file) if never_changes else _mapped_copy(file, path, status, room))
             file.seek(0)
         return memoryview(file.read())
 
 
 def release_mapped_pages() -> None:
     """They no longer count as this process's memory, and come back from the file if they are read again."""
-    for mapping in list(_mappings) if hasattr(mmap, "MADV_DONTNEED") else ():
+    with _mappings_lock:
+        mappings = list(_mappings)
+    for mapping in mappings if hasattr(mmap, "MADV_DONTNEED") else ():
         mapping.madvise(mmap.MADV_DONTNEED)
 
 
-def _mapped_copy(file: IO[bytes], path: Path, status: os.stat_result) -> mmap.mmap:
+def _mapped_copy(file: IO[bytes], path: Path, status: os.stat_result, room: int) -> mmap.mmap:
     folder = private_folder("weights")
-    if status.st_size > model_cache_bytes():
+    if status.st_size > room:
         with tempfile.TemporaryFile(dir=folder) as nameless:
             shutil.copyfileobj(file, nameless, _CHUNK_BYTES)
             nameless.flush()
@@ -60,11 +65,11 @@ def _mapped_copy(file: IO[bytes], path: Path, status: os.stat_result) -> mmap.mm
         if _holds(file, mapping := _mapped(kept)):
             mark_used(copy)
             return mapping
-        mapping.close()
+        del mapping  # not closed, since another thread may be releasing its pages
     for outdated in folder.glob(f"{place}-*"):
         with suppress(OSError):
             outdated.unlink()
-    trim(folder, model_cache_bytes() - status.st_size)
+    trim(folder, room - status.st_size)
     file.seek(0)
     with atomic_write(copy, durable=False) as written:
         shutil.copyfileobj(file, written, _CHUNK_BYTES)
@@ -73,7 +78,9 @@ def _mapped_copy(file: IO[bytes], path: Path, status: os.stat_result) -> mmap.mm
 
 
 def _mapped(file: IO[bytes]) -> mmap.mmap:
-    _mappings.add(mapping := mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+    mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    with _mappings_lock:
+        _mappings.add(mapping)
     return mapping
 
 
