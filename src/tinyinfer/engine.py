@@ -141,13 +141,13 @@ class InferenceEngine:
         feeds = checked_feeds(model := loaded.model, inputs, self._device)
         wanted = None if outputs is None else checked_outputs(model, outputs)
         # In the model's order, so that the order in which they are asked for takes no plan of its own.
-        infos = model.outputs if wanted is None else [info for info in model.outputs if info.name in wanted]
-        names = None if len(infos) == len(model.outputs) else tuple([info.name for info in infos])
-        results = loaded.runner.run(feeds, names)
+        every = {info.name: info for info in model.outputs}  # a model may list one twice
+        names = tuple([name for name in every if wanted is None or name in wanted])
+        results = loaded.runner.run(feeds, None if len(names) == len(every) else names)
         if start:
             gpu = self._device.gpu if self._device else None
             activity.report_operation(gpu, "InferenceEngine.run", start, feeds.values(), model.modules)
-        found = {info.name: self._returned(info, x) for info, x in zip(infos, results, strict=True)}
+        found = {name: self._returned(every[name], x) for name, x in zip(names, results, strict=True)}
         return found if wanted is None else {name: found[name] for name in wanted}
 
     @overload

@@ -40,7 +40,8 @@ class _Prepared(base.BackendRep):
             if len(values) != len(names):
                 raise InputError(f"the model takes the inputs {names}, and got {len(values)}")
             inputs = dict(zip(names, values, strict=True))
-        return self._outputs(*self._engine.run(inputs).values())
+        results = self._engine.run(inputs)
+        return self._outputs(*(results[info.name] for info in self._engine.outputs))
 
 
 class Backend(base.Backend):

@@ -48,6 +48,15 @@ def test_each_choice_is_compiled_once(ctx):
     assert ctx.stats.plans - before == 2
 
 
+def test_a_model_may_list_one_twice(engine):
+    model = parse("(float[1] x) => (float[1] y, float[1] y, float[1] z) { y = Neg(x) z = Abs(x) }")
+    feeds = {"x": np.float32([2])}
+    assert engine.load_model(model).run(feeds) == {"y": [-2], "z": [2]}
+    assert engine.run(feeds, ["y"]) == {"y": [-2]}
+    assert ti.InferenceSession(model, device="cpu").run(None, feeds) == [[-2], [-2], [2]]
+    assert tuple(ti.onnx_backend.prepare(model, "CPU").run(feeds)) == ([-2], [-2], [2])
+
+
 def test_tensors_too(ctx):
     engine = ti.InferenceEngine(ctx).load_model(classifier())
     (features,) = engine.run({"x": ti.Tensor.from_array(ctx, X["x"])}, ["features"]).values()

@@ -61,7 +61,7 @@ class InferenceSession:
         if isinstance(input_feed, Mapping):  # the engine has words for anything else
             input_feed = {name: _detached(value) for name, value in input_feed.items()}
         results = self._engine.run(input_feed, wanted or None)
-        return [results[name] for name in wanted or results]
+        return [results[name] for name in wanted or [info.name for info in self._engine.outputs]]
 
     def get_inputs(self) -> list[NodeArg]:
         return [_node_arg(info) for info in self._engine.inputs]
