@@ -1,5 +1,7 @@
 """Values that the engine keeps from run to run. Each is checked against feeding the outputs back by hand."""
 
+import copy
+
 import numpy as np
 import pytest
 
@@ -99,6 +101,31 @@ def test_a_cache_with_room(engine, reads, mode):
     places = [0, 1, 3, 1] + [4, 9, -1] * (mode == "circular")
     runs = [{"x": floats(1, 1, 6, seed=n), "at": np.array([at])} for n, at in enumerate(places)]
     assert_as_by_hand(engine, scattering(4, 6, reads, mode), CACHE, runs, np.zeros((1, 4, 6), "f"))
+
+
+def test_a_batch_that_the_exporter_renamed_in_the_output_does_not_grow(engine):
+    for model, runs, first in [
+        (SUMS, [{"x": floats(1, 4)}] * 2, np.zeros((1, 4), "f")),
+        (APPENDING, steps(2, 1), np.zeros((2, 2, 0, 8), "f")),
+    ]:
+        renamed = copy.deepcopy(model)
+        renamed.graph.output[1].type.tensor_type.shape.dim[0].dim_param = "present_dim_0"
+        assert_as_by_hand(engine, renamed, CACHE, runs, first)
+
+
+def test_large_rows_get_little_room_to_spare():
+    model = parse(
+        """(float[1, width] x, float[old, width] past) => (float[1, width] y, float[total, width] present) {
+            present = Concat<axis = 0>(past, x)
+            y = Neg(x)
+        }"""
+    )
+    with ti.GPUContext() as ctx:
+        engine, x = ti.InferenceEngine(ctx).load_model(model, state=CACHE), floats(1, 1 << 18)
+        for _ in range(2):
+            engine.infer(x)
+        assert ctx.stats.peak_bytes < 32 * x.nbytes
+        np.testing.assert_array_equal(engine.get_state()["past"], np.tile(x, (2, 1)))
 
 
 def test_appending_a_token_writes_only_the_token():
@@ -224,14 +251,37 @@ def test_a_failed_run_leaves_a_growing_cache_as_it_was(engine):
     np.testing.assert_allclose(engine.infer([3])[0], table[1:5].sum(0), 1e-5)
 
 
-def test_a_failed_run_that_wrote_into_a_cache_needs_a_reset(ctx):
-    engine, x = ti.InferenceEngine(ctx).load_model(scattering(4, 6), state=CACHE), floats(1, 1, 6)
+def test_a_state_from_a_failed_run_on_tensors_says_that_it_needs_a_reset(ctx):
+    model = parse(
+        """(int64[1] id, float[old, 4] past) => (float[1, 4] y, float[total, 4] present) {
+            y = Gather(table, id)
+            present = Concat<axis = 0>(past, y)
+        }""",
+        table=(table := floats(30, 4)),
+    )
+    engine = ti.InferenceEngine(ctx).load_model(model, state=CACHE)
+    with pytest.raises(ti.InputError, match="out of range"):
+        engine.infer(ti.Tensor.from_array(ctx, np.array([99]))).download()
+    for call in (lambda: engine.infer([1]), engine.get_state):
+        with pytest.raises(ti.TinyInferError, match=r"out of range.*call reset_state"):
+            call()
+    engine.reset_state()
+    np.testing.assert_array_equal(engine.infer([1]), table[1:2])
+
+
+@pytest.mark.parametrize("lengths", [("room", "room"), ("old", "total")], ids=["fixed", "declared to grow"])
+def test_a_failed_run_that_wrote_into_a_cache_needs_a_reset(ctx, lengths):
+    model = scattering(4, 6)
+    for port, name in zip((model.graph.input[2], model.graph.output[1]), lengths, strict=True):
+        port.type.tensor_type.shape.dim[1].dim_param = name
+    engine, x = ti.InferenceEngine(ctx).load_model(model, state=CACHE), floats(1, 1, 6)
+    engine.reset_state(empty := {"past": np.zeros((1, 4, 6), "f")})
     engine.run({"x": x, "at": [0]})
     with pytest.raises(ti.InputError):
         engine.run({"x": x, "at": [4]})
     with pytest.raises(ti.TinyInferError, match="call reset_state"):
         engine.run({"x": x, "at": [1]})
-    engine.reset_state()
+    engine.reset_state(empty)
     np.testing.assert_array_equal(engine.run({"x": x, "at": [1]})["y"], x)
 
 

@@ -78,6 +78,8 @@ def declared_state(model: Model, pairs: Mapping[str, str]) -> tuple[State, ...]:
     if not isinstance(pairs, Mapping):
         raise InputError(f"state must be a dict from inputs' names to outputs' names, not {pairs!r}")
     found = []
+    # Such as the batch. An exporter may give it a made-up name in an output, but it does not grow.
+    given = {dim for name, info in inputs.items() if name not in pairs for dim in info.shape or () if dim}
     for pair in pairs.items():
         for name, side, known in zip(pair, ("input", "output"), (inputs, outputs), strict=True):
             if not isinstance(name, str) or name not in known:
@@ -88,7 +90,7 @@ def declared_state(model: Model, pairs: Mapping[str, str]) -> tuple[State, ...]:
             raise InputError(f"output {new.name!r} is {new}, so it cannot feed input {old.name!r}, {old}")
         # A cache's length has one name going in and another coming out.
         dims = enumerate(zip(old.shape or (), new.shape or (), strict=False))
-        axes = [axis for axis, (before, after) in dims if not isinstance(before, int) and before != after]
+        axes = [n for n, (dim, after) in dims if not (isinstance(dim, int) or dim == after or dim in given)]
         found.append(State(*pair, computed_as(old.dtype), old.shape, axes[0] if len(axes) == 1 else None))
     return tuple(found)
 

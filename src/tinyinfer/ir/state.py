@@ -6,17 +6,20 @@ can write into it in place. A state that grows has room to spare in its store, a
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 
 from tinyinfer.ir import build, ops
-from tinyinfer.ir.dims import exprs_of
+from tinyinfer.ir.dims import Dim, exprs_of, hint
 from tinyinfer.ir.graph import Node, sizes
 from tinyinfer.ir.known_values import known
 from tinyinfer.ir.stages import Stage
 from tinyinfer.ir.steps import Step, needed_for
 from tinyinfer.ir.types import DType
 
-_SPARE_ROWS = 256  # in a store that has just grown, besides half of its length
+# A store that has just grown has room for half of its length again, and for as many rows as both allow.
+_MAX_SPARE_ROWS = 256
+_MAX_SPARE_BYTES = 16 << 20
 
 
 @dataclass(frozen=True)
@@ -50,8 +53,13 @@ class State:
         is_appended = rows is not None and value.inputs[0].shape[axis] == before
         if rows and is_appended and length <= store.shape[axis]:
             return build.update(store, rows, sizes(before), axis), sizes(length)
-        spare = length // 2 + _SPARE_ROWS if is_appended or before == 0 else 0
+        spare = _spare_rows(value, axis) if is_appended or before == 0 else 0
         return build.pad_axis(value, axis, 0, spare), sizes(length)
+
+
+def _spare_rows(value: Node, axis: int) -> Dim:
+    row = math.prod(hint(size) for n, size in enumerate(value.shape) if n != axis) * value.dtype.itemsize
+    return value.shape[axis] // 2 + min(_MAX_SPARE_ROWS, _MAX_SPARE_BYTES // max(row, 1))
 
 
 def appended_rows(value: Node, store: Node, axis: int) -> Node | None:

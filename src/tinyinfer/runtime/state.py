@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from tinyinfer.errors import InputError, TinyInferError
+from tinyinfer.gpu.arrays import DeviceArray, buffer_of
 from tinyinfer.ir.model import Model
 from tinyinfer.ir.state import State
 from tinyinfer.ir.steps import RANDOM_KEY
@@ -44,10 +45,10 @@ class ModelState:
         return [feeds[state.feeds[0]] for state in self._model.state]
 
     def note_overwriting(self, stores: Iterable[Feed]) -> None:
-        """Call it before a run writes into them. One that grows keeps its rows, so that is no loss."""
+        """Call it before a run writes into them. One with room to spare is only written past its rows."""
         if held := self._held:
-            fixed = {id(held.get(state.feeds[0])) for state in self._model.state if state.axis is None}
-            if not fixed.isdisjoint(map(id, stores)):
+            full = {id(held[state.feeds[0]]) for state in self._model.state if _is_full(state, held)}
+            if not full.isdisjoint(map(id, stores)):
                 self._held = None
 
     def take_from(self, results: dict[str, Feed]) -> dict[str, Feed]:
@@ -74,6 +75,11 @@ class ModelState:
     def _current(self) -> dict[str, Feed]:
         if self._held is None:
             raise TinyInferError("a run failed after it had changed the model's state: call reset_state")
+        for store in self._held.values():
+            if isinstance(store, DeviceArray) and (run := buffer_of(store).made_by) and run.fault:
+                raise TinyInferError(
+                    f"the model's state comes from a run that failed ({run.fault.message}): call reset_state"
+                )
         return self._held
 
     def _zeros(self, state: State, feeds: Mapping[str, Feed]) -> Array:
@@ -94,6 +100,12 @@ class ModelState:
 def _stored(state: State, value: Array) -> dict[str, Feed]:
     length = [] if state.axis is None else [np.array(value.shape[state.axis], INT64).view(Sizes)]
     return dict(zip(state.feeds, [value, *length], strict=True))
+
+
+def _is_full(state: State, held: Mapping[str, Feed]) -> bool:
+    if (store := held.get(state.feeds[0])) is None:
+        return False
+    return state.axis is None or store.shape[state.axis] == np.asarray(held[state.feeds[1]]).item()
 
 
 def key_for_a_turn(key: Array) -> Array:
