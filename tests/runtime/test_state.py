@@ -219,6 +219,12 @@ def test_setting_and_resetting(engine):
     np.testing.assert_array_equal(engine.infer(feeds["x"]), feeds["x"])
 
 
+def test_another_batch_size_is_told_to_reset(engine):
+    engine.load_model(APPENDING, state=CACHE).infer(floats(2, 2, 1, 8))
+    with pytest.raises(ti.InputError, match=r"\('x' \[3, 2, 1, 8\]\) with its present state.*reset_state"):
+        engine.infer(floats(3, 2, 1, 8))
+
+
 def test_the_state_is_its_own_copy_of_an_input(engine):
     model = parse(
         """(float[4] x, float[4] past) => (float[4] y, float[4] present) {

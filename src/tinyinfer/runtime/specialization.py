@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -18,7 +18,7 @@ from tinyinfer.ir.dims import Dim, SizeScope, Sym, expr_of, exprs_of, is_static
 from tinyinfer.ir.graph import Graph, Node, apply, sizes
 from tinyinfer.ir.guards import MAX_SYMBOLIC_SIZE, Guards
 from tinyinfer.ir.index_limits import index_limits
-from tinyinfer.ir.model import Lowerable, Model, TensorInfo
+from tinyinfer.ir.model import Lowerable, Model
 from tinyinfer.ir.stages import GraphBreak, Lowered, Stage
 from tinyinfer.ir.steps import NeedsValueError
 from tinyinfer.ir.types import INT64, Array, TensorType, map_dims
@@ -56,19 +56,18 @@ class Specializer:
     """Lowers one stage. Its first graph has every size baked in, and a size that then changes is symbolic in
     later ones."""
 
-    def __init__(
-        self, stage: Lowerable, id: str, symbolic: bool, declared: Sequence[TensorInfo] = ()
-    ) -> None:
+    def __init__(self, stage: Lowerable, id: str, symbolic: bool, model: Model | None = None) -> None:
+        """`model` is for a first stage, whose errors may be the fault of the caller's inputs."""
         self.id, self.is_later_stage = id, False
         self.deciding: set[str] = set()  # the inputs whose values some graph has depended on
-        self._stage, self._symbolic, self._declared = stage, symbolic, declared
+        self._stage, self._symbolic, self._model = stage, symbolic, model
         self._first_sizes: dict[Hashable, int] = {}
         self._changed: set[Hashable] = set()
         self._later: WeakValueDictionary[str, Specializer] = WeakValueDictionary()  # shared by all stages
 
     @staticmethod
     def of(model: Model, symbolic: bool) -> Specializer:
-        return Specializer(model, repr([info.name for info in model.outputs]), symbolic, model.inputs)
+        return Specializer(model, repr([info.name for info in model.outputs]), symbolic, model)
 
     def lower(
         self, feeds: Mapping[str, Feed], before_reading: Callable[[str], None] = lambda name: None
@@ -87,7 +86,7 @@ class Specializer:
         try:
             graph, lowered = _lower(self._stage, inputs.types, constants, peek)
         except ModelError as error:
-            raise _blame(error, self._declared, feeds) from error
+            raise _blame(error, self._model, feeds) from error
         finally:
             inputs.feeds.clear()  # the nodes may outlive this run, and must not keep its inputs alive
         guards = Guards(
@@ -214,10 +213,10 @@ def _lower(
     return Graph(inputs, lowered.outputs), lowered
 
 
-def _blame(error: ModelError, declared: Sequence[TensorInfo], feeds: Mapping[str, Feed]) -> TinyInferError:
+def _blame(error: ModelError, model: Model | None, feeds: Mapping[str, Feed]) -> TinyInferError:
     """Where the caller chose some sizes, those are the likely cause."""
     named: dict[str | None, dict[int, str]] = defaultdict(dict)
-    for info in declared:
+    for info in model.inputs if model else ():
         for dim, size in zip(info.shape or (), feeds[info.name].shape, strict=False):
             if not isinstance(dim, int):
                 named[dim].setdefault(size, info.name)
@@ -227,5 +226,7 @@ def _blame(error: ModelError, declared: Sequence[TensorInfo], feeds: Mapping[str
         if dim and len(found) > 1:
             sides = (f"{size} in {name!r}" for size, name in found.items())
             return InputError(f"the dimension {dim!r} is {' but '.join(sides)}")
-    shapes = ", ".join(f"{name!r} {list(feed.shape)}" for name, feed in feeds.items())
-    return UnfitShapesError(f"the model cannot run on inputs of these shapes ({shapes}): {error}")
+    held = {name for state in (model.state if model else ()) for name in state.feeds}
+    shapes = ", ".join(f"{name!r} {list(feed.shape)}" for name, feed in feeds.items() if name not in held)
+    state = " with its present state, which reset_state clears" if held else ""
+    return UnfitShapesError(f"the model cannot run on inputs of these shapes ({shapes}){state}: {error}")
