@@ -10,6 +10,7 @@ import tinyinfer as ti
 from tests.export.exporting import DIGITS, awkwardly_named, lookup, reshaped_by_an_input
 from tests.onnx_models import VOCABULARY, assert_same, floats, parse, reference
 from tests.real_models.test_real_models import images, sentences, source_of
+from tests.runtime.test_state import scattering
 from tinyinfer.plan import Target
 
 pytestmark = pytest.mark.full
@@ -44,6 +45,14 @@ def test_real_models_match_the_engine(name, feeds, exported, ctx):
     assert list(outputs) == list(expected)
     for output, wanted in expected.items():
         np.testing.assert_allclose(outputs[output], wanted, rtol=0, atol=TOLERANCE, strict=True)
+
+
+def test_an_input_that_is_updated_in_place_is_uploaded_for_each_run(exported):
+    model = scattering(4, 6, reads="past")
+    runs = [{"x": floats(1, 1, 6), "at": np.array([at]), "past": floats(1, 4, 6)} for at in (1, 3)]
+    module = exported(model, shapes_of(runs[0])).loaded()
+    for feeds in runs:
+        assert_same(module.run(feeds), reference(model, feeds))
 
 
 def test_activations_beyond_a_binding_run_in_tiles(exported):
