@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -34,40 +35,21 @@ class Lowerable(Protocol):
     def lower(self, inputs: Mapping[str, Node]) -> Lowered: ...
 
 
-class Model(Protocol):
-    @property
-    def inputs(self) -> tuple[TensorInfo, ...]: ...
+class Model(ABC):
+    inputs: tuple[TensorInfo, ...]
+    outputs: tuple[TensorInfo, ...]
+    modules: Mapping[str, str]  # by a node's name, the dotted path of the module that it came from
+    constants: Mapping[str, Constant]  # all its data, by key
+    structure: str  # two models that have the same, and equal `constants`, are the same model
+    optional_inputs: tuple[TensorInfo, ...] = ()  # inputs that have a default in the model
+    state: tuple[State, ...] = ()  # their stores are further inputs and outputs of `lower`
+    is_random = False  # whether it takes `RANDOM_KEY` as a further input
 
-    @property
-    def optional_inputs(self) -> tuple[TensorInfo, ...]:
-        """Inputs that have a default in the model."""
-
-    @property
-    def outputs(self) -> tuple[TensorInfo, ...]: ...
-
-    @property
-    def modules(self) -> Mapping[str, str]:
-        """By a node's name, the dotted path of the module that it came from."""
-
-    @property
-    def constants(self) -> Mapping[str, Constant]:
-        """All its data, by key."""
-
-    @property
-    def structure(self) -> str:
-        """Two models that have the same, and equal `constants`, are the same model."""
-
-    @property
-    def state(self) -> tuple[State, ...]:
-        """Their stores are further inputs and outputs of `lower`."""
-
-    @property
-    def is_random(self) -> bool:
-        """Whether it takes `RANDOM_KEY` as a further input."""
-
+    @abstractmethod
     def lower(self, inputs: Mapping[str, Node]) -> Lowered:
         """The outputs, as primitives over `inputs`; or the first stage's, if there are several."""
 
+    @abstractmethod
     def giving(self, names: Sequence[str]) -> Model:
         """The same model, less all that these outputs do not need."""
 

@@ -16,7 +16,7 @@ from tinyinfer.errors import InputError, ModelError, UnsupportedError
 from tinyinfer.frontend.layers.weight_files import read_weights
 from tinyinfer.ir import build, ops
 from tinyinfer.ir.graph import MAX_EAGER_FOLD, Node, apply, set_origin
-from tinyinfer.ir.model import TensorInfo
+from tinyinfer.ir.model import Model, TensorInfo
 from tinyinfer.ir.stages import Lowered
 from tinyinfer.ir.types import FLOAT32, TensorType, as_array, convert
 from tinyinfer.nn import layers
@@ -47,12 +47,10 @@ class _Step:
     parameters: dict[str, Any]
 
 
-class LayerList:
+class LayerList(Model):
     """`find_file` locates the weights file that the document names."""
 
     opset = None
-    is_random, state = False, ()
-    optional_inputs: tuple[TensorInfo, ...] = ()
 
     def __init__(self, data: Mapping[str, Any], find_file: Callable[[str], Path] | None) -> None:
         document = _parsed(data)

@@ -90,10 +90,8 @@ def _scan(node: Control) -> Block:
     if node.opset < 9:
         return _batched_scan(node)
     body = node.graph("body", len(node.inputs))
-    count, results = (
-        len(node.inputs) - node.attributes.get("num_scan_inputs", 0),
-        node.results(len(body.outputs)),
-    )
+    count = len(node.inputs) - node.attributes.get("num_scan_inputs", 0)
+    results = node.results(len(body.outputs))
     if not 0 <= count < len(node.inputs) or len(results) < count:
         raise ModelError("num_scan_inputs does not fit its inputs and its graph")
 
@@ -120,18 +118,10 @@ def _scan(node: Control) -> Block:
         for (_, after), result, manner in zip(pairs, results[count:], putting, strict=True)
     ]
     carried = tuple(map(Carried, node.inputs[:count], body.inputs, _names(body), results))
+    stacked = tuple(stacked for stacked, _ in pairs)
     return (
         node.step(scanned, [trips], partial(_common_length, [axis for axis, _ in taking])),
-        Loop(
-            node.name,
-            node.kind,
-            trips,
-            False,
-            turn,
-            carried,
-            tuple(s for s, _ in pairs),
-            (*takes, *body.block),
-        ),
+        Loop(node.name, node.kind, trips, False, turn, carried, stacked, (*takes, *body.block)),
         *(after for _, after in pairs),
         *puts,
     )

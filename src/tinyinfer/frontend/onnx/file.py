@@ -22,6 +22,7 @@ from tinyinfer.storage.mapping import map_file
 
 ModelProto: TypeAlias = onnx.ModelProto
 
+DEFAULT_DOMAINS = ("", "ai.onnx")
 FOUR_BIT_TYPES = (onnx.TensorProto.INT4, onnx.TensorProto.UINT4)
 _ELEMENT_TYPES: dict[int, DType] = {
     onnx.helper.np_dtype_to_tensor_dtype(dtype): dtype for dtype in (*DTYPES, FLOAT64)
@@ -84,6 +85,10 @@ class OnnxFile:
 
 def read_onnx(proto: onnx.ModelProto) -> OnnxFile:
     return OnnxFile(_checked(proto, "the ModelProto"), None)
+
+
+def opset_of(proto: onnx.ModelProto) -> int:
+    return next((entry.version for entry in proto.opset_import if entry.domain in DEFAULT_DOMAINS), 0)
 
 
 def element_type(code: int) -> DType:

@@ -12,23 +12,22 @@ import onnx.inliner
 from onnx import defs
 
 from tinyinfer.errors import ModelError
+from tinyinfer.frontend.onnx.file import DEFAULT_DOMAINS, opset_of
 
-_DEFAULT_DOMAINS = ("", "ai.onnx")
 _OWN_DOMAIN = "tinyinfer.definitions"
 _FAILURES = (RuntimeError, ValueError, onnx.checker.ValidationError, onnx.shape_inference.InferenceError)
 
 
 def inlined(proto: onnx.ModelProto, implemented: Container[str]) -> onnx.ModelProto:
     """An operator that is not `implemented` and has no definition for its inputs stays as it is."""
-    opset = next((entry.version for entry in proto.opset_import if entry.domain in _DEFAULT_DOMAINS), 0)
+    opset = opset_of(proto)
     while True:  # a definition may use another
         try:
             proto = onnx.inliner.inline_local_functions(proto) if proto.functions else proto
         except _FAILURES as error:
             raise ModelError(f"cannot inline the model's functions: {error}") from error
-        if not any(
-            _schema(node, opset, implemented) for graph in _graphs(proto.graph) for node in graph.node
-        ):
+        nodes = (node for graph in _graphs(proto.graph) for node in graph.node)
+        if not any(_schema(node, opset, implemented) for node in nodes):
             return proto
         with_calls = _with_types(proto)
         if not _call_definitions(with_calls, opset, implemented):
@@ -45,11 +44,7 @@ def _graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
 
 
 def _schema(node: onnx.NodeProto, opset: int, implemented: Container[str]) -> Any:
-    if (
-        node.op_type in implemented
-        or node.domain not in _DEFAULT_DOMAINS
-        or not defs.has(node.op_type, opset)
-    ):
+    if node.op_type in implemented or node.domain not in DEFAULT_DOMAINS or not defs.has(node.op_type, opset):
         return None
     schema: Any = defs.get_schema(node.op_type, opset)  # its stubs lack what concerns functions
     return schema if schema.has_function or schema.has_context_dependent_function else None
@@ -74,9 +69,8 @@ def _call_definitions(proto: onnx.ModelProto, opset: int, implemented: Container
         types[tensor.name] = onnx.helper.make_tensor_type_proto(tensor.data_type, tensor.dims)
     for graph in graphs:
         for index, node in enumerate(graph.node):
-            if (schema := _schema(node, opset, implemented)) and (
-                function := _definition(schema, node, opset, types)
-            ):
+            schema = _schema(node, opset, implemented)
+            if schema and (function := _definition(schema, node, opset, types)):
                 for number, inner in enumerate(function.node):
                     inner.name = f"{node.name or f'{node.op_type}_{index}'}/{inner.op_type}_{number}"
                 given = {attribute.name for attribute in node.attribute}

@@ -16,16 +16,15 @@ import onnx
 
 from tinyinfer.errors import ModelError, UnsupportedError
 from tinyinfer.frontend.onnx.control import CONTROL, Control, Subgraph
-from tinyinfer.frontend.onnx.file import FOUR_BIT_TYPES, OnnxFile, element_type
+from tinyinfer.frontend.onnx.file import DEFAULT_DOMAINS, FOUR_BIT_TYPES, OnnxFile, element_type
 from tinyinfer.frontend.onnx.module_paths import module_path
 from tinyinfer.frontend.onnx.ops import OPERATORS
 from tinyinfer.ir import ops
 from tinyinfer.ir.graph import MAX_EAGER_FOLD
 from tinyinfer.ir.model import TensorInfo, computed_as
 from tinyinfer.ir.steps import RANDOM_KEY, Block, Item, Step
-from tinyinfer.ir.types import FLOAT64
+from tinyinfer.ir.types import FLOAT64, Array
 
-DEFAULT_DOMAINS = ("", "ai.onnx")
 # 4-bit weights are widened to int8, and only operators that dequantize give the same result on that.
 _DEQUANTIZERS = ("DequantizeLinear", "com.microsoft.DequantizeLinear", "com.microsoft.GatherBlockQuantized")
 
@@ -49,9 +48,7 @@ class GraphReader:
         for tensor in graph.initializer:
             name = names.get(tensor.name, tensor.name)
             if tensor.data_type in FOUR_BIT_TYPES:
-                self.weights[name] = self._listed(
-                    ops.Constant(f"weight {name}", self._file.read_tensor(tensor))
-                )
+                self.weights[name] = self._listed(f"weight {name}", self._file.read_tensor(tensor))
                 self._four_bit.add(name)
             elif weight := self._weight(tensor, name):
                 self.weights[name] = weight
@@ -121,18 +118,15 @@ class GraphReader:
 
     def _subgraph(self, graph: onnx.GraphProto, outer: Mapping[str, str]) -> Subgraph:
         made = (name for node in graph.node for name in node.output if name)
-        own, number = (
-            [*(value.name for value in (*graph.input, *graph.initializer)), *made],
-            next(self._graph_numbers),
-        )
+        own = [*(value.name for value in (*graph.input, *graph.initializer)), *made]
+        number = next(self._graph_numbers)
         names = ChainMap({name: f"{name}#graph {number}" for name in own}, outer)  # type: ignore[arg-type]
         outputs = (
             replace(self.info(value, is_nested=True), name=names.get(value.name, value.name))
             for value in graph.output
         )
-        return Subgraph(
-            tuple(names[value.name] for value in graph.input), tuple(outputs), self.block(graph, names)
-        )
+        inputs = tuple(names[value.name] for value in graph.input)
+        return Subgraph(inputs, tuple(outputs), self.block(graph, names))
 
     def _weight(self, tensor: onnx.TensorProto, name: str) -> ops.Constant | None:
         try:
@@ -144,11 +138,11 @@ class GraphReader:
         self.uses_float64 |= array.dtype == FLOAT64
         with np.errstate(over="ignore"):  # a mask of float64's lowest value becomes minus infinity
             array = array.astype(computed_as(array.dtype), copy=False)
-        return self._listed(
-            ops.Constant.of(array) if array.size <= MAX_EAGER_FOLD else ops.Constant(f"weight {name}", array)
-        )
+        return self._listed(None if array.size <= MAX_EAGER_FOLD else f"weight {name}", array)
 
-    def _listed(self, constant: ops.Constant) -> ops.Constant:
+    def _listed(self, key: str | None, array: Array) -> ops.Constant:
+        """With no `key`, its content is its key."""
+        constant = ops.Constant(key, array) if key else ops.Constant.of(array)
         self.constants.append(constant)
         return constant
 

@@ -12,12 +12,12 @@ import onnx
 
 from tinyinfer.errors import ModelError, TinyInferWarning, UnsupportedError
 from tinyinfer.frontend.onnx.deferred_sequences import SEQUENCE_OPERATORS, without_sequences
-from tinyinfer.frontend.onnx.file import OnnxFile
+from tinyinfer.frontend.onnx.file import OnnxFile, opset_of
 from tinyinfer.frontend.onnx.functions import inlined
-from tinyinfer.frontend.onnx.graph import DEFAULT_DOMAINS, GraphReader
+from tinyinfer.frontend.onnx.graph import GraphReader
 from tinyinfer.frontend.onnx.ops import OPERATORS
 from tinyinfer.ir.graph import Node
-from tinyinfer.ir.model import TensorInfo
+from tinyinfer.ir.model import Model, TensorInfo
 from tinyinfer.ir.stages import Lowered, Stage, StageTable
 from tinyinfer.ir.state import State, with_state
 from tinyinfer.ir.steps import RANDOM_KEY, free_names
@@ -50,15 +50,13 @@ class Metadata:
         )
 
 
-class OnnxModel:
+class OnnxModel(Model):
     """`unsupported` counts what the model needs and tinyinfer lacks. With any, it cannot be lowered."""
 
     def __init__(self, file: OnnxFile) -> None:
         proto = inlined(file.proto, OPERATORS)
         graph, self.metadata = proto.graph, Metadata.of(proto)
-        self.opset = next(
-            (entry.version for entry in proto.opset_import if entry.domain in DEFAULT_DOMAINS), 0
-        )
+        self.opset = opset_of(proto)
         reader = GraphReader(file, self.opset)
         if 0 < self.opset < _OLDEST_OPSET:
             reader.unsupported[f"opset {self.opset} (convert it to {_OLDEST_OPSET} or later)"] += 1
@@ -74,15 +72,12 @@ class OnnxModel:
                 reader.unsupported[str(error)] += 1
 
         self.operator_counts, self.unsupported = reader.operator_counts, reader.unsupported
-        self.modules, self.is_random, self._uses_float64 = (
-            reader.modules,
-            reader.is_random,
-            reader.uses_float64,
-        )
+        self.modules, self.is_random = reader.modules, reader.is_random
+        self._uses_float64 = reader.uses_float64
         self.weight_bytes = sum(weight.array.nbytes for weight in reader.weights.values())
         self.constants = {constant.key: constant for constant in reader.constants}
         self.structure = _structure(proto, reader)
-        self.steps, self.state = block, tuple[State, ...]()
+        self.steps = block
         self._first_stage = self._stateless = Stage(StageTable(reader.weights), block, results)
         given = {RANDOM_KEY, *reader.weights, *(info.name for info in self.inputs)}
         for name in () if self.unsupported else free_names(block, self._first_stage.results):
