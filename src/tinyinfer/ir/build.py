@@ -68,6 +68,11 @@ def with_rank(x: Node, rank: int) -> Node:
     return reshape(x, (1,) * (rank - x.rank) + x.shape)
 
 
+def flatten_from(x: Node, axis: int) -> Node:
+    """All axes from `axis` on become one."""
+    return reshape(x, (*x.shape[:axis], element_count(x.shape[axis:])))
+
+
 def transpose(x: Node, order: Iterable[int]) -> Node:
     op = ops.Transpose(tuple(order))
     shape = op.infer(x.type).shape
@@ -215,5 +220,4 @@ def softmax(x: Node, axis: int, log: bool = False) -> Node:
 
 def normalize(x: Node, first_axis: int, epsilon: float, centered: bool = True) -> Node:
     """Normalizes over all axes from `first_axis` on."""
-    rows = reshape(x, (*x.shape[:first_axis], element_count(x.shape[first_axis:])))
-    return reshape(apply(ops.Normalize(epsilon, centered), rows), x.shape)
+    return reshape(apply(ops.Normalize(epsilon, centered), flatten_from(x, first_axis)), x.shape)

@@ -4,7 +4,7 @@ import math
 from typing import Literal
 
 from tinyinfer.ir import build
-from tinyinfer.ir.graph import Node, Operand, elementwise
+from tinyinfer.ir.graph import Node, elementwise
 from tinyinfer.nn.coordinates import clamp
 
 
@@ -12,8 +12,8 @@ def relu(x: Node) -> Node:
     return build.maximum(x, 0)
 
 
-def leaky_relu(x: Node, slope: Operand) -> Node:
-    return build.where(x < 0, x * slope, x)
+def leaky_relu(x: Node, *, alpha: Node | float = 0.01) -> Node:
+    return build.where(x < 0, x * alpha, x)
 
 
 def thresholded_relu(x: Node, *, alpha: float = 1.0) -> Node:
@@ -32,12 +32,12 @@ def celu(x: Node, *, alpha: float = 1.0) -> Node:
     return build.maximum(x, 0) + build.minimum(elementwise("expm1", x / alpha) * alpha, 0)
 
 
-def hard_sigmoid(x: Node, slope: float = 1 / 6, offset: float = 0.5) -> Node:
-    return clamp(x * slope + offset, 0, 1)
+def hard_sigmoid(x: Node, *, alpha: float = 0.2, beta: float = 0.5) -> Node:
+    return clamp(x * alpha + beta, 0, 1)
 
 
 def hard_swish(x: Node) -> Node:
-    return x * hard_sigmoid(x)
+    return x * hard_sigmoid(x, alpha=1 / 6)
 
 
 def silu(x: Node, *, alpha: float = 1.0) -> Node:

@@ -49,13 +49,13 @@ def below(places: Node, count: Dim) -> Node:
     return build.gather(build.iota(count), nonnegative(build.cast(places, INT64), count), 0)
 
 
-def flat_positions(coordinates: Sequence[Node], shape: Sequence[Dim]) -> Node:
-    """Where coordinates along the first axes of `shape` lie in those axes flattened. They count as a gather's
-    indices do, and are checked like them."""
-    flat = sizes(0)
-    for coordinate, length in zip(coordinates, shape, strict=False):
+def as_rows(data: Node, coordinates: Sequence[Node]) -> tuple[Node, Node]:
+    """`data` with as many axes flattened as there are `coordinates`, and the row that those name. They count
+    as a gather's indices do, and are checked like them."""
+    count, flat = len(coordinates), sizes(0)
+    for coordinate, length in zip(coordinates, data.shape, strict=False):
         flat = flat * length + build.gather(build.iota(length), coordinate, 0)
-    return flat
+    return build.reshape(data, (element_count(data.shape[:count]), *data.shape[count:])), flat
 
 
 def pick(x: Node, axis: int, position: Dim) -> Node:

@@ -108,8 +108,7 @@ def softmax(x: Node, *, axis: int = -1) -> Node:
 
 
 def flatten(x: Node, *, start_axis: int = 1) -> Node:
-    first = build.normal_axis(_integer(start_axis, "start_axis"), x.rank)
-    return build.reshape(x, (*x.shape[:first], element_count(x.shape[first:])))
+    return build.flatten_from(x, build.normal_axis(_integer(start_axis, "start_axis"), x.rank))
 
 
 LAYERS: dict[str, Layer] = {
@@ -139,10 +138,8 @@ def check_parameters(layer: Layer, given: Mapping[str, Any]) -> None:
 
 
 def _windows(taps: Sequence[int], stride: Size, padding: Size, dilation: Size) -> tuple[ops.Window, ...]:
-    pads = _pair(padding, "padding", 0)
-    return tuple(
-        map(ops.Window, taps, _pair(stride, "stride", 1), _pair(dilation, "dilation", 1), pads, pads)
-    )
+    pads, strides = _pair(padding, "padding", 0), _pair(stride, "stride", 1)
+    return tuple(map(ops.Window, taps, strides, _pair(dilation, "dilation", 1), pads, pads))
 
 
 def _pair(value: Any, name: str, lowest: int) -> list[int]:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Literal
 
 from tinyinfer.ir import build, ops
-from tinyinfer.ir.dims import element_count
 from tinyinfer.ir.graph import Node, elementwise
 from tinyinfer.ir.types import FLOAT32
 from tinyinfer.nn.precision import widened
@@ -48,7 +47,7 @@ def local_response_norm(
     x: Node, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
 ) -> Node:
     wide = widened(x)
-    squares = build.reshape(wide * wide, (*x.shape[:2], element_count(x.shape[2:])))
+    squares = build.flatten_from(wide * wide, 2)
     sums = build.pool("add", squares, [ops.Window(size, before=(size - 1) // 2, after=size // 2)])
     divisor = elementwise("pow", build.reshape(sums, x.shape) * (alpha / size) + bias, beta)
     return build.cast(wide / divisor, x.dtype)

@@ -123,11 +123,8 @@ def _taps(
     numerator = with_trailing_axes(numerator, 1)
     indices = build.floor_divide(numerator, denominator) + positions(2 * reach) + (1 - reach)
     distance = build.cast(indices * denominator - numerator, FLOAT32) / build.cast(denominator, FLOAT32)
-    weights = (
-        linear_filter(distance * sharpness)
-        if cubic_a is None
-        else cubic_filter(distance * sharpness, cubic_a)
-    )
+    distance = distance * sharpness
+    weights = linear_filter(distance) if cubic_a is None else cubic_filter(distance, cubic_a)
     if inside_only:
         weights = build.where(within(indices, 0, length), weights, 0)
     if inside_only or sharpness < 1:

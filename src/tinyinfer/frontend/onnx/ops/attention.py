@@ -53,10 +53,8 @@ def standard_attention(
 ) -> list[Node]:
     is_flat = query.rank == 3
     if is_flat:
-        query, keys, values = (
-            split_heads(query, q_num_heads),
-            *(split_heads(x, kv_num_heads) for x in (keys, values)),
-        )
+        query = split_heads(query, q_num_heads)
+        keys, values = split_heads(keys, kv_num_heads), split_heads(values, kv_num_heads)
     keys, values = after_past(keys, values, past_keys, past_values)
     past = 0 if past_keys is None else past_keys.shape[2]
     if mask is not None:  # keys past the mask's end are hidden
@@ -114,7 +112,5 @@ def tensor_scatter(
     room, starts = cache.shape[axis], build.cast(starts, INT64)
     if mode == "linear":
         return build.update(cache, update, checked(starts, room - update.shape[axis] + 1), axis)
-    before_end = elementwise(
-        "rem", elementwise("rem", starts, room) - room, room
-    )  # from -room, exclusive, to 0
+    before_end = elementwise("rem", elementwise("rem", starts, room) - room, room)  # in (-room, 0]
     return build.update(build.update(cache, update, before_end + room, axis), update, before_end, axis)

@@ -27,12 +27,8 @@ def constant_value(
 ) -> Node:
     if value is not None:
         return apply(value)
-    for given, dtype in (
-        (value_float, FLOAT32),
-        (value_floats, FLOAT32),
-        (value_int, INT64),
-        (value_ints, INT64),
-    ):
+    listed = (value_float, value_floats, value_int, value_ints)
+    for given, dtype in zip(listed, (FLOAT32, FLOAT32, INT64, INT64), strict=True):
         if given is not None:
             return constant(np.array(given, dtype))
     raise ModelError("it has no value")

@@ -69,9 +69,7 @@ def _diagonals(operand: _Labelled) -> _Labelled:
         pair = [axis for axis, label in enumerate(labels) if label == repeated[0]][:2]
         rest = [axis for axis in range(x.rank) if axis not in pair]
         x, length = build.transpose(x, (*rest, *pair)), int(x.shape[pair[0]])
-        x = build.slice_axis(
-            build.reshape(x, (*x.shape[:-2], length * length)), len(rest), 0, length, length + 1
-        )
+        x = build.slice_axis(build.flatten_from(x, len(rest)), len(rest), 0, length, length + 1)
         labels = [*(labels[axis] for axis in rest), repeated[0]]
     return _Labelled(x, labels)
 

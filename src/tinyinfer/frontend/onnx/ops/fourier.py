@@ -13,7 +13,7 @@ from tinyinfer.ir.types import FLOAT32, Array
 from tinyinfer.nn.coordinates import positions, stack, unstack, with_trailing_axes
 
 _MAX_DIRECT = 1024  # a longer transform is made of shorter ones, if its length has factors
-_LONGEST = 1 << 24  # tables of this length are made on the host
+_MAX_LENGTH = 1 << 24  # tables of this length are made on the host
 _MAX_PRIME = 2048  # the matrix of a direct transform takes 16 bytes times its length squared
 
 
@@ -39,9 +39,8 @@ def dft(
         signal = _fitted(signal, half)
         mirrored = build.slice_axis(signal, x.rank - 2, length - half, length - half, -1)
         signal = build.concat([signal, mirrored * constant(np.array([1, -1]), FLOAT32)], x.rank - 2)
-    y = _transform(
-        _fitted(signal, length), 1 if inverse else -1, half if onesided and not inverse else length
-    )
+    bins = half if onesided and not inverse else length
+    y = _transform(_fitted(signal, length), 1 if inverse else -1, bins)
     y = build.slice_axis(y, x.rank - 1, 0, 1) if gives_real else y
     return build.move_axis(build.cast(y / length if inverse else y, x.dtype), -2, along)
 
@@ -67,10 +66,9 @@ def stft(
 
 
 def _fitted(signal: Node, length: int) -> Node:
-    """GraphBreak, or filled up with zeros."""
-    kept = min(int(signal.shape[-2]), length)
-    pads = [(0, 0)] * (signal.rank - 2) + [(0, length - kept), (0, 0)]
-    return build.pad(build.slice_axis(signal, signal.rank - 2, 0, kept), pads)
+    """Cut short, or filled up with zeros."""
+    axis, kept = signal.rank - 2, min(int(signal.shape[-2]), length)
+    return build.pad_axis(build.slice_axis(signal, axis, 0, kept), axis, 0, length - kept)
 
 
 def _transform(x: Node, sign: int, bins: int) -> Node:
@@ -92,9 +90,8 @@ def _transform(x: Node, sign: int, bins: int) -> Node:
         return build.reshape(y, (*outer, bins, 2))
     # Cooley and Tukey: with the signal as a matrix, transform its columns, turn each element, then its rows.
     columns = length // rows
-    real, imaginary = unstack(
-        _transform(build.move_axis(build.reshape(x, (*outer, rows, columns, parts)), -3, -2), sign, rows), -1
-    )
+    by_column = build.move_axis(build.reshape(x, (*outer, rows, columns, parts)), -3, -2)
+    real, imaginary = unstack(_transform(by_column, sign, rows), -1)
     along, across = map(constant, _turns(columns, rows, length, sign))
     turned = stack([real * along - imaginary * across, real * across + imaginary * along])
     y = build.move_axis(_transform(build.move_axis(turned, -3, -2), sign, columns), -3, -2)
@@ -102,8 +99,8 @@ def _transform(x: Node, sign: int, bins: int) -> Node:
 
 
 def _require_short(length: int) -> None:
-    if length > _LONGEST:
-        raise LimitError(f"it asks for a length of {length:,}, and the limit is {_LONGEST:,}")
+    if length > _MAX_LENGTH:
+        raise LimitError(f"it asks for a length of {length:,}, and the limit is {_MAX_LENGTH:,}")
 
 
 def _turns(rows: int, columns: int, period: int, sign: int) -> tuple[Array, Array]:
@@ -120,9 +117,8 @@ def mel_weight_matrix(
     (count,), (length,) = ints(bands), ints(dft_length)
     _require_short(count)
     # Mels are proportional to log(1 + hertz / 700), and the bands' edges are evenly spaced in them.
-    mels = np.linspace(
-        math.log1p(scalar(lowest) / 700), math.log1p(scalar(highest) / 700), count + 2, endpoint=False
-    )
+    first, last = (math.log1p(scalar(hertz) / 700) for hertz in (lowest, highest))
+    mels = np.linspace(first, last, count + 2, endpoint=False)
     edges = (length + 1) * 700 * np.expm1(mels) // scalar(sample_rate)
     left, peak, right = (constant(edges[start : start + count], FLOAT32) for start in range(3))
     bins = positions(length // 2 + 1, 1, FLOAT32)

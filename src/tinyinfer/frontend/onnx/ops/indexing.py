@@ -6,10 +6,10 @@ from tinyinfer.errors import ModelError
 from tinyinfer.frontend.onnx.ops.operands import Ints, Scalar, axes_of, dims, ints, scalar
 from tinyinfer.frontend.onnx.ops.registry import operator
 from tinyinfer.ir import build, ops
-from tinyinfer.ir.dims import Dim, ceil_div, element_count, is_static
+from tinyinfer.ir.dims import Dim, ceil_div, is_static
 from tinyinfer.ir.graph import Node, elementwise, sizes
 from tinyinfer.ir.types import BOOL
-from tinyinfer.nn.coordinates import below, flat_positions, positions_in, take_from_each, with_trailing_axes
+from tinyinfer.nn.coordinates import as_rows, below, positions_in, take_from_each, unstack, with_trailing_axes
 
 
 @operator("Slice")
@@ -56,25 +56,14 @@ def gather(data: Node, indices: Node, *, axis: int = 0) -> Node:
 def gather_elements(data: Node, indices: Node, *, axis: int = 0) -> Node:
     axis = build.normal_axis(axis, data.rank)
     coordinates = [indices if other == axis else positions_in(indices, other) for other in range(data.rank)]
-    return _gather_at(data, coordinates)
+    return build.gather(*as_rows(data, coordinates), 0)
 
 
 @operator("GatherND")
 def gather_nd(data: Node, indices: Node, *, batch_dims: int = 0) -> Node:
-    given = [
-        build.reshape(build.slice_axis(indices, indices.rank - 1, column, 1), indices.shape[:-1])
-        for column in range(indices.shape[-1])
-    ]
-    return _gather_at(data, [*(positions_in(given[0], axis) for axis in range(batch_dims)), *given])
-
-
-def _gather_at(data: Node, coordinates: list[Node]) -> Node:
-    """`data[tuple(coordinates)]`."""
-    flat = flat_positions(coordinates, data.shape)
-    count = len(coordinates)
-    return build.gather(
-        build.reshape(data, (element_count(data.shape[:count]), *data.shape[count:])), flat, 0
-    )
+    given = unstack(indices, -1)
+    coordinates = [*(positions_in(given[0], axis) for axis in range(batch_dims)), *given]
+    return build.gather(*as_rows(data, coordinates), 0)
 
 
 @operator("ReverseSequence")

@@ -60,8 +60,7 @@ def determinant(x: Node) -> Node:
         pivot = pick(row, 2, 0)
         product = product * build.where(elementwise("and", chosen, 1) > 0, -pivot, pivot)
         others = take_from_each(rest, positions(left) + build.cast(positions(left) + 1 > chosen, INT64))
-        factors = build.slice_axis(others, 2, 0, 1) / with_trailing_axes(
-            build.where(elementwise("equal", pivot, 0), 1, pivot), 1
-        )
+        divisor = build.where(elementwise("equal", pivot, 0), 1, pivot)
+        factors = build.slice_axis(others, 2, 0, 1) / with_trailing_axes(divisor, 1)
         rest = build.slice_axis(others - factors * row, 2, 1, left)
     return build.reshape(build.cast(product, x.dtype), outer)

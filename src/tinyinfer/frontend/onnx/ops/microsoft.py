@@ -79,11 +79,10 @@ def embed_layer_normalization(
     length, most = tokens.shape[1], place_table.shape[0]
     if places is None and length > most:
         raise InputError(f"a sequence of {int(length)} tokens is longer than the {int(most)} positions")
-    placed = (
-        build.slice_axis(place_table, 0, 0, length)
-        if places is None
-        else build.gather(place_table, places, 0)
-    )
+    if places is None:
+        placed = build.slice_axis(place_table, 0, 0, length)
+    else:
+        placed = build.gather(place_table, places, 0)
     summed = build.gather(token_table, tokens, 0) + placed
     if segments is not None and segment_table is not None:
         summed = summed + build.gather(segment_table, segments, 0)
@@ -113,7 +112,7 @@ def fused_matmul(
     return product if alpha == 1 else product * alpha
 
 
-@operator("com.microsoft.FusedConv", attributes_of=conv)
+@operator("com.microsoft.FusedConv", attributes_of=[conv])
 def fused_conv(
     x: Node,
     weight: Node,
@@ -131,7 +130,7 @@ def fused_conv(
     return function(y, **dict(zip(names, activation_params, strict=False)))
 
 
-@operator("com.microsoft.FusedGemm", attributes_of=gemm)
+@operator("com.microsoft.FusedGemm", attributes_of=[gemm])
 def fused_gemm(
     a: Node,
     b: Node,
@@ -163,9 +162,8 @@ def matmul_integer_to_float(
         row = build.reshape(a, (1, a.size))
         return pick(matmul_integer_to_float(row, b, a_scale, b_scale, a_zero, b_zero, bias), -2, 0)
     scale = build.cast(a_scale, FLOAT32) * build.cast(b_scale, FLOAT32)
-    return _plus(
-        build.cast(build.cast(matmul_integer(a, b, a_zero, b_zero), FLOAT32) * scale, a_scale.dtype), bias
-    )
+    sums = build.cast(matmul_integer(a, b, a_zero, b_zero), FLOAT32)
+    return _plus(build.cast(sums * scale, a_scale.dtype), bias)
 
 
 @operator("com.microsoft.DynamicQuantizeMatMul")
@@ -200,18 +198,16 @@ def matmul_n_bits(
     def by_column(x: Node) -> Node:
         return build.transpose(build.reshape(x, (N, x.size // N)), (1, 0))
 
-    steps = build.reshape(
-        build.cast(unpacked(build.resident(by_column(b)), bits), a.dtype), (blocks, block_size, N)
-    )
+    steps = build.cast(unpacked(build.resident(by_column(b)), bits), a.dtype)
+    steps = build.reshape(steps, (blocks, block_size, N))
     if zero_points is None:
         steps = steps - (1 << bits - 1)
     else:
         zeros = by_column(zero_points)
         zeros = zeros if zeros.dtype.kind == "f" else build.slice_axis(unpacked(zeros, bits), 0, 0, blocks)
         steps = steps - build.cast(build.reshape(build.resident(zeros), (blocks, 1, N)), a.dtype)
-    weights = build.reshape(
-        steps * build.reshape(by_column(scales), (blocks, 1, N)), (blocks * block_size, N)
-    )
+    scaled = steps * build.reshape(by_column(scales), (blocks, 1, N))
+    weights = build.reshape(scaled, (blocks * block_size, N))
     return _plus(matmul(a, build.slice_axis(weights, 0, 0, K)), bias)
 
 
@@ -220,9 +216,8 @@ def unpacked(x: Node, bits: int) -> Node:
     (rows, columns), fields = x.shape, 8 // bits
     if fields == 1:
         return x
-    shifted = elementwise(
-        "shift_right", build.reshape(x, (rows, 1, columns)), positions(fields, 1, x.dtype) * bits
-    )
+    shifts = positions(fields, 1, x.dtype) * bits
+    shifted = elementwise("shift_right", build.reshape(x, (rows, 1, columns)), shifts)
     return build.reshape(elementwise("and", shifted, (1 << bits) - 1), (rows * fields, columns))
 
 

@@ -40,14 +40,9 @@ def rotary_embedding_at(
             build.reshape(build.slice_axis(build.reshape(t, (t.size,)), 0, 0, rows * pairs), (rows, pairs))
             for t in (cos, sin)
         )
+    angles = (cos, sin, nonnegative(places, rows))
     return rotary_embedding(
-        x,
-        cos,
-        sin,
-        nonnegative(places, rows),
-        interleaved=interleaved,
-        num_heads=heads,
-        rotary_embedding_dim=rotary_embedding_dim,
+        x, *angles, interleaved=interleaved, num_heads=heads, rotary_embedding_dim=rotary_embedding_dim
     )
 
 
@@ -74,9 +69,8 @@ def multi_head_attention(
     for x in _unpacked(query, keys, values):
         if x.rank == 3:  # else it is a cache, with the bias in it
             width = x.shape[2]
-            x = split_heads(
-                x if input_bias is None else x + build.slice_axis(input_bias, 0, start, width), num_heads
-            )
+            x = x if input_bias is None else x + build.slice_axis(input_bias, 0, start, width)
+            x = split_heads(x, num_heads)
             start += width
         heads.append(x)
     query, keys, values = heads
@@ -166,7 +160,7 @@ def attend_projected(
     return [y] if outputs == 1 else [y, build.move_axis(stack(present), -1, 0)]
 
 
-@operator("com.microsoft.Attention", max_outputs=2, attributes_of=attend_projected)
+@operator("com.microsoft.Attention", max_outputs=2, attributes_of=[attend_projected])
 def self_attention(
     x: Node,
     weights: Node,
@@ -178,6 +172,5 @@ def self_attention(
     **shared: Any,
 ) -> list[Node]:
     projected = build.matmul(x, weights)
-    return attend_projected(
-        projected if input_bias is None else projected + input_bias, mask, past, bias, **shared
-    )
+    projected = projected if input_bias is None else projected + input_bias
+    return attend_projected(projected, mask, past, bias, **shared)

@@ -1,6 +1,6 @@
 """The operators that ONNX Runtime's quantizer writes in place of float ones."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any, Literal
 
@@ -17,6 +17,7 @@ from tinyinfer.ir.dims import element_count
 from tinyinfer.ir.graph import Node, elementwise
 from tinyinfer.ir.steps import Repeat
 from tinyinfer.ir.types import FLOAT32, INT64
+from tinyinfer.nn.activations import leaky_relu
 from tinyinfer.nn.coordinates import clamp, repeat, with_trailing_axes, within
 
 
@@ -52,41 +53,19 @@ def _binary(
     return _like(a, y, y_scale, y_zero)
 
 
-def _sigmoid(x: Node) -> Node:
-    return elementwise("sigmoid", x)
-
-
 def _softmax(x: Node, *, axis: int = -1, opset: int) -> Node:
-    return activations.softmax(x, axis=axis, opset=opset)
+    return activations.softmax(False, x, axis=axis, opset=opset)
 
 
-def _average_pool(
-    x: Node,
-    *,
-    kernel_shape: Sequence[int],
-    auto_pad: windows.AutoPad = "NOTSET",
-    ceil_mode: int = 0,
-    channels_last: int = 0,
-    count_include_pad: int = 0,
-    pads: Sequence[int] = (),
-    strides: Sequence[int] = (),
-) -> Node:
+def _average_pool(x: Node, *, channels_last: int = 0, count_include_pad: int = 0, **geometry: Any) -> Node:
     """Unlike in AveragePool, what `ceil_mode` adds is padding like any other."""
     channels = -1 if channels_last else 1
     x = build.move_axis(x, channels, 1)
-    if ceil_mode and count_include_pad:
-        whole = windows.rounded_up(x, windows.windows_of(x, kernel_shape, strides, (), pads, auto_pad))
+    if geometry.get("ceil_mode") and count_include_pad:
+        whole = windows.pool_windows(x, **geometry)
         x = build.pad(x, [(0, 0), (0, 0), *((window.before, window.after) for window in whole)])
-        auto_pad, ceil_mode, pads = "NOTSET", 0, ()
-    y = windows.average_pool(
-        x,
-        kernel_shape=kernel_shape,
-        auto_pad=auto_pad,
-        ceil_mode=ceil_mode,
-        count_include_pad=count_include_pad,
-        pads=pads,
-        strides=strides,
-    )
+        geometry |= {"auto_pad": "NOTSET", "ceil_mode": 0, "pads": ()}
+    y = windows.average_pool(x, count_include_pad=count_include_pad, **geometry)
     return build.move_axis(y, 1, channels)
 
 
@@ -94,16 +73,17 @@ def _global_average_pool(x: Node, *, channels_last: int = 0) -> Node:
     return build.mean(x, range(1, x.rank - 1) if channels_last else range(2, x.rank))
 
 
+_pooled = partial(_unary, _average_pool)
+operator("com.microsoft.QLinearAveragePool", attributes_of=[_average_pool, windows.pool_windows])(_pooled)
 operator("com.microsoft.QLinearAdd")(partial(_binary, "add"))
 operator("com.microsoft.QLinearMul")(partial(_binary, "mul"))
 for _name, _function in dict[str, Callable[..., Node]](
-    Sigmoid=_sigmoid,
-    LeakyRelu=activations.leaky_relu,
+    Sigmoid=lambda x: elementwise("sigmoid", x),
+    LeakyRelu=leaky_relu,
     Softmax=_softmax,
-    AveragePool=_average_pool,
     GlobalAveragePool=_global_average_pool,
 ).items():
-    operator(f"com.microsoft.QLinear{_name}", attributes_of=_function)(partial(_unary, _function))
+    operator(f"com.microsoft.QLinear{_name}", attributes_of=[_function])(partial(_unary, _function))
 
 
 @operator("com.microsoft.QLinearConcat")
@@ -154,7 +134,7 @@ def quantized_gemm(
     return requantized(sums, a_scale * alpha, b_scale, y_scale, y_zero)
 
 
-@operator("com.microsoft.QAttention", max_outputs=2, attributes_of=attend_projected)
+@operator("com.microsoft.QAttention", max_outputs=2, attributes_of=[attend_projected])
 def quantized_attention(
     x: Node,
     weights: Node,
@@ -171,7 +151,7 @@ def quantized_attention(
     return attend_projected(projected, mask, past, None, **shared)
 
 
-@operator("com.microsoft.DynamicQuantizeLSTM", max_outputs=3, attributes_of=recurrent.layer)
+@operator("com.microsoft.DynamicQuantizeLSTM", max_outputs=3, attributes_of=[recurrent.layer])
 def quantized_lstm(
     x: Node,
     w: Node,
@@ -238,7 +218,6 @@ def gather_block_quantized(
         picked = picked - gathered(zeros)
     elif is_packed:
         picked = picked - (1 << bits - 1)
-    is_known = with_trailing_axes(
-        within(given, -length, length), data.rank - 1 - axis
-    )  # any other index gives zeros
+    # Any other index gives zeros.
+    is_known = with_trailing_axes(within(given, -length, length), data.rank - 1 - axis)
     return build.where(is_known, picked * gathered(build.resident(scales)), 0)

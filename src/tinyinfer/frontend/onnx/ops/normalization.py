@@ -37,10 +37,8 @@ def batch_normalization(
     elif outputs > 1:
         raise UnsupportedError("the statistics of training are not supported before opset 14")
     channels = x if spatial else build.reshape(x, (x.shape[0], scale.size))  # else each element is a channel
-    return [
-        build.reshape(norms.batch_norm(channels, scale, bias, mean, variance, epsilon), x.shape),
-        *running,
-    ]
+    y = norms.batch_norm(channels, scale, bias, mean, variance, epsilon)
+    return [build.reshape(y, x.shape), *running]
 
 
 @operator("GroupNormalization")

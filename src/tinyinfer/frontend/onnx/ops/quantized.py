@@ -65,11 +65,9 @@ def dynamic_quantize(x: Node) -> tuple[Node, Node, Node]:
 
 @operator("MatMulInteger")
 def matmul_integer(a: Node, b: Node, a_zero: Node | None = None, b_zero: Node | None = None) -> Node:
-    left = build.reshape(a, (1, *a.shape)) if a.rank == 1 else a
-    right = with_trailing_axes(b, 1) if b.rank == 1 else b
-    y = _exact_product(
-        _centered(build.resident(left), _by_row(a_zero)), _centered(build.resident(right), b_zero)
-    )
+    left = build.resident(build.reshape(a, (1, *a.shape)) if a.rank == 1 else a)
+    right = build.resident(with_trailing_axes(b, 1) if b.rank == 1 else b)
+    y = _exact_product(_centered(left, _by_row(a_zero)), _centered(right, b_zero))
     *batch, rows, columns = y.shape
     return build.reshape(y, (*batch, *[rows][: a.rank - 1], *[columns][: b.rank - 1]))
 
@@ -111,7 +109,7 @@ def conv_integer(
     return build.move_axis(build.reshape(build.move_axis(y, 0, 1), (*places, filters)), -1, 1)
 
 
-@operator("QLinearConv")
+@operator("QLinearConv", attributes_of=[conv_integer])
 def quantized_conv(
     x: Node,
     x_scale: Node,
@@ -122,23 +120,9 @@ def quantized_conv(
     y_scale: Node,
     y_zero: Node,
     bias: Node | None = None,
-    *,
-    auto_pad: AutoPad = "NOTSET",
-    dilations: Sequence[int] = (),
-    group: int = 1,
-    kernel_shape: Sequence[int] = (),
-    pads: Sequence[int] = (),
-    strides: Sequence[int] = (),
+    **geometry: Any,
 ) -> Node:
-    geometry: dict[str, Any] = {
-        "dilations": dilations,
-        "kernel_shape": kernel_shape,
-        "pads": pads,
-        "strides": strides,
-    }
-    sums = build.move_axis(
-        conv_integer(x, weight, x_zero, weight_zero, auto_pad=auto_pad, group=group, **geometry), 1, -1
-    )
+    sums = build.move_axis(conv_integer(x, weight, x_zero, weight_zero, **geometry), 1, -1)
     y = requantized(sums if bias is None else sums + bias, x_scale, weight_scale, y_scale, y_zero)
     return build.move_axis(y, -1, 1)
 
@@ -157,11 +141,8 @@ def _spread(parameter: Node, x: Node, axis: int, block_size: int) -> Node:
 
 def _by_row(parameter: Node | None) -> Any:
     """The parameters of a product's left factor are one for each row, if they are a vector."""
-    return (
-        with_trailing_axes(parameter, 1)
-        if parameter and parameter.rank == 1 and parameter.size != 1
-        else parameter
-    )
+    is_vector = parameter and parameter.rank == 1 and parameter.size != 1
+    return with_trailing_axes(parameter, 1) if parameter and is_vector else parameter
 
 
 def _centered(x: Node, zero_point: Node | None) -> Node:
@@ -193,10 +174,8 @@ def _exact_product(a: Node, b: Node) -> Node:
     rank = max(a.rank, b.rank)
 
     def in_pieces(x: Node, axis: int) -> Node:
-        x = build.with_rank(x, rank)
-        x = build.pad(x, [(0, pieces * length - depth if other == axis else 0) for other in range(rank)])
-        return build.move_axis(
-            build.reshape(x, (*x.shape[:axis], pieces, length, *x.shape[axis + 1 :])), axis, 0
-        )
+        x = build.pad_axis(build.with_rank(x, rank), axis, 0, pieces * length - depth)
+        x = build.reshape(x, (*x.shape[:axis], pieces, length, *x.shape[axis + 1 :]))
+        return build.move_axis(x, axis, 0)
 
     return total(build.cast(build.matmul(in_pieces(a, rank - 1), in_pieces(b, rank - 2)), INT32), 0)

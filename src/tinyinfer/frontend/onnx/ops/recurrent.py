@@ -87,7 +87,7 @@ def _functions(names: Sequence[str], alphas: Sequence[float], betas: Sequence[fl
     return functions
 
 
-@operator("RNN", max_outputs=2, attributes_of=layer)
+@operator("RNN", max_outputs=2, attributes_of=[layer])
 def rnn(
     x: Node,
     w: Node,
@@ -100,7 +100,7 @@ def rnn(
     return layer(rnn_cell, ["tanh"], x, w, r, b, lengths, [h], None, **shared)
 
 
-@operator("GRU", max_outputs=2, attributes_of=layer)
+@operator("GRU", max_outputs=2, attributes_of=[layer])
 def gru(
     x: Node,
     w: Node,
@@ -116,7 +116,7 @@ def gru(
     return layer(cell, ["sigmoid", "tanh"], x, w, r, b, lengths, [h], None, **shared)
 
 
-@operator("LSTM", max_outputs=3, attributes_of=layer)
+@operator("LSTM", max_outputs=3, attributes_of=[layer])
 def lstm(
     x: Node,
     w: Node,

@@ -5,8 +5,8 @@ from functools import partial
 
 from tinyinfer.frontend.onnx.ops.operands import Ints, axes_of
 from tinyinfer.frontend.onnx.ops.registry import operator
+from tinyinfer.frontend.onnx.ops.shapes import squeeze
 from tinyinfer.ir import build, ops
-from tinyinfer.ir.dims import element_count
 from tinyinfer.ir.graph import Node, elementwise
 from tinyinfer.nn.coordinates import positions_in
 from tinyinfer.nn.precision import widened
@@ -69,15 +69,13 @@ def arg_extreme(
 def hardmax(x: Node, *, axis: int | None = None, opset: int) -> Node:
     axis = build.normal_axis((-1 if opset >= 13 else 1) if axis is None else axis, x.rank)
     # Before opset 13, all axes from `axis` on count as one.
-    rows = x if opset >= 13 else build.reshape(x, (*x.shape[:axis], element_count(x.shape[axis:])))
+    rows = x if opset >= 13 else build.flatten_from(x, axis)
     is_first_peak = elementwise("equal", positions_in(rows, axis), arg_extreme("max", rows, axis=axis))
     return build.reshape(build.cast(is_first_peak, x.dtype), x.shape)
 
 
 def _shaped(x: Node, reduced: Sequence[int], keepdims: int) -> Node:
-    return (
-        x if keepdims else build.reshape(x, [dim for axis, dim in enumerate(x.shape) if axis not in reduced])
-    )
+    return x if keepdims else squeeze(x, reduced)
 
 
 for _name, _reduction in _REDUCTIONS.items():

@@ -35,17 +35,16 @@ class Operator:
     function: Callable[..., Results]
     max_outputs: int | None
     is_random: bool  # the function takes the run's key before its inputs
-    attributes_of: Callable[..., Any] | None  # the function hands its `**keywords` on to this one
+    attributes_of: Sequence[Callable[..., Any]]  # the function hands its `**keywords` on to these
 
     @cached_property
     def _signature(self) -> inspect.Signature:
         own = inspect.signature(self.function, eval_str=True)
-        if not self.attributes_of:
-            return own
-        shared = inspect.signature(self.attributes_of, eval_str=True).parameters.values()
-        return own.replace(
-            parameters=[*list(own.parameters.values())[:-1], *(p for p in shared if p.kind is p.KEYWORD_ONLY)]
-        )
+        parameters = list(own.parameters.values())
+        for function in self.attributes_of:
+            shared = inspect.signature(function, eval_str=True).parameters.values()
+            parameters += [p for p in shared if p.kind is p.KEYWORD_ONLY]
+        return own.replace(parameters=[p for p in parameters if p.kind is not p.VAR_KEYWORD])
 
     def _significant(self, attributes: Mapping[str, Any]) -> dict[str, Any]:
         """Exporters spell out defaults, which for an attribute that came later mean what its absence did."""
@@ -67,17 +66,14 @@ class Operator:
         if self.max_outputs is not None and outputs > self.max_outputs:
             raise UnsupportedError(f"{outputs} outputs")
         try:
-            bound = self._signature.bind(
-                *inputs, **{**self._asked_for(dict.fromkeys(_CONTEXT, 0)), **attributes}
-            )
+            bound = self._signature.bind(*inputs, **self._asked_for(dict.fromkeys(_CONTEXT, 0)) | attributes)
         except TypeError as error:
             raise ModelError(str(error)) from error
         for name, value in bound.arguments.items():
-            if parameters[name].annotation is None and value:
+            annotation, given = parameters[name].annotation, value if isinstance(value, tuple) else (value,)
+            if annotation is None and value:
                 raise UnsupportedError(f"the input {name}")
-            if parameters[name].annotation is Node and "" in (
-                value if isinstance(value, tuple) else (value,)
-            ):
+            if annotation is Node and "" in given:
                 raise ModelError(f"the input {name!r} is missing")
 
     def lower(
@@ -114,7 +110,7 @@ def operator(
     name: str,
     max_outputs: int | None = 1,
     is_random: bool = False,
-    attributes_of: Callable[..., Any] | None = None,
+    attributes_of: Sequence[Callable[..., Any]] = (),
 ) -> Callable[[Lowering], Lowering]:
     def register(function: Lowering) -> Lowering:
         OPERATORS[name] = Operator(name, function, max_outputs, is_random, attributes_of)

@@ -95,21 +95,16 @@ def roi_align(
             each_axis.append(
                 _across_bins(edges, width, count, ints(room)[0], x.shape[3 - axis], mode == "avg")
             )
-        taps, pixels = (
-            _joined(with_trailing_axes(below(items, x.shape[0]), 2), each_axis, x.shape[2:]),
-            _pixels(x),
-        )
-        y = (
-            blend(pixels, 0, taps)
-            if mode == "avg"
-            else pick(build.reduce("max", weighted(pixels, 0, taps), [3]), 3, 0)
-        )
+        taps = _joined(with_trailing_axes(below(items, x.shape[0]), 2), each_axis, x.shape[2:])
+        if mode == "avg":
+            y = blend(_pixels(x), 0, taps)
+        else:
+            y = pick(build.reduce("max", weighted(_pixels(x), 0, taps), [3]), 3, 0)
         return build.move_axis(build.cast(y, x.dtype), -1, 1)
 
     if sampling_ratio > 0:
-        return finish(
-            x, items, starts, widths, build.full(widths.shape, sampling_ratio, FLOAT32), sizes(sampling_ratio)
-        )
+        samples = build.full(widths.shape, sampling_ratio, FLOAT32)
+        return finish(x, items, starts, widths, samples, sizes(sampling_ratio))
     # About one sample a pixel, so the widest bin decides a shape. Powers of two keep the plans few.
     samples = elementwise("ceil", widths)
     most = clamp(build.reshape(build.reduce("max", samples, [0, 1]), (1,)), 1, 2**20)
@@ -143,11 +138,8 @@ def deform_conv(
     pads: Sequence[int] = (),
     strides: Sequence[int] = (),
 ) -> Node:
-    (batch, channels, *space), kernel, places = (
-        x.shape,
-        [int(dim) for dim in weight.shape[2:]],
-        offset.shape[2:],
-    )
+    batch, channels, *space = x.shape
+    kernel, places = [int(dim) for dim in weight.shape[2:]], offset.shape[2:]
     rank, items, filters = len(space), batch * offset_group, weight.shape[0]
     shifts = unstack(build.reshape(build.cast(offset, FLOAT32), (items, *kernel, rank, *places)), rank + 1)
     each_axis = []
@@ -204,7 +196,5 @@ def _joined(items: Node, each_axis: Sequence[Taps], space: Sequence[Dim]) -> Tap
         new_indices, new_weights = (build.reshape(x, (*x.shape[:-1], 1, x.shape[-1])) for x in taps)
         indices = with_trailing_axes(indices, 1) * number(length, INT32) + new_indices
         weights = with_trailing_axes(weights, 1) * new_weights
-        indices, weights = (
-            build.reshape(x, (*x.shape[:-2], x.shape[-2] * x.shape[-1])) for x in (indices, weights)
-        )
+        indices, weights = (build.flatten_from(x, x.rank - 2) for x in (indices, weights))
     return Taps(indices, weights)

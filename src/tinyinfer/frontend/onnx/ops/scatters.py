@@ -5,10 +5,9 @@ from typing import Literal
 from tinyinfer.errors import ModelError
 from tinyinfer.frontend.onnx.ops.registry import operator
 from tinyinfer.ir import build
-from tinyinfer.ir.dims import element_count
 from tinyinfer.ir.graph import Node
 from tinyinfer.ir.types import INT32, INT64
-from tinyinfer.nn.coordinates import flat_positions, positions_in, with_trailing_axes
+from tinyinfer.nn.coordinates import as_rows, positions_in, with_trailing_axes
 from tinyinfer.nn.precision import widened
 
 Reduction = Literal["none", "add", "mul", "min", "max", "mean"]
@@ -36,14 +35,11 @@ def scatter_nd(data: Node, indices: Node, updates: Node, *, reduction: Reduction
 
 def _scatter_at(data: Node, coordinates: list[Node], updates: Node, reduction: Reduction) -> Node:
     """`data[tuple(coordinates)] = updates`."""
-    count = len(coordinates)
-    rows = build.reshape(data, (element_count(data.shape[:count]), *data.shape[count:]))
-    positions = flat_positions(coordinates, data.shape)
+    rows, positions = as_rows(data, coordinates)
     if reduction == "mean":
         return build.reshape(_scattered_mean(rows, positions, updates), data.shape)
-    return build.reshape(
-        build.scatter(rows, positions, updates, None if reduction == "none" else reduction), data.shape
-    )
+    function = None if reduction == "none" else reduction
+    return build.reshape(build.scatter(rows, positions, updates, function), data.shape)
 
 
 def _scattered_mean(rows: Node, positions: Node, updates: Node) -> Node:

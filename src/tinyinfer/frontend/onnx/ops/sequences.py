@@ -1,5 +1,5 @@
 """Operators on sequences of tensors. A sequence exists only while the step that reads it is lowered; see
-`frontend.deferred_sequences`."""
+`frontend.onnx.deferred_sequences`."""
 
 from __future__ import annotations
 
@@ -31,11 +31,11 @@ class Pieces:
     @cached_property
     def _lengths(self) -> list[Dim]:
         lengths: list[Dim] = [1] if self.split is None else dims(self.split)
-        if (
-            (sum(lengths) != self._total or min(lengths, default=0) < 0)
-            if self._is_listed
-            else lengths[0] < 1
-        ):
+        if self._is_listed:
+            fits = sum(lengths) == self._total and min(lengths, default=0) >= 0
+        else:
+            fits = lengths[0] >= 1
+        if not fits:
             raise ModelError(f"cannot split axis {self.axis} of {self.whole.type} by {show_shape(lengths)}")
         return lengths
 

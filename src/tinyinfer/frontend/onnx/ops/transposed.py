@@ -7,7 +7,7 @@ from tinyinfer.frontend.onnx.ops.operands import dims, ints
 from tinyinfer.frontend.onnx.ops.registry import operator
 from tinyinfer.frontend.onnx.ops.windows import AutoPad, windows_of
 from tinyinfer.ir import build
-from tinyinfer.ir.dims import Dim, ceil_div, element_count
+from tinyinfer.ir.dims import ceil_div, element_count
 from tinyinfer.ir.graph import Node, elementwise
 from tinyinfer.ir.ops import Window
 from tinyinfer.nn.coordinates import below, positions, total, with_trailing_axes, within
@@ -34,15 +34,13 @@ def conv_transpose(
     kernel = [int(dim) for dim in weight.shape[2:]]
     if kernel_shape and list(kernel_shape) != kernel:
         raise ModelError("the kernel's shape differs from the weights'")
-    given = windows_of(
-        x, kernel, strides, dilations, pads, "NOTSET" if auto_pad in ("NOTSET", "") else "VALID"
-    )
+    padding: AutoPad = "NOTSET" if auto_pad in ("NOTSET", "") else "VALID"
+    given = windows_of(x, kernel, strides, dilations, pads, padding)
     windows, crops = [], []
     for axis, (length, window) in enumerate(zip(x.shape[2:], given, strict=True)):
         window.positions(window.reach)  # refuses a stride, dilation or pad that makes no sense
-        uncropped = (
-            (length - 1) * window.stride + window.reach + (output_padding[axis] if output_padding else 0)
-        )
+        extra = output_padding[axis] if output_padding else 0
+        uncropped = (length - 1) * window.stride + window.reach + extra
         start, kept = window.before, uncropped - window.before - window.after
         if output_shape or auto_pad.startswith("SAME"):
             kept = output_shape[axis - rank] if output_shape else length * window.stride
@@ -59,14 +57,11 @@ def conv_transpose(
     weight = build.reshape(weight, (group, channels, *weight.shape[1:]))
     weight = build.transpose(weight, (*range(3, weight.rank, 2), 1, 0, *range(4, weight.rank, 2), 2))
     wide = element_count((group, *phases, filters))
-    y = build.conv(
-        build.move_axis(x, 1, -1), build.reshape(weight, (*weight.shape[: rank + 1], wide)), windows, group
-    )
+    weight = build.reshape(weight, (*weight.shape[: rank + 1], wide))
+    y = build.conv(build.move_axis(x, 1, -1), weight, windows, group)
     if bias is not None:
-        spread = build.broadcast(
-            build.reshape(bias, (group, *[1] * rank, filters)), (group, *phases, filters)
-        )
-        y = y + build.reshape(spread, (wide,))
+        bias = build.reshape(bias, (group, *[1] * rank, filters))
+        y = y + build.reshape(build.broadcast(bias, (group, *phases, filters)), (wide,))
 
     batch, *space = y.shape[:-1]
     interleaved = [axis for place in range(1, rank + 1) for axis in (place, place + rank + 1)]
@@ -84,14 +79,13 @@ def _by_phase(weight: Node, axis: int, window: Window) -> tuple[Node, int]:
     spacing, dilation = (1, window.dilation) if stride == 1 else (window.dilation, 1)
     reach = (window.size - 1) * spacing + 1
     taps = ceil_div(reach, stride)
-    weight = _extended(build.reshape(weight, (*before, window.size, 1, *after)), axis + 1, spacing)
+    weight = build.pad_axis(
+        build.reshape(weight, (*before, window.size, 1, *after)), axis + 1, 0, spacing - 1
+    )
     weight = build.slice_axis(build.reshape(weight, (*before, window.size * spacing, *after)), axis, 0, reach)
-    weight = build.reshape(_extended(weight, axis, taps * stride), (*before, taps, stride, *after))
+    weight = build.pad_axis(weight, axis, 0, taps * stride - reach)
+    weight = build.reshape(weight, (*before, taps, stride, *after))
     return build.slice_axis(weight, axis, taps - 1, taps, -1), dilation
-
-
-def _extended(x: Node, axis: int, length: Dim) -> Node:
-    return build.pad(x, [(0, length - dim if other == axis else 0) for other, dim in enumerate(x.shape)])
 
 
 @operator("MaxUnpool")
@@ -127,9 +121,8 @@ def columns_to_image(
 ) -> Node:
     """One axis at a time, each pixel adds up the taps that lie on it."""
     space, block, batch = dims(image_shape), ints(block_shape), columns.shape[0]
-    windows = windows_of(
-        build.full((1, 1, *space), 0, columns.dtype), block, strides, dilations, pads, "NOTSET"
-    )
+    image = build.full((1, 1, *space), 0, columns.dtype)
+    windows = windows_of(image, block, strides, dilations, pads, "NOTSET")
     places = [window.positions(length) for window, length in zip(windows, space, strict=True)]
     x = build.reshape(columns, (batch, columns.shape[1] // element_count(block), *block, *places))
     for done, (window, length, count) in enumerate(zip(windows, space, places, strict=True)):
@@ -139,9 +132,8 @@ def columns_to_image(
         tap = positions(window.size)
         start = positions(length, 1) + window.before - tap * window.dilation
         place = start / window.stride
-        lies_on = elementwise(
-            "and", elementwise("equal", place * window.stride, start), within(place, 0, count)
-        )
+        is_exact = elementwise("equal", place * window.stride, start)
+        lies_on = elementwise("and", is_exact, within(place, 0, count))
         read = build.gather(x, build.where(lies_on, tap * count + place, 0), axis)
         x = total(build.where(with_trailing_axes(lies_on, x.rank - 1 - axis), read, 0), axis + 1)
     return x

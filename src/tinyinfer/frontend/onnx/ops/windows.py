@@ -3,7 +3,7 @@ cancels the transposes between neighbours."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Literal
+from typing import Any, Literal
 
 from tinyinfer.frontend.onnx.ops.registry import operator
 from tinyinfer.ir import build, ops
@@ -28,16 +28,14 @@ def conv(
     pads: Sequence[int] = (),
     strides: Sequence[int] = (),
 ) -> Node:
-    windows = windows_of(
-        x, kernel_shape or [int(dim) for dim in weight.shape[2:]], strides, dilations, pads, auto_pad
-    )
+    kernel = kernel_shape or [int(dim) for dim in weight.shape[2:]]
+    windows = windows_of(x, kernel, strides, dilations, pads, auto_pad)
     taps_first = build.transpose(weight, (*range(2, weight.rank), 1, 0))
     y = build.conv(build.move_axis(x, 1, -1), taps_first, windows, group)
     return build.move_axis(y if bias is None else y + bias, -1, 1)
 
 
-@operator("MaxPool", max_outputs=2)
-def max_pool(
+def pool_windows(
     x: Node,
     *,
     kernel_shape: Sequence[int],
@@ -45,12 +43,15 @@ def max_pool(
     ceil_mode: int = 0,
     dilations: Sequence[int] = (),
     pads: Sequence[int] = (),
-    storage_order: int = 0,
     strides: Sequence[int] = (),
-    outputs: int = 1,
-) -> list[Node]:
+) -> list[Window]:
     windows = windows_of(x, kernel_shape, strides, dilations, pads, auto_pad)
-    windows = rounded_up(x, windows) if ceil_mode else windows
+    return _rounded_up(x, windows) if ceil_mode else windows
+
+
+@operator("MaxPool", max_outputs=2, attributes_of=[pool_windows])
+def max_pool(x: Node, *, storage_order: int = 0, outputs: int = 1, **geometry: Any) -> list[Node]:
+    windows = pool_windows(x, **geometry)
     image = build.move_axis(x, 1, -1)
     peaks = build.pool("max", image, windows)
     results = [peaks] if outputs == 1 else [peaks, _places_of(peaks, image, windows, bool(storage_order))]
@@ -74,41 +75,19 @@ def _places_of(peaks: Node, image: Node, windows: Sequence[Window], column_major
     return build.reshape(build.iota(batch * channels), (batch, *[1] * rank, channels)) * area + first
 
 
-@operator("LpPool")
-def lp_pool(
-    x: Node,
-    *,
-    kernel_shape: Sequence[int],
-    auto_pad: AutoPad = "NOTSET",
-    ceil_mode: int = 0,
-    dilations: Sequence[int] = (),
-    p: int = 2,
-    pads: Sequence[int] = (),
-    strides: Sequence[int] = (),
-) -> Node:
-    windows = windows_of(x, kernel_shape, strides, dilations, pads, auto_pad)
-    windows = rounded_up(x, windows) if ceil_mode else windows
-    sums = build.pool("add", build.move_axis(_powers(x, p), 1, -1), windows)
+@operator("LpPool", attributes_of=[pool_windows])
+def lp_pool(x: Node, *, p: int = 2, **geometry: Any) -> Node:
+    sums = build.pool("add", build.move_axis(_powers(x, p), 1, -1), pool_windows(x, **geometry))
     return build.move_axis(build.cast(elementwise("pow", sums, 1 / p), x.dtype), -1, 1)
 
 
-@operator("AveragePool")
-def average_pool(
-    x: Node,
-    *,
-    kernel_shape: Sequence[int],
-    auto_pad: AutoPad = "NOTSET",
-    ceil_mode: int = 0,
-    count_include_pad: int = 0,
-    dilations: Sequence[int] = (),
-    pads: Sequence[int] = (),
-    strides: Sequence[int] = (),
-) -> Node:
-    given = windows_of(x, kernel_shape, strides, dilations, pads, auto_pad)
-    windows = rounded_up(x, given) if ceil_mode else given
+@operator("AveragePool", attributes_of=[pool_windows])
+def average_pool(x: Node, *, count_include_pad: int = 0, **geometry: Any) -> Node:
+    unrounded: dict[str, Any] = geometry | {"ceil_mode": 0}
+    given, windows = pool_windows(x, **unrounded), pool_windows(x, **geometry)
     sums = build.pool("add", build.move_axis(widened(x), 1, -1), windows)
     if windows == given and (count_include_pad or not any(w.before or w.after for w in given)):
-        return build.move_axis(build.cast(sums / element_count(kernel_shape), x.dtype), -1, 1)
+        return build.move_axis(build.cast(sums / element_count(w.size for w in given), x.dtype), -1, 1)
     # Pooling a tensor of ones counts each window's elements. What `ceil_mode` adds never counts.
     space, counted = list(x.shape[2:]), windows
     if count_include_pad:
@@ -130,9 +109,8 @@ def global_max_pool(x: Node) -> Node:
 
 @operator("GlobalLpPool")
 def global_lp_pool(x: Node, *, p: int = 2) -> Node:
-    return build.cast(
-        elementwise("pow", build.reduce("add", _powers(x, p), range(2, x.rank)), 1 / p), x.dtype
-    )
+    sums = build.reduce("add", _powers(x, p), range(2, x.rank))
+    return build.cast(elementwise("pow", sums, 1 / p), x.dtype)
 
 
 def _powers(x: Node, p: int) -> Node:
@@ -160,7 +138,7 @@ def windows_of(
     return windows
 
 
-def rounded_up(x: Node, windows: Sequence[Window]) -> list[Window]:
+def _rounded_up(x: Node, windows: Sequence[Window]) -> list[Window]:
     """With room for a last, partial window, unless that one would start in the padding."""
     rounded = []
     for length, window in zip(x.shape[2:], windows, strict=True):
