@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -17,12 +18,13 @@ from tinyinfer.ir.types import FLOAT16, FLOAT32, INT64, Array, TensorType
 class Op(ABC):
     """A primitive with its attributes. Ops are frozen dataclasses: equal ops compute the same."""
 
+    # A primitive names its own operands. With `*args: Any, **kwargs: Any`, type checkers allow any signature.
     @abstractmethod
-    def infer(self, *operands: TensorType) -> TensorType:
+    def infer(self, *args: Any, **kwargs: Any) -> TensorType:
         """The result's type. Raises `ModelError` for operands that do not fit."""
 
     @abstractmethod
-    def evaluate(self, *operands: Array) -> Array:
+    def evaluate(self, *args: Any, **kwargs: Any) -> Array:
         """The result. The caller rounds it to the inferred element type."""
 
     @property
@@ -44,10 +46,10 @@ class Input(Op):
     type: TensorType
     peek: Callable[[], Array] | None = field(default=None, compare=False)
 
-    def infer(self, *operands: TensorType) -> TensorType:
+    def infer(self) -> TensorType:
         return self.type
 
-    def evaluate(self, *operands: Array) -> Array:
+    def evaluate(self) -> Array:
         assert self.peek, f"no value for input {self.name!r}"
         return np.asarray(self.peek(), self.type.dtype)
 
@@ -74,10 +76,10 @@ class Constant(Op):
         """The largest magnitude in it."""
         return max(float(self.array.max(initial=0)), -float(self.array.min(initial=0)))
 
-    def infer(self, *operands: TensorType) -> TensorType:
+    def infer(self) -> TensorType:
         return TensorType(INT64 if self.is_symbolic else self.array.dtype, self.array.shape)
 
-    def evaluate(self, *operands: Array) -> Array:
+    def evaluate(self) -> Array:
         return self.array
 
 
@@ -86,11 +88,11 @@ class Resident(Op):
     """A constant that goes to the GPU as it is. What is made of it and other constants is not folded, but
     computed wherever it is read, so packed weights stay packed."""
 
-    def infer(self, *operands: TensorType) -> TensorType:
-        return operands[0]
+    def infer(self, x: TensorType) -> TensorType:
+        return x
 
-    def evaluate(self, *operands: Array) -> Array:
-        return operands[0]
+    def evaluate(self, x: Array) -> Array:
+        return x
 
 
 @dataclass(frozen=True)
@@ -99,8 +101,8 @@ class Iota(Op):
 
     length: Dim
 
-    def infer(self, *operands: TensorType) -> TensorType:
+    def infer(self) -> TensorType:
         return TensorType(INT64, (self.length,))
 
-    def evaluate(self, *operands: Array) -> Array:
+    def evaluate(self) -> Array:
         return np.arange(int(self.length), dtype=INT64)

@@ -26,11 +26,11 @@ class Softmax(Op):
 
     log: bool = False
 
-    def infer(self, *operands: TensorType) -> TensorType:
-        return TensorType(float_dtype(*operands), operands[0].shape)
+    def infer(self, x: TensorType) -> TensorType:
+        return TensorType(float_dtype(x), x.shape)
 
-    def evaluate(self, *operands: Array) -> Array:
-        x = widened(operands[0])
+    def evaluate(self, x: Array) -> Array:
+        x = widened(x)
         shifted = x - x.max(-1, keepdims=True)
         powers = np.exp(shifted)
         if not self.log:
@@ -47,11 +47,11 @@ class Normalize(Op):
     epsilon: float
     centered: bool = True
 
-    def infer(self, *operands: TensorType) -> TensorType:
-        return TensorType(float_dtype(*operands), operands[0].shape)
+    def infer(self, x: TensorType) -> TensorType:
+        return TensorType(float_dtype(x), x.shape)
 
-    def evaluate(self, *operands: Array) -> Array:
-        x = np.ascontiguousarray(widened(operands[0]))
+    def evaluate(self, x: Array) -> Array:
+        x = np.ascontiguousarray(widened(x))
         if self.centered:
             x = x - x.mean(-1, keepdims=True)
         return np.asarray(x / np.sqrt((x * x).mean(-1, keepdims=True) + self.epsilon))

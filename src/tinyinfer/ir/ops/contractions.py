@@ -24,14 +24,13 @@ class Reduce(Op):
 
     function: ReduceKind
     axes: tuple[int, ...]
+    folds_sizes = True
 
-    def infer(self, *operands: TensorType) -> TensorType:
-        (x,) = operands
+    def infer(self, x: TensorType) -> TensorType:
         dtype = Elementwise(self.function).infer(x, x).dtype
         return TensorType(dtype, tuple(1 if axis in self.axes else dim for axis, dim in enumerate(x.shape)))
 
-    def evaluate(self, *operands: Array) -> Array:
-        (x,) = operands
+    def evaluate(self, x: Array) -> Array:
         # NumPy sums pairwise along the last axis only; float64 keeps the other axes accurate too.
         wide = np.float64 if x.dtype.kind == "f" and self.function == "add" else x.dtype
         return np.asarray(UFUNCS[self.function].reduce(x, self.axes, wide, keepdims=True))
@@ -40,17 +39,12 @@ class Reduce(Op):
         lowest, highest = value_range(dtype)
         return {"add": 0, "mul": 1, "min": highest, "max": lowest}[self.function]
 
-    @property
-    def folds_sizes(self) -> bool:
-        return True
-
 
 @dataclass(frozen=True)
 class MatMul(Op):
     """[..., M, K] x [..., K, N] on floats; the leading axes broadcast."""
 
-    def infer(self, *operands: TensorType) -> TensorType:
-        a, b = operands
+    def infer(self, a: TensorType, b: TensorType) -> TensorType:
         if min(len(a.shape), len(b.shape)) < 2 or a.shape[-1] != b.shape[-2]:
             raise ModelError(f"cannot multiply matrices {a} and {b}")
         batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
@@ -70,8 +64,7 @@ class Conv(Op):
     windows: tuple[Window, ...]
     groups: int = 1
 
-    def infer(self, *operands: TensorType) -> TensorType:
-        x, weight = operands
+    def infer(self, x: TensorType, weight: TensorType) -> TensorType:
         rank, channels = len(self.windows), x.shape[-1]
         patches = Windows(self.windows).infer(x)
         *taps, group_channels, filters = weight.shape

@@ -54,9 +54,8 @@ class _Function(NamedTuple):
 
 
 _FLOAT_FUNCTIONS: dict[str, Callable[..., Array]] = {
-    **{
-        name: getattr(np, name) for name in ("sqrt", "exp", "expm1", "log", "log1p", "floor", "ceil", "round")
-    },
+    **{name: getattr(np, name) for name in ("sqrt", "exp", "expm1", "log", "log1p")},
+    **{name: getattr(np, name) for name in ("floor", "ceil", "round")},
     **{name: getattr(np, name) for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
     **{name: getattr(np, name) for name in ("asin", "acos", "atan", "asinh", "acosh", "atanh")},
     "erf": _erf,
@@ -128,11 +127,11 @@ class Elementwise(Op):
 class Cast(Op):
     dtype: DType
 
-    def infer(self, *operands: TensorType) -> TensorType:
-        return TensorType(self.dtype, operands[0].shape)
+    def infer(self, x: TensorType) -> TensorType:
+        return TensorType(self.dtype, x.shape)
 
-    def evaluate(self, *operands: Array) -> Array:
-        return operands[0] if operands[0].dtype == object else operands[0].astype(self.dtype)
+    def evaluate(self, x: Array) -> Array:
+        return x if x.dtype == object else x.astype(self.dtype)
 
     @property
     def folds_sizes(self) -> bool:

@@ -16,37 +16,33 @@ from tinyinfer.ir.types import Array, TensorType, broadcast_shapes, common_dtype
 class View(Op):
     """Each element is one of its operand's, found by index arithmetic. Views are fused into their readers."""
 
-    @property
-    def folds_sizes(self) -> bool:
-        return True
+    folds_sizes = True
 
 
 @dataclass(frozen=True)
 class Reshape(View):
     shape: Shape
 
-    def infer(self, *operands: TensorType) -> TensorType:
-        (x,) = operands
+    def infer(self, x: TensorType) -> TensorType:
         if any(dim < 0 for dim in self.shape) or element_count(self.shape) != x.size:
             raise ModelError(f"cannot reshape {x} to {show_shape(self.shape)}")
         return TensorType(x.dtype, self.shape)
 
-    def evaluate(self, *operands: Array) -> Array:
-        return operands[0].reshape([int(dim) for dim in self.shape])
+    def evaluate(self, x: Array) -> Array:
+        return x.reshape([int(dim) for dim in self.shape])
 
 
 @dataclass(frozen=True)
 class Transpose(View):
     order: tuple[int, ...]
 
-    def infer(self, *operands: TensorType) -> TensorType:
-        (x,) = operands
+    def infer(self, x: TensorType) -> TensorType:
         if sorted(self.order) != list(range(len(x.shape))):
             raise ModelError(f"{list(self.order)} is not an order of the axes of {x}")
         return TensorType(x.dtype, tuple(x.shape[axis] for axis in self.order))
 
-    def evaluate(self, *operands: Array) -> Array:
-        return operands[0].transpose(self.order)
+    def evaluate(self, x: Array) -> Array:
+        return x.transpose(self.order)
 
     @property
     def inverse(self) -> tuple[int, ...]:
@@ -57,14 +53,13 @@ class Transpose(View):
 class Broadcast(View):
     shape: Shape
 
-    def infer(self, *operands: TensorType) -> TensorType:
-        (x,) = operands
+    def infer(self, x: TensorType) -> TensorType:
         if any(dim < 0 for dim in self.shape) or broadcast_shapes(self.shape, x.shape) != self.shape:
             raise ModelError(f"cannot broadcast {x} to {show_shape(self.shape)}")
         return TensorType(x.dtype, self.shape)
 
-    def evaluate(self, *operands: Array) -> Array:
-        return np.broadcast_to(operands[0], [int(dim) for dim in self.shape])
+    def evaluate(self, x: Array) -> Array:
+        return np.broadcast_to(x, [int(dim) for dim in self.shape])
 
 
 @dataclass(frozen=True)
@@ -76,16 +71,15 @@ class Slice(View):
     length: Dim
     step: int = 1
 
-    def infer(self, *operands: TensorType) -> TensorType:
-        (x,) = operands
+    def infer(self, x: TensorType) -> TensorType:
         ends = (self.start, self.start + (self.length - 1) * self.step)
         if self.length < 0 or (self.length > 0 and not all(0 <= end < x.shape[self.axis] for end in ends)):
             raise ModelError(f"a slice leaves axis {self.axis} of {x}")
         return TensorType(x.dtype, (*x.shape[: self.axis], self.length, *x.shape[self.axis + 1 :]))
 
-    def evaluate(self, *operands: Array) -> Array:
+    def evaluate(self, x: Array) -> Array:
         before = (slice(None),) * self.axis
-        from_start = operands[0][(*before, slice(int(self.start), None, self.step))]
+        from_start = x[(*before, slice(int(self.start), None, self.step))]
         return from_start[(*before, slice(int(self.length)))]
 
 
@@ -122,15 +116,14 @@ class Windows(View):
     windows: tuple[Window, ...]
     fill: float = 0
 
-    def infer(self, *operands: TensorType) -> TensorType:
-        (x,) = operands
+    def infer(self, x: TensorType) -> TensorType:
         if len(x.shape) != len(self.windows) + 2:
             raise ModelError(f"a {len(self.windows)}-dimensional window does not fit {x}")
         positions = [window.positions(dim) for window, dim in zip(self.windows, x.shape[1:-1], strict=True)]
         return TensorType(x.dtype, (x.shape[0], *positions, *(w.size for w in self.windows), x.shape[-1]))
 
-    def evaluate(self, *operands: Array) -> Array:
-        (x,), windows = operands, self.windows
+    def evaluate(self, x: Array) -> Array:
+        windows = self.windows
         if any(w.before or w.after for w in windows):
             x = _padded(x, ((0, 0), *((w.before, w.after) for w in windows), (0, 0)), self.fill)
         space = tuple(range(1, len(windows) + 1))
@@ -144,13 +137,12 @@ class Pad(Op):
     pads: tuple[tuple[Dim, Dim], ...]  # before and after, for each axis
     fill: float = 0
 
-    def infer(self, *operands: TensorType) -> TensorType:
-        (x,) = operands
+    def infer(self, x: TensorType) -> TensorType:
         shape = tuple(before + dim + after for (before, after), dim in zip(self.pads, x.shape, strict=True))
         return TensorType(x.dtype, shape)
 
-    def evaluate(self, *operands: Array) -> Array:
-        return _padded(operands[0], self.pads, self.fill)
+    def evaluate(self, x: Array) -> Array:
+        return _padded(x, self.pads, self.fill)
 
 
 def _padded(x: Array, pads: tuple[tuple[Dim, Dim], ...], fill: float) -> Array:
@@ -161,6 +153,7 @@ def _padded(x: Array, pads: tuple[tuple[Dim, Dim], ...], fill: float) -> Array:
 @dataclass(frozen=True)
 class Concat(Op):
     axis: int
+    folds_sizes = True
 
     def infer(self, *operands: TensorType) -> TensorType:
         first, axis = operands[0].shape, self.axis
@@ -177,10 +170,6 @@ class Concat(Op):
     def evaluate(self, *operands: Array) -> Array:
         return np.concatenate(operands, self.axis)
 
-    @property
-    def folds_sizes(self) -> bool:
-        return True
-
 
 @dataclass(frozen=True)
 class Join(Concat):
@@ -193,25 +182,19 @@ class Gather(Op):
 
     axis: int
     is_trusted: bool = False  # whether the indices are in range by construction, so that nothing checks them
+    folds_sizes = True
 
-    def infer(self, *operands: TensorType) -> TensorType:
-        data, indices = operands
+    def infer(self, data: TensorType, indices: TensorType) -> TensorType:
         if indices.dtype.kind not in "iu":
             raise ModelError(f"indices must be integers, not {indices}")
         if data.shape[self.axis] == 0 and indices.size != 0:
             raise ModelError(f"cannot take elements from the empty axis {self.axis} of {data}")
-        return TensorType(
-            data.dtype, (*data.shape[: self.axis], *indices.shape, *data.shape[self.axis + 1 :])
-        )
+        before, after = data.shape[: self.axis], data.shape[self.axis + 1 :]
+        return TensorType(data.dtype, (*before, *indices.shape, *after))
 
-    def evaluate(self, *operands: Array) -> Array:
-        data, indices = operands
+    def evaluate(self, data: Array, indices: Array) -> Array:
         require_in_range(indices, data.shape[self.axis])
         return np.asarray(np.take(data, indices.astype(np.int64), self.axis), data.dtype)
-
-    @property
-    def folds_sizes(self) -> bool:
-        return True
 
 
 @dataclass(frozen=True)
@@ -219,12 +202,12 @@ class CheckIndex(Op):
     """Its first operand, which must hold indices into as many entries as the second says. It is the half of a
     `Gather` that reports, so that fusion can part the two where a kernel has no binding to spare."""
 
-    def infer(self, *operands: TensorType) -> TensorType:
-        return operands[0]
+    def infer(self, indices: TensorType, entries: TensorType) -> TensorType:
+        return indices
 
-    def evaluate(self, *operands: Array) -> Array:
-        require_in_range(operands[0], int(operands[1]))
-        return operands[0]
+    def evaluate(self, indices: Array, entries: Array) -> Array:
+        require_in_range(indices, int(entries))
+        return indices
 
 
 def stray_among(indices: Array, entries: int) -> int | None:

@@ -19,11 +19,11 @@ class Scan(Op):
 
     function: ReduceKind
 
-    def infer(self, *operands: TensorType) -> TensorType:
-        return operands[0]
+    def infer(self, x: TensorType) -> TensorType:
+        return x
 
-    def evaluate(self, *operands: Array) -> Array:
-        x = widened(operands[0])
+    def evaluate(self, x: Array) -> Array:
+        x = widened(x)
         return np.asarray(UFUNCS[self.function].accumulate(x, -1, x.dtype))
 
 
@@ -33,11 +33,10 @@ class Argsort(Op):
 
     descending: bool = False
 
-    def infer(self, *operands: TensorType) -> TensorType:
-        return TensorType(INT32, operands[0].shape)
+    def infer(self, x: TensorType) -> TensorType:
+        return TensorType(INT32, x.shape)
 
-    def evaluate(self, *operands: Array) -> Array:
-        (x,) = operands
+    def evaluate(self, x: Array) -> Array:
         if not self.descending:
             return np.argsort(x, kind="stable")
         return np.asarray(x.shape[-1] - 1 - np.argsort(x[..., ::-1], kind="stable")[..., ::-1])
@@ -50,8 +49,8 @@ class TopK(Op):
     count: Dim
     largest: bool = True
 
-    def infer(self, *operands: TensorType) -> TensorType:
-        return TensorType(INT32, (*operands[0].shape[:-1], self.count))
+    def infer(self, x: TensorType) -> TensorType:
+        return TensorType(INT32, (*x.shape[:-1], self.count))
 
     def evaluate(self, *operands: Array) -> Array:
         return Argsort(self.largest).evaluate(*operands)[..., : int(self.count)]
@@ -80,8 +79,7 @@ class Scatter(Op):
 
     function: ReduceKind | None
 
-    def infer(self, *operands: TensorType) -> TensorType:
-        data, rows, updates, _ = operands
+    def infer(self, data: TensorType, rows: TensorType, updates: TensorType, _: TensorType) -> TensorType:
         if updates.shape != (*rows.shape, data.shape[1]):
             raise ModelError(f"the updates {updates} do not fit the indices {rows} and the data {data}")
         return TensorType(common_dtype(data, updates), data.shape)
@@ -107,8 +105,7 @@ class Suppress(Op):
     def infer(self, *operands: TensorType) -> TensorType:
         return TensorType(BOOL, operands[1].shape)
 
-    def evaluate(self, *operands: Array) -> Array:
-        boxes, candidates, most, threshold = operands
+    def evaluate(self, boxes: Array, candidates: Array, most: Array, threshold: Array) -> Array:
         kept = np.zeros(candidates.shape, BOOL)
         for row, (low, high) in enumerate(zip(boxes[..., :2], boxes[..., 2:], strict=True)):
             alive, areas = np.flatnonzero(candidates[row]), (high - low).prod(-1)
