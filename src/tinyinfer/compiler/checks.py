@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from tinyinfer.compiler.options import CompileOptions
 from tinyinfer.compiler.precision import names_of
-from tinyinfer.compiler.rewriting import Rewriter, rewrite
+from tinyinfer.compiler.rewriting import Rewriter, rebuild, rewrite
 from tinyinfer.compiler.sensitivity import PERIODIC, PRODUCTS
 from tinyinfer.errors import InputError, blamed
 from tinyinfer.ir import ops
 from tinyinfer.ir.evaluate import value_of
-from tinyinfer.ir.graph import Graph, Node, apply, elementwise, set_origin, sizes
+from tinyinfer.ir.graph import Graph, Node, apply, elementwise, sizes
 from tinyinfer.ir.types import FLOAT32
 
 CHECKS = (ops.CheckIndex(), ops.Elementwise("check_angle"))
@@ -24,19 +24,18 @@ def check_angles(graph: Graph, options: CompileOptions) -> Graph:
     position or a time, which takes one product at most. Behind more, that waits until it proves large.
     So it does behind a float that an earlier stage has made."""
     products: dict[Node, int] = {}  # on the longest path to each node
-    rebuilt: dict[Node, Node] = {}
-    for node in graph.nodes:
+
+    def checked(node: Node, operands: tuple[Node, ...]) -> Node:
         before = max((products[x] for x in node.inputs), default=0)
         products[node] = 0 if node.key else before + isinstance(node.op, PRODUCTS)
         if options.is_later_stage and isinstance(node.op, ops.Input) and node.dtype == FLOAT32:
             products[node] = 2
-        operands = tuple(rebuilt[x] for x in node.inputs)
         is_kept = not options.keep_fp32.isdisjoint(names_of(node))
         if node.op in PERIODIC and node.dtype == FLOAT32 and before > 1 and not is_kept:
             operands = (elementwise("check_angle", operands[0]), *operands[1:])
-        rebuilt[node] = node if operands == node.inputs else Node(node.op, operands, node.type)
-        set_origin(rebuilt[node], node.origin or ())
-    return Graph(graph.inputs, {name: rebuilt[node] for name, node in graph.outputs.items()})
+        return node if operands == node.inputs else Node(node.op, operands, node.type)
+
+    return rebuild(graph, checked)
 
 
 def _checked_gather(node: Node, rewriter: Rewriter) -> Node | None:

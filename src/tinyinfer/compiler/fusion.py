@@ -68,8 +68,7 @@ def storage_of(node: Node) -> Node:
 
 def members(group: Group) -> list[Node]:
     """The nodes that `group` computes."""
-    nodes = topological([group.root], stop=lambda node: node in group.stored and node is not group.root)
-    return [node for node in nodes if node is group.root or node not in group.stored]
+    return [node for node in topological([group.root], stop=group.loads) if not group.loads(node)]
 
 
 def _with_own_outputs(graph: Graph) -> Graph:
@@ -166,9 +165,8 @@ def _unpacked_weights(work: list[Node]) -> set[Node]:
     found: set[Node] = set()
     for node in work:
         operands = [x for x in node.inputs if not x.key]
-        if isinstance(node.op, ops.Resident) or (
-            operands and found.issuperset(operands) and not isinstance(node.op, ANCHORS)
-        ):
+        is_derived = operands and found.issuperset(operands) and not isinstance(node.op, ANCHORS)
+        if is_derived or isinstance(node.op, ops.Resident):
             found.add(node)
     return found
 

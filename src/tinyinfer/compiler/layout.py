@@ -20,14 +20,14 @@ _STAGE_LENGTH = 1 << 12
 
 
 def sink_views(graph: Graph) -> Graph:
-    return rewrite(graph, _sink)
+    return rewrite(graph, lambda node, _: _sink(node))
 
 
 def prepare_operands(graph: Graph) -> Graph:
     return rewrite(graph, _contiguous_channels, _staged_reduction)
 
 
-def _sink(node: Node, rewriter: Rewriter | None = None) -> Node | None:
+def _sink(node: Node) -> Node | None:
     is_elementwise = isinstance(node.op, ops.Elementwise | ops.Cast)
     # The operand that is computed last decides: its kernel is the one that could take `node` in.
     operands = [x for x in node.inputs if not is_elementwise or same_shape(x.shape, node.shape)]

@@ -39,10 +39,8 @@ class _Slot:
 
     def is_free_for(self, life: Life) -> bool:
         at = bisect.bisect(self.lives, life)
-        return all(
-            other.last < life.first or life.last < other.first
-            for other in self.lives[max(at - 1, 0) : at + 1]
-        )
+        neighbours = self.lives[max(at - 1, 0) : at + 1]
+        return all(other.last < life.first or life.last < other.first for other in neighbours)
 
 
 class Place(NamedTuple):
@@ -134,9 +132,8 @@ class Memory:
         assert recipe.key
         if recipe.key not in self._placed:
             self.weights[recipe.key] = recipe
-            self._placed[recipe.key] = self._add(
-                _Slot("weight", recipe.key, [self._checked_size(node, dtype)])
-            )
+            size = self._checked_size(node, dtype)
+            self._placed[recipe.key] = self._add(_Slot("weight", recipe.key, [size]))
         return self._placed[recipe.key]
 
     def _add(self, slot: _Slot) -> int:

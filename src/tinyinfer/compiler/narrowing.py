@@ -5,32 +5,25 @@ A classifier that keeps one token of its last layer needs that layer's products 
 
 from __future__ import annotations
 
-from tinyinfer.compiler.rewriting import with_inputs
+from tinyinfer.compiler.rewriting import rebuild, with_inputs
 from tinyinfer.compiler.slicing import made_of, parts_read
 from tinyinfer.ir import ops
 from tinyinfer.ir.dims import hint, is_static
-from tinyinfer.ir.graph import Graph, Node, apply, set_origin
+from tinyinfer.ir.graph import Graph, Node, apply
 
 
 def narrow(graph: Graph) -> Graph:
     wanted = _wanted_parts(graph)
-    rebuilt: dict[Node, Node] = {}
-    for node in graph.nodes:
-        operands = [rebuilt[x] for x in node.inputs]
+
+    def narrowed(node: Node, operands: tuple[Node, ...]) -> Node:
         if node in wanted:
-            for number, (x, part) in enumerate(
-                zip(node.inputs, parts_read(node, wanted[node]) or (), strict=True)
-            ):
-                if part and x not in wanted:
-                    operands[number] = apply(part, operands[number])
-            result = made_of(node, wanted[node], operands)
-        elif isinstance(node.op, ops.Slice) and node.inputs[0] in wanted:
-            result = operands[0]
-        else:
-            result = node if tuple(operands) == node.inputs else with_inputs(node, operands)
-        set_origin(result, node.origin or ())
-        rebuilt[node] = result
-    return Graph(graph.inputs, {name: rebuilt[node] for name, node in graph.outputs.items()})
+            reads = zip(node.inputs, operands, parts_read(node, wanted[node]) or (), strict=True)
+            parts = [apply(part, new) if part and old not in wanted else new for old, new, part in reads]
+            return made_of(node, wanted[node], parts)
+        is_cut_already = isinstance(node.op, ops.Slice) and node.inputs[0] in wanted
+        return operands[0] if is_cut_already else with_inputs(node, operands)
+
+    return rebuild(graph, narrowed)
 
 
 def _wanted_parts(graph: Graph) -> dict[Node, ops.Slice]:

@@ -36,12 +36,8 @@ def _normalization(node: Node, rewriter: Rewriter) -> Node | None:
         for radicand in operands_of(divisor, "sqrt"):
             for variance, addend in either_way(radicand, "add"):
                 epsilon, square = number(addend), _averaged(variance)
-                if (
-                    epsilon is not None
-                    and square
-                    and _squared(square) is x
-                    and same_shape(x.shape, node.shape)
-                ):
+                is_of_x = square and _squared(square) is x and same_shape(x.shape, node.shape)
+                if is_of_x and epsilon is not None:
                     difference = operands_of(x, "sub")
                     centered = bool(difference) and _averaged(difference[1]) is difference[0]
                     return apply(ops.Normalize(epsilon, centered), difference[0] if centered else x)

@@ -126,6 +126,5 @@ def _copy_input_factors(node: Node, rewriter: Rewriter) -> Node | None:
 
     if not isinstance(node.op, ops.MatMul | ops.Conv) or not any(map(needs_copy, node.inputs)):
         return None
-    return Node(
-        node.op, tuple(elementwise("copy", x) if needs_copy(x) else x for x in node.inputs), node.type
-    )
+    factors = tuple(elementwise("copy", x) if needs_copy(x) else x for x in node.inputs)
+    return Node(node.op, factors, node.type)

@@ -16,14 +16,12 @@ class Repeats:
         self._seen: dict[Hashable, tuple[list[Node], list[Kernel]]] = {}
 
     def kernels_for(self, group: Group) -> list[Kernel]:
-        def is_read(node: Node) -> bool:
-            return node in group.stored and node is not group.root
 
-        nodes = topological([group.root], stop=is_read)
+        nodes = topological([group.root], stop=group.loads)
         numbers = {node: number for number, node in enumerate(nodes)}
         outline = tuple(
             (
-                None if is_read(node) else (repr(node.op), *(numbers[x] for x in node.inputs)),
+                None if group.loads(node) else (repr(node.op), *(numbers[x] for x in node.inputs)),
                 node.dtype,
                 str(group.stored.get(node)),
                 exprs_of(node.shape),

@@ -40,7 +40,7 @@ class Rewriter:
         return Graph(graph.inputs, {name: rebuilt[node] for name, node in graph.outputs.items()})
 
     def _improved(self, old: Node, inputs: tuple[Node, ...], rules: Sequence[Rule]) -> Node:
-        node = old if inputs == old.inputs else with_inputs(old, inputs)
+        node = with_inputs(old, inputs)
         set_origin(node, old.origin or ())
         for rule in rules:
             if not node.key and (replacement := rule(node, self)):
@@ -58,7 +58,18 @@ def rewrite(graph: Graph, *rules: Rule) -> Graph:
     return Rewriter().run(graph, rules)
 
 
+def rebuild(graph: Graph, make: Callable[[Node, tuple[Node, ...]], Node]) -> Graph:
+    """`make` is given each node and the new forms of its operands, and gives the node's own new form."""
+    rebuilt: dict[Node, Node] = {}
+    for node in graph.nodes:
+        rebuilt[node] = make(node, tuple(rebuilt[x] for x in node.inputs))
+        set_origin(rebuilt[node], node.origin or ())
+    return Graph(graph.inputs, {name: rebuilt[node] for name, node in graph.outputs.items()})
+
+
 def with_inputs(node: Node, inputs: Sequence[Node]) -> Node:
+    if tuple(inputs) == node.inputs:
+        return node
     match node.op:
         case ops.Reshape(shape):
             return build.reshape(inputs[0], shape)

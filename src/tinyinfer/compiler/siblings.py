@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 
 from tinyinfer.compiler.folding import split_bias
-from tinyinfer.compiler.rewriting import with_inputs
+from tinyinfer.compiler.rewriting import rebuild, with_inputs
 from tinyinfer.ir import build, ops
 from tinyinfer.ir.graph import Graph, Node, set_origin
 
@@ -13,18 +13,16 @@ _MAX_WEIGHT_BYTES = 64 << 20  # larger products fill a GPU by themselves, and mu
 
 
 def merge_sibling_matmuls(graph: Graph) -> Graph:
-    families = _families(graph)
-    family_of = {member: family for family in families for member in family}
-    rebuilt: dict[Node, Node] = {}
-    for node in graph.nodes:
-        if node in family_of and node not in rebuilt:
-            family = family_of[node]
-            rebuilt.update(zip(family, _merged(family, rebuilt[split_bias(node)[0].inputs[0]]), strict=True))
-        elif node not in rebuilt:
-            inputs = tuple(rebuilt[operand] for operand in node.inputs)
-            rebuilt[node] = node if inputs == node.inputs else with_inputs(node, inputs)
-            set_origin(rebuilt[node], node.origin or ())
-    return Graph(graph.inputs, {name: rebuilt[node] for name, node in graph.outputs.items()})
+    family_of = {member: family for family in _families(graph) for member in family}
+    merged: dict[Node, Node] = {}
+
+    def merge(old: Node, operands: tuple[Node, ...]) -> Node:
+        node = with_inputs(old, operands)
+        if (family := family_of.get(old)) and old not in merged:
+            merged.update(zip(family, _merged(family, split_bias(node)[0].inputs[0]), strict=True))
+        return merged.get(old, node)
+
+    return rebuild(graph, merge)
 
 
 def _families(graph: Graph) -> list[list[Node]]:
@@ -60,9 +58,8 @@ def _merged(family: list[Node], x: Node) -> list[Node]:
             for bias, width in zip(biases, widths, strict=True)
         ]
         wide += build.concat(each, 0)
-    set_origin(
-        wide, tuple(dict.fromkeys(name for node in (*products, *family) for name in node.origin or ()))
-    )
+    origins = (name for node in (*products, *family) for name in node.origin or ())
+    set_origin(wide, tuple(dict.fromkeys(origins)))
     parts = [build.slice_axis(wide, wide.rank - 1, sum(widths[:n]), width) for n, width in enumerate(widths)]
     for part in parts:
         set_origin(part, ())

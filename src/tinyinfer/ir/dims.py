@@ -6,6 +6,7 @@ and `int(dim)` pins it. Whatever is built from it is right for all sizes that sa
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -171,10 +172,7 @@ def is_static(shape: Iterable[Dim]) -> bool:
 
 
 def element_count(shape: Iterable[Dim]) -> Dim:
-    count: Dim = 1
-    for dim in shape:
-        count = count * dim
-    return count
+    return math.prod(shape)
 
 
 def ceil_div(dim: Dim, divisor: Dim) -> Dim:

@@ -14,20 +14,8 @@ from typing import TypeAlias
 import numpy as np
 
 from tinyinfer.errors import LimitError
+from tinyinfer.ir import ops
 from tinyinfer.ir.dims import Dim, Shape, Sym, hint, is_static
-from tinyinfer.ir.ops import (
-    Broadcast,
-    Constant,
-    Conv,
-    Elementwise,
-    Input,
-    Op,
-    Pad,
-    Resident,
-    Slice,
-    View,
-    Windows,
-)
 from tinyinfer.ir.types import BOOL, INT64, Array, DType, TensorType
 
 Operand: TypeAlias = "Node | float | Sym"
@@ -41,21 +29,21 @@ _TOO_MANY_ELEMENTS = 1 << 32  # kernels index in 32 bits
 class Node:
     """Build nodes with `apply` or with the functions in `build`."""
 
-    def __init__(self, op: Op, inputs: tuple[Node, ...], type: TensorType) -> None:
+    def __init__(self, op: ops.Op, inputs: tuple[Node, ...], type: TensorType) -> None:
         self.op, self.inputs, self.type = op, inputs, type
         self.origin: tuple[str, ...] | None = None  # the model's nodes that this one stands for
         self.key = self._key()
         # The longest chain of work that a run does to get here.
         self.depth: int = (
-            0 if self.key else max((x.depth + (not isinstance(op, View)) for x in inputs), default=0)
+            0 if self.key else max((x.depth + (not isinstance(op, ops.View)) for x in inputs), default=0)
         )
 
     def _key(self) -> str | None:
         """A name for this node's data if no run can change it. The same recipe gets the same name."""
-        if isinstance(self.op, Constant):
+        if isinstance(self.op, ops.Constant):
             return None if self.op.is_symbolic else self.op.key
         if (
-            isinstance(self.op, Input | Resident)
+            isinstance(self.op, ops.Input | ops.Resident)
             or not all(x.key for x in self.inputs)
             or not _is_static(self.op, self.type)
         ):
@@ -152,22 +140,22 @@ def topological(
     return order
 
 
-def apply(op: Op, *inputs: Node) -> Node:
+def apply(op: ops.Op, *inputs: Node) -> Node:
     """The node for `op` on `inputs`; a constant if it is empty, or small and known."""
     type = op.infer(*(x.type for x in inputs))
     if math.prod(map(hint, type.shape)) >= _TOO_MANY_ELEMENTS:
         raise LimitError(
             f"{type} has more than the {_TOO_MANY_ELEMENTS - 1:,} elements that a tensor may have"
         )
-    if isinstance(op, Input | Constant):
+    if isinstance(op, ops.Input | ops.Constant):
         return Node(op, (), type)
     if 0 in type.shape:
         # Most empty tensors vanish in a concat, so their other sizes are pinned only when they are read.
         shape = tuple(dim or 0 for dim in type.shape)
-        empty = Node(Broadcast(shape), (constant(0, type.dtype),), TensorType(type.dtype, shape))
+        empty = Node(ops.Broadcast(shape), (constant(0, type.dtype),), TensorType(type.dtype, shape))
         return pinned_if_empty(empty) if is_static(shape) else empty
     inputs = tuple(map(pinned_if_empty, inputs))
-    known = [x.op for x in inputs if isinstance(x.op, Constant)]
+    known = [x.op for x in inputs if isinstance(x.op, ops.Constant)]
     if len(known) == len(inputs) and _is_static(op, type) and type.size <= MAX_EAGER_FOLD:
         if not any(operand.is_symbolic for operand in known):
             return constant(compute(op, type.dtype, [operand.array for operand in known]))
@@ -178,20 +166,25 @@ def apply(op: Op, *inputs: Node) -> Node:
 
 def pinned_if_empty(node: Node) -> Node:
     """No kernel makes an empty tensor: it is a constant."""
-    if isinstance(node.op, Broadcast) and 0 in node.shape:
+    if isinstance(node.op, ops.Broadcast) and 0 in node.shape:
         return constant(np.empty([int(dim) for dim in node.shape], node.dtype))
     return node
 
 
-def compute(op: Op, dtype: DType, operands: Sequence[Array]) -> Array:
+def compute(op: ops.Op, dtype: DType, operands: Sequence[Array]) -> Array:
     """The NumPy meaning of `op`. Like a GPU, it makes infinities and NaNs without a word."""
     with np.errstate(all="ignore"):
         return np.asarray(op.evaluate(*operands), dtype)
 
 
+def placeholder(name: str, dtype: DType, shape: Sequence[Dim]) -> Node:
+    """An input whose values nothing may ask for."""
+    return apply(ops.Input(name, TensorType(dtype, tuple(shape))))
+
+
 def constant(value: Array | float, dtype: DType | None = None) -> Node:
     with np.errstate(over="ignore"):
-        return apply(Constant.of(np.asarray(value, dtype)))
+        return apply(ops.Constant.of(np.asarray(value, dtype)))
 
 
 def sizes(values: Array | Sequence[Dim] | Dim, dtype: DType = INT64) -> Node:
@@ -206,7 +199,7 @@ def elementwise(function: str, *operands: Operand) -> Node:
     nodes = [
         x if isinstance(x, Node) else sizes(x) if isinstance(x, Sym) else constant(x, dtype) for x in operands
     ]
-    return apply(Elementwise(function), *nodes)
+    return apply(ops.Elementwise(function), *nodes)
 
 
 def set_origin(result: Node, origin: tuple[str, ...]) -> None:
@@ -216,15 +209,15 @@ def set_origin(result: Node, origin: tuple[str, ...]) -> None:
             node.origin = origin
 
 
-def _is_static(op: Op, type: TensorType) -> bool:
+def _is_static(op: ops.Op, type: TensorType) -> bool:
     """These primitives can hold a symbolic size that their result's shape does not show."""
     held: list[Dim] = []
     match op:
-        case Slice():
+        case ops.Slice():
             held = [op.start]
-        case Pad():
+        case ops.Pad():
             held = [before for before, _ in op.pads]
-        case Windows() | Conv():
+        case ops.Windows() | ops.Conv():
             held = [window.before for window in op.windows]
     return is_static((*type.shape, *held))
 

@@ -40,9 +40,7 @@ def known(node: Node) -> Array:
             rebuilt[x] = whole
             continue
         peek = x.op.peek if isinstance(x.op, ops.Input) else None
-        rebuilt[x] = (
-            sizes(peek(), x.dtype) if peek else apply(x.op, *(rebuilt[operand] for operand in x.inputs))
-        )
+        rebuilt[x] = sizes(peek(), x.dtype) if peek else apply(x.op, *(rebuilt[y] for y in x.inputs))
         # Only int64 stays symbolic, and many exporters do their arithmetic on sizes in int32.
         if has_sizes and rebuilt[x].dtype == INT32:
             rebuilt[x] = cast(rebuilt[x.inputs[0]] if isinstance(x.op, ops.Cast) else rebuilt[x], INT64)

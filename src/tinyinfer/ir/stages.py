@@ -123,9 +123,9 @@ class Stage:
             values.define(item.writes, [results] if isinstance(results, Node) else results, item)
             return ()
         given = (
-            results.values
-            if isinstance(results, Continuation)
-            else [results.trips, *results.carried, *results.fixed]
+            [results.trips, *results.carried, *results.fixed]
+            if isinstance(results, Repeat)
+            else results.values
         )
         names = tuple(f"{item.writes}#{number}" for number in range(len(given)))
         values.define(names, given, item)

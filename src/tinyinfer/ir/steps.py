@@ -16,7 +16,7 @@ RANDOM_KEY = "#random key"  # the input of a model that draws random numbers: fo
 
 
 class NeedsValueError(Exception):
-    """A shape or a branch depends on data that a kernel must compute first. The graph is cut there."""
+    """A shape or a branch depends on data that a kernel must compute first. The graph breaks there."""
 
 
 class Continuation(NamedTuple):
@@ -121,10 +121,8 @@ class Loop(LoopHeader):
     @cached_property
     def reads(self) -> tuple[str, ...]:
         own = {self.turn, *(value.inside for value in self.carried)}
-        return (
-            *self.operands,
-            *(name for name in free_names(self.body, self.body_results) if name not in own),
-        )
+        captured = (name for name in free_names(self.body, self.body_results) if name not in own)
+        return (*self.operands, *captured)
 
     @property
     def writes(self) -> tuple[str, ...]:

@@ -42,9 +42,8 @@ class Body:
     def integer(self, x: Integer) -> str:
         """`x` as a u32. Parts of it may be negative: they wrap around and back."""
         code = ""
-        for monomial, factor in sorted(
-            terms_of(x).items(), key=lambda term: (term[1] < 0, not term[0], term[0])
-        ):
+        terms = sorted(terms_of(x).items(), key=lambda term: (term[1] < 0, not term[0], term[0]))
+        for monomial, factor in terms:
             factors = [self._atom(atom) for atom in monomial]
             if abs(factor) != 1 or not factors:
                 factors.append(self.interface.size(abs(factor)))
@@ -72,8 +71,7 @@ class Body:
         node = self.group.stand_ins.get(node, node)
         key = (node, broadcast_index(index, node.shape))
         if key not in self._values:
-            in_memory = node in self.group.stored and node is not self.group.root
-            self._values[key] = self._load(*key) if in_memory else self._compute(*key)
+            self._values[key] = self._load(*key) if self.group.loads(node) else self._compute(*key)
         return self._values[key]
 
     def under_window(self, node: Node, index: Index) -> tuple[Index, list[str]]:
@@ -113,9 +111,8 @@ class Body:
 
     def confine_all(self, index: Index, shape: Shape) -> tuple[Index, list[str]]:
         confined = [self.confine(position, expr_of(dim)) for position, dim in zip(index, shape, strict=True)]
-        return tuple(position for position, _ in confined), [
-            ok for _, conditions in confined for ok in conditions
-        ]
+        positions = tuple(position for position, _ in confined)
+        return positions, [condition for _, conditions in confined for condition in conditions]
 
     def _load(self, node: Node, index: Index) -> str:
         binding = self.interface.input(node, self.group.stored[node])
@@ -157,9 +154,8 @@ class Body:
             case ops.Broadcast() | ops.Resident():
                 return self.value(operands[0], index)
             case ops.Reshape(shape):
-                return self.value(
-                    operands[0], unravel(ravel(index, exprs_of(shape)), exprs_of(operands[0].shape))
-                )
+                flat = ravel(index, exprs_of(shape))
+                return self.value(operands[0], unravel(flat, exprs_of(operands[0].shape)))
             case ops.Transpose() as op:
                 return self.value(operands[0], tuple(index[axis] for axis in op.inverse))
             case ops.Slice(axis, start, _, step):

@@ -54,18 +54,12 @@ def generate(group: Group, conv: Node, target: Target, choose: Choose) -> Kernel
     def pixel(item: Integer, y: Integer, x: Integer, channel: Integer) -> Index:
         return (item, x, channel) if is_flat else (item, y, x, channel)
 
+    def in_image(item: Integer, y: Integer, x: Integer, filter: Integer) -> Index:
+        return pixel(item, y, x, filter // filters_per_channel)
+
     shader, items, quads = Shader(group), Axis("item", batch), Axis("quad", filters)
-    shader.loader(
-        "load_pixel",
-        image,
-        [
-            items,
-            Axis("y", in_height, ANYWHERE, filled=True),
-            Axis("x", in_width, ANYWHERE, filled=True),
-            quads,
-        ],
-        lambda item, y, x, filter: pixel(item, y, x, filter // filters_per_channel),
-    )
+    space = [Axis("y", in_height, ANYWHERE, filled=True), Axis("x", in_width, ANYWHERE, filled=True)]
+    shader.loader("load_pixel", image, [items, *space, quads], in_image)
     taps = [Axis("y", down.size), Axis("x", across.size), quads]
     shader.loader("load_weight", weight, taps, lambda y, x, filter: (y, x, 0, filter))
     shader.epilogue([items, Axis("y", height), Axis("x", width, strip.width), quads], pixel)

@@ -120,9 +120,8 @@ class _Builder:
         return len(self._buffers) - 1
 
     def lists(self, count: int, width: int) -> int:
-        return self.buffer(
-            "scratch" if count > 1 else "output", self._samples * count * width * 4 * ENTRY_WORDS
-        )
+        size = self._samples * count * width * 4 * ENTRY_WORDS
+        return self.buffer("scratch" if count > 1 else "output", size)
 
     def scan(self, part: int, distances: int) -> None:
         table, scan, rows = self._table, self._scan, self._table.parts[part]
@@ -175,9 +174,8 @@ class _Builder:
         table = self._table
         shape = (self._samples, table.vectors * VECTOR_BYTES // table.dtype.itemsize)
         buffers = tuple(Buffer(role, name, (size,)) for role, name, size in self._buffers)
-        return Plan(
-            {"samples": Port(self._input, table.dtype, shape)}, outputs, buffers, tuple(self._dispatches)
-        )
+        inputs = {"samples": Port(self._input, table.dtype, shape)}
+        return Plan(inputs, outputs, buffers, tuple(self._dispatches))
 
 
 @lru_cache(maxsize=64)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol, TypeAlias, TypeVar
@@ -33,11 +34,19 @@ class Group:
     stand_ins: Mapping[Node, Node] = field(default_factory=dict)  # nodes to compute in place of others
     half: bool = False  # whether the anchor's factors may be rounded to half precision
 
+    def loads(self, node: Node) -> bool:
+        """Whether the kernel reads `node` from memory, and does not compute it."""
+        return node in self.stored and node is not self.root
+
+    def storing(self, *nodes: Node) -> Mapping[Node, DType]:
+        """`stored`, and these values that pass from one of the group's kernels to the next."""
+        return ChainMap({node: node.dtype for node in nodes}, self.stored)  # type: ignore[arg-type]
+
     def may_leave_half(self, node: Node) -> bool:
         """Whether half precision may not hold `node`, a float32. It holds what is only moved from halves."""
         if node.dtype != FLOAT32:
             return False
-        if node in self.stored and node is not self.root:
+        if self.loads(node):
             return self.stored[node] != FLOAT16
         match node.op:
             case ops.Gather():

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections import ChainMap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from tinyinfer.ir import build, ops
+from tinyinfer.ir import build
 from tinyinfer.ir.dims import exprs_of, hint
-from tinyinfer.ir.expr import Integer, ceil_div
-from tinyinfer.ir.graph import Node, apply, topological
-from tinyinfer.ir.types import FLOAT32, TensorType
+from tinyinfer.ir.expr import ceil_div
+from tinyinfer.ir.graph import Node, placeholder, topological
+from tinyinfer.ir.types import FLOAT32
 from tinyinfer.kernels import elementwise, winograd
 from tinyinfer.kernels.body import Index
 from tinyinfer.kernels.kernel import Choose, Group, Kernel, Variant, chosen
@@ -74,20 +73,15 @@ def _kernels(group: Group, tiling: AnyTiling, target: Target) -> list[Kernel]:
     if tiling.splits == 1:
         return [_multiply(group, product, tiling, target, lambda split, *place: product.in_result(*place))]
     # Each split leaves its part of the sum in memory. Adding the parts takes the epilogue with it.
-    parts = apply(ops.Input("parts", TensorType(FLOAT32, (tiling.splits, *anchor.shape))))
-    stored = ChainMap({parts: FLOAT32}, group.stored)  # type: ignore[arg-type]
+    parts = placeholder("parts", FLOAT32, (tiling.splits, *anchor.shape))
+    stored = group.storing(parts)
     each = (
         build.reshape(build.slice_axis(parts, 0, split, 1), anchor.shape) for split in range(tiling.splits)
     )
     total = functools.reduce(operator.add, each)
+    partial = Group(parts, parts, stored)
     return [
-        _multiply(
-            Group(parts, parts, stored),
-            product,
-            tiling,
-            target,
-            lambda split, *at: (split, *product.in_result(*at)),
-        ),
+        _multiply(partial, product, tiling, target, lambda split, *at: (split, *product.in_result(*at))),
         elementwise.generate(Group(group.root, None, stored, {anchor: total}), f"{product.name}_sum"),
     ]
 
@@ -95,22 +89,16 @@ def _kernels(group: Group, tiling: AnyTiling, target: Target) -> list[Kernel]:
 def _has_residual(group: Group) -> bool:
     """Whether the epilogue reads a tensor as large as the result. Unlike a bias, that misses the cache."""
 
-    def is_read(node: Node) -> bool:
-        return node in group.stored and node is not group.root
-
-    nodes = topological([group.root], stop=lambda node: node is group.anchor or is_read(node))
-    return any(is_read(node) and hint(node.size) >= hint(group.root.size) for node in nodes)
+    nodes = topological([group.root], stop=lambda node: node is group.anchor or group.loads(node))
+    return any(group.loads(node) and hint(node.size) >= hint(group.root.size) for node in nodes)
 
 
 def _multiply(
     group: Group, product: Product, tiling: AnyTiling, target: Target, in_result: Callable[..., Index]
 ) -> Kernel:
     batches, rows, columns, depth = exprs_of((product.batches, product.rows, product.columns, product.depth))
-    batch, row, column = (
-        Axis("batch", batches),
-        Axis("row", rows, tiling.rows),
-        Axis("quad", columns, tiling.columns),
-    )
+    batch, row = Axis("batch", batches), Axis("row", rows, tiling.rows)
+    column = Axis("quad", columns, tiling.columns)
     k = Axis("k", depth, tiling.depth * tiling.splits, filled=True, block=tiling.depth)
 
     shader = Shader(group)
@@ -122,20 +110,18 @@ def _multiply(
     load("load_a", product.a, [batch, row, k], product.in_a)
     load("load_b", product.b, [batch, k, column], product.in_b)
     shader.epilogue([Axis("split", tiling.splits), batch, row, column], in_result)
-    grid: dict[str, Integer] = {
-        "row_tiles": ceil_div(rows, row.tile),
-        "column_tiles": ceil_div(columns, column.tile),
-    }
+    row_tiles, column_tiles = ceil_div(rows, row.tile), ceil_div(columns, column.tile)
     return shader.kernel(
         _TEMPLATES[type(tiling)],
         product.name,
         tiling,
         tiling.threads,
-        batches * tiling.splits * grid["row_tiles"] * grid["column_tiles"],
+        batches * tiling.splits * row_tiles * column_tiles,
         product.flops,
         steps=ceil_div(depth, k.tile),
         subgroup=target.subgroup,
         unrolls=target.unrolls,
         has_residual=_has_residual(group),
-        **grid,
+        row_tiles=row_tiles,
+        column_tiles=column_tiles,
     )

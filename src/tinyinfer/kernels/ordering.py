@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections import ChainMap
 from typing import Any
 
 from tinyinfer.ir import ops
 from tinyinfer.ir.dims import element_count, expr_of, exprs_of
 from tinyinfer.ir.expr import Integer, ceil_div, unravel
-from tinyinfer.ir.graph import Node, apply, elementwise
-from tinyinfer.ir.types import INT32, DType, TensorType
+from tinyinfer.ir.graph import Node, elementwise, placeholder
+from tinyinfer.ir.types import INT32
 from tinyinfer.kernels import elementwise as maps
 from tinyinfer.kernels import scalars, selection
 from tinyinfer.kernels.kernel import Group, Kernel
@@ -26,7 +25,7 @@ def generate(group: Group, anchor: Node, target: Target) -> list[Kernel]:
     if 1 + len(last.inputs) + bool(last.checks) <= target.max_storage_bindings:
         return kernels
     # The last pass also binds the result of the one before, which leaves too few bindings for this epilogue.
-    stored = ChainMap({anchor: anchor.dtype}, group.stored)  # type: ignore[arg-type]
+    stored = group.storing(anchor)
     return [*_kernels(Group(anchor, anchor, stored), anchor), maps.generate(Group(group.root, None, stored))]
 
 
@@ -35,7 +34,7 @@ def _kernels(group: Group, anchor: Node) -> list[Kernel]:
     match anchor.op:
         case ops.Scan(function):
             rows, length = _rows_and_length(anchor)
-            combined = _combined(function, anchor.dtype)
+            combined = scalars.combined(function, anchor.dtype)
             return [_kernel("scan", group, rows, {"given": operands[0]}, length=length, combined=combined)]
         case ops.Search():
             named = dict(zip(("sorted", "wanted"), operands, strict=True))
@@ -44,7 +43,7 @@ def _kernels(group: Group, anchor: Node) -> list[Kernel]:
         case ops.Scatter(function):
             named = dict(zip(("data", "rows", "updates", "order"), operands, strict=True))
             count, width = exprs_of(operands[2].shape)
-            combined = _combined(function, anchor.dtype) if function else ""
+            combined = scalars.combined(function, anchor.dtype) if function else ""
             return [_kernel("scatter", group, size, named, count=count, width=width, combined=combined)]
         case ops.Argsort(descending):
             return _merge_passes(group, anchor, descending)
@@ -59,29 +58,24 @@ def _merge_passes(group: Group, anchor: Node, descending: bool) -> list[Kernel]:
     passes, stride = 1, 1 if isinstance(length, int) else _SYMBOLIC_PASS_STRIDE
     while length > 1 << passes:
         passes += stride
-    earlier = [apply(ops.Input(f"order {n}", anchor.type)) for n in range(passes - 1)]
-    stored = ChainMap(dict.fromkeys(earlier, INT32), group.stored)  # type: ignore[arg-type]
+    earlier = [placeholder(f"order {n}", INT32, anchor.shape) for n in range(passes - 1)]
+    stored = group.storing(*earlier)
     groups = [*(Group(order, order, stored) for order in earlier), Group(group.root, anchor, stored)]
     a, b = "ba" if descending else "ab"
     before = scalars.call("less", keys.dtype, [a, b]) if keys.dtype.kind != "f" else f"sorts_before({a}, {b})"
-    return [
-        _kernel(
-            "merge",
-            step,
-            expr_of(anchor.size),
-            {"keys": keys, "order": earlier[number - 1]} if number else {"keys": keys},
-            run=1 << number,
-            length=expr_of(length),
-            before=before,
+    kernels, size = [], expr_of(anchor.size)
+    for number, step in enumerate(groups):
+        named = {"keys": keys, "order": earlier[number - 1]} if number else {"keys": keys}
+        kernels.append(
+            _kernel("merge", step, size, named, run=1 << number, length=expr_of(length), before=before)
         )
-        for number, step in enumerate(groups)
-    ]
+    return kernels
 
 
 def _suppression(group: Group, anchor: Node) -> list[Kernel]:
     """The kernel reads its own result as it goes, so the epilogue runs in a second kernel."""
-    states = apply(ops.Input("states", TensorType(INT32, anchor.shape)))
-    stored = ChainMap({states: INT32}, group.stored)  # type: ignore[arg-type]
+    states = placeholder("states", INT32, anchor.shape)
+    stored = group.storing(states)
     rows, length = _rows_and_length(anchor)
     named = dict(zip(("boxes", "candidates", "most", "threshold"), anchor.inputs, strict=True))
     return [
@@ -103,7 +97,3 @@ def _kernel(name: str, group: Group, tasks: Integer, operands: dict[str, Node], 
 
 def _rows_and_length(node: Node) -> tuple[Integer, Integer]:
     return expr_of(element_count(node.shape[:-1])), expr_of(node.shape[-1])
-
-
-def _combined(function: str, dtype: DType) -> str:
-    return scalars.wrap(scalars.call(function, dtype, ["a", "b"]), dtype)

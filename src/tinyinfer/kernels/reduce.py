@@ -86,5 +86,5 @@ def generate(group: Group, anchor: Node, target: Target, choose: Choose) -> Kern
         turns=ceil_div(length, step_axis.tile),
         scalar=scalars.scalar_type(dtype),
         quad=scalars.quad_type(dtype),
-        combined=scalars.wrap(scalars.call(op.function, dtype, ["a", "b"]), dtype),
+        combined=scalars.combined(op.function, dtype),
     )

@@ -33,9 +33,8 @@ class Cluster:
         return max(self.members, _MIN_THREADS)
 
     def __str__(self) -> str:
-        return f"clusters of {self.members}, " + (
-            f"holding {4 * self.held} each" if self.held else "streamed"
-        )
+        manner = f"holding {4 * self.held} each" if self.held else "streamed"
+        return f"clusters of {self.members}, {manner}"
 
 
 def variants(anchor: Node, target: Target) -> list[Cluster]:
@@ -44,15 +43,8 @@ def variants(anchor: Node, target: Target) -> list[Cluster]:
     share = 1 if rows < _MANY_ROWS_PER_CORE * target.cores else _QUADS_PER_THREAD_OF_MANY_ROWS
     best = power_of_two(-(-quads // share), _MAX_THREADS)
     clusters = []
-    for members in dict.fromkeys(
-        [
-            best,
-            max(best // 2, 1),
-            max(best // 4, 1),
-            min(best * 2, _MAX_THREADS),
-            min(best * 4, _MAX_THREADS),
-        ]
-    ):
+    for nearby in (best, best // 2, best // 4, best * 2, best * 4):
+        members = min(max(nearby, 1), _MAX_THREADS)
         held = -(-quads // members)
         clusters.append(Cluster(members, held if isinstance(length, int) and held <= _MAX_HELD else 0))
     return list(dict.fromkeys([*clusters, Cluster(best, 0)]))
@@ -74,10 +66,8 @@ def generate(group: Group, anchor: Node, target: Target, choose: Choose) -> Kern
         name, epsilon = "log_softmax" if anchor.op.log else "softmax", ""
     else:
         assert isinstance(anchor.op, ops.Normalize)
-        name, epsilon = (
-            "layer_norm" if anchor.op.centered else "rms_norm",
-            literal(anchor.op.epsilon, FLOAT32),
-        )
+        name = "layer_norm" if anchor.op.centered else "rms_norm"
+        epsilon = literal(anchor.op.epsilon, FLOAT32)
     workgroups, flops = ceil_div(rows, rows_at_once), 5 * rows * length
     return shader.kernel(
         "rows",

@@ -83,11 +83,8 @@ def half_of(word: str, position: int) -> str:
 def word_of(low: str, high: str) -> str:
     """Two floats packed as halves. Those that came from one word are that word, which drivers fail to see."""
     word = low.removeprefix("unpack2x16float(").removesuffix(").x")
-    return (
-        word
-        if (low, high) == (half_of(word, 0), half_of(word, 1))
-        else f"pack2x16float(vec2f({low}, {high}))"
-    )
+    is_unchanged = (low, high) == (half_of(word, 0), half_of(word, 1))
+    return word if is_unchanged else f"pack2x16float(vec2f({low}, {high}))"
 
 
 def wrap(value: str, dtype: DType) -> str:
@@ -95,6 +92,11 @@ def wrap(value: str, dtype: DType) -> str:
     if dtype.kind in "iu" and dtype.itemsize < 4:
         return f"extractBits({value}, 0u, {8 * dtype.itemsize}u)"
     return value
+
+
+def combined(function: str, dtype: DType) -> str:
+    """The step of a reduction, on `a` and `b`."""
+    return wrap(call(function, dtype, ["a", "b"]), dtype)
 
 
 def convert(value: str, source: DType, result: DType) -> str:

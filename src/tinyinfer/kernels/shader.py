@@ -111,9 +111,8 @@ class Shader:
         parameters = _parameters(axes) + ([f"value: {type_of(anchor.dtype)}"] if anchor else [])
         result = type_of(root.dtype)
         self.define("finish", parameters, result, [*body.lines, f"return {result}({', '.join(results)});"])
-        self.define(
-            "save", [*_parameters(axes), f"value: {result}"], None, self._stores(axes, locate, given, ragged)
-        )
+        stores = self._stores(axes, locate, given, ragged)
+        self.define("save", [*_parameters(axes), f"value: {result}"], None, stores)
 
     def define(self, name: str, parameters: Sequence[str], result: str | None, lines: Sequence[str]) -> None:
         head = f"fn {name}({', '.join(parameters)}){f' -> {result}' if result else ''} {{"
@@ -166,11 +165,8 @@ class Shader:
         stores = [(ravel(index, exprs_of(root.shape)), inside) for index, inside in places]
         (first, first_inside), (quad, lane) = stores[0], split(stores[0][0], 4)
         size = expr_of(root.size)
-        if (
-            lane == 0
-            and stores == [(first + n, first_inside) for n in range(4)]
-            and not scalars.is_wide(root.dtype)
-        ):
+        is_one_quad = lane == 0 and stores == [(first + n, first_inside) for n in range(4)]
+        if is_one_quad and not scalars.is_wide(root.dtype):
             output.by_quad = True
             calls = [(self._checked_store("put_quad", body.integer(quad), "value", size // 4), first_inside)]
         else:

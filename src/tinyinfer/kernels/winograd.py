@@ -7,7 +7,6 @@ that is quick, and keeping them so would take four times their memory.
 
 from __future__ import annotations
 
-from collections import ChainMap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -18,8 +17,8 @@ from tinyinfer.ir import ops
 from tinyinfer.ir.dims import Dim, ceil_div, element_count, expr_of, exprs_of
 from tinyinfer.ir.expr import Integer, unravel
 from tinyinfer.ir.expr import ceil_div as ceil_div_expr
-from tinyinfer.ir.graph import Node, apply
-from tinyinfer.ir.types import FLOAT32, Array, TensorType
+from tinyinfer.ir.graph import Node, apply, placeholder
+from tinyinfer.ir.types import FLOAT32, Array
 from tinyinfer.kernels.body import Index
 from tinyinfer.kernels.kernel import Group, Kernel
 from tinyinfer.kernels.shader import Axis, Locate, Shader
@@ -52,8 +51,8 @@ def stages_of(conv: Node) -> Stages | None:
         return None
     (batch, height, width, filters), channels = conv.shape, conv.inputs[0].shape[-1]
     grid = (batch, ceil_div(height, _MADE), ceil_div(width, _MADE))
-    squares = apply(ops.Input("squares", TensorType(FLOAT32, (_SIDE**2, element_count(grid), channels))))
-    weights = apply(ops.Input("filters", TensorType(FLOAT32, (_SIDE**2, channels, filters))))
+    squares = placeholder("squares", FLOAT32, (_SIDE**2, element_count(grid), channels))
+    weights = placeholder("filters", FLOAT32, (_SIDE**2, channels, filters))
     return Stages(conv, apply(ops.MatMul(), squares, weights), grid)
 
 
@@ -69,7 +68,7 @@ def generate(group: Group, stages: Stages, multiply: Callable[[Group], list[Kern
     conv, product, grid = stages.conv, stages.product, exprs_of(stages.grid)
     assert isinstance(conv.op, ops.Conv)
     (image, weight), (squares, filters) = conv.inputs, product.inputs
-    stored = ChainMap(dict.fromkeys((squares, filters, product), FLOAT32), group.stored)  # type: ignore[arg-type]
+    stored = group.storing(squares, filters, product)
     from_image, from_filters, back = _matrices()
 
     padded_windows = tuple(

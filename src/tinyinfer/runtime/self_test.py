@@ -14,10 +14,9 @@ from tinyinfer.compiler import CompileOptions, Executable, compile_graph
 from tinyinfer.errors import DeviceError, TinyInferError
 from tinyinfer.gpu import Device, Program, activity, device_of
 from tinyinfer.gpu.context import another_context
-from tinyinfer.ir import ops
 from tinyinfer.ir.evaluate import evaluate
-from tinyinfer.ir.graph import Graph, apply
-from tinyinfer.ir.types import Array, TensorType
+from tinyinfer.ir.graph import Graph, placeholder
+from tinyinfer.ir.types import Array
 from tinyinfer.kernels import Variant
 from tinyinfer.plan import Target
 from tinyinfer.runtime.self_test_cases import Case
@@ -51,8 +50,7 @@ def _run_all(gpu: activity.Gpu, cases: Sequence[Case]) -> list[Outcome]:
 
 
 def _graph(case: Case) -> Graph:
-    types = {str(number): TensorType(x.dtype, x.shape) for number, x in enumerate(case.arrays)}
-    inputs = {name: apply(ops.Input(name, type)) for name, type in types.items()}
+    inputs = {str(n): placeholder(str(n), x.dtype, x.shape) for n, x in enumerate(case.arrays)}
     return Graph(inputs, {"y": case.function(*inputs.values())})
 
 
@@ -95,10 +93,11 @@ def _run(device: Device, case: Case, executable: Executable | None) -> Outcome:
     if not (wrong := np.flatnonzero(~_matches(actual, expected))).size:
         return Outcome(case, "passed")
     first = f"element {wrong[0]} is {actual.flat[wrong[0]]!s}, not {expected.flat[wrong[0]]!s}"
-    variant = executable.plan.dispatches[0].variant
-    return Outcome(
-        case, "wrong", f"{wrong.size} of {expected.size} differ; {first}" + f" ({variant})" * bool(variant)
+    detail, variant = (
+        f"{wrong.size} of {expected.size} differ; {first}",
+        executable.plan.dispatches[0].variant,
     )
+    return Outcome(case, "wrong", f"{detail} ({variant})" if variant else detail)
 
 
 def _matches(actual: Array, expected: Array) -> Array:

@@ -7,9 +7,8 @@ from contextlib import contextmanager
 from typing import Any, ClassVar
 
 from tinyinfer.errors import InputError, ModelError
-from tinyinfer.ir import ops
-from tinyinfer.ir.graph import apply
-from tinyinfer.ir.types import FLOAT32, TensorType
+from tinyinfer.ir.graph import placeholder
+from tinyinfer.ir.types import FLOAT32
 from tinyinfer.kernels import first_choice
 from tinyinfer.kernels.matmul import in_one_dispatch
 from tinyinfer.nn import layers
@@ -26,14 +25,10 @@ class _BuiltIn(Operator):
         self, input_shapes: Sequence[Sequence[int]], *, layout: Layout = "NCHW", **params: Any
     ) -> tuple[int, ...]:
         with self._blaming_inputs():
-            types = [TensorType(FLOAT32, checked_shape(shape)) for shape in input_shapes]
-            nodes = {str(n): apply(ops.Input(str(n), type)) for n, type in enumerate(types)}
-            return tuple(
-                map(
-                    int,
-                    self._model(len(nodes), checked_layout(layout), params).lower(nodes).outputs["y"].shape,
-                )
-            )
+            shapes = enumerate(map(checked_shape, input_shapes))
+            nodes = {str(n): placeholder(str(n), FLOAT32, shape) for n, shape in shapes}
+            model = self._model(len(nodes), checked_layout(layout), params)
+            return tuple(map(int, model.lower(nodes).outputs["y"].shape))
 
     def _run(self, inputs: Sequence[Tensor], params: Mapping[str, Any]) -> Tensor:
         if not inputs:

@@ -15,10 +15,10 @@ import numpy as np
 from tinyinfer.errors import InputError, ModelError, UnsupportedError
 from tinyinfer.frontend.layers.weight_files import read_weights
 from tinyinfer.ir import build, ops
-from tinyinfer.ir.graph import MAX_EAGER_FOLD, Node, apply, set_origin
+from tinyinfer.ir.graph import MAX_EAGER_FOLD, Node, apply, placeholder, set_origin
 from tinyinfer.ir.model import Model, TensorInfo
 from tinyinfer.ir.stages import Lowered
-from tinyinfer.ir.types import FLOAT32, TensorType, as_array, convert
+from tinyinfer.ir.types import FLOAT32, as_array, convert
 from tinyinfer.nn import layers
 
 VERSION = 1
@@ -106,7 +106,7 @@ class LayerList(Model):
             return None
 
         def shape_for(batch: int) -> list[int]:
-            x = apply(ops.Input(self._input.name, TensorType(FLOAT32, (batch, *sizes))))
+            x = placeholder(self._input.name, FLOAT32, (batch, *sizes))
             return list(map(int, self.lower({self._input.name: x}).outputs[self._output].shape))
 
         if isinstance(first, int):

@@ -44,11 +44,9 @@ def _time(
     """The length of the first operands that take long enough, or of the last, and their best time."""
     for type in types:
         inputs = {name: apply(ops.Input(name, type)) for name in "ab"}
+        graph = Graph(inputs, {"y": function(*inputs.values())})
         with device_of(context) as device:
-            plan = compile_graph(
-                Graph(inputs, {"y": function(*inputs.values())}), CompileOptions(device.target, half)
-            ).plan
-            program = Program(device, plan, {})
+            program = Program(device, compile_graph(graph, CompileOptions(device.target, half)).plan, {})
             program.resize(extents := program.extents({}))
             buffers = dict(enumerate(map(device.allocate, extents.buffer_bytes)))
             times = device.time_passes([program.launches(extents, buffers)] * _REPEATS)
