@@ -14,7 +14,7 @@ from tinyinfer.compiler import CompileOptions
 from tinyinfer.errors import InputError, NoAdapterError, TinyInferError, TinyInferWarning
 from tinyinfer.frontend import ModelSource, read_model
 from tinyinfer.frontend.onnx.model import OnnxModel
-from tinyinfer.gpu import DeviceArray, GPUContext, activity, device_of
+from tinyinfer.gpu import DeviceArray, GPUContext, Resource, activity, device_of
 from tinyinfer.ir.model import Model, TensorInfo, declared_state
 from tinyinfer.ir.types import FLOAT64, Array
 from tinyinfer.runtime import Feed, NumpyRunner, Runner, checked_feeds
@@ -30,7 +30,7 @@ class _Loaded(NamedTuple):
     runner: Runner | NumpyRunner
 
 
-class InferenceEngine:
+class InferenceEngine(Resource):
     """Runs one model. Threads may share it.
 
     Args:
@@ -193,12 +193,6 @@ class InferenceEngine:
     def destroy(self) -> None:
         """Free the model's memory. Tensors that it returned stay valid."""
         self._loaded, self._is_destroyed = None, True
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.destroy()
 
     def _returned(self, info: TensorInfo, result: Feed) -> Array | Tensor:
         if isinstance(result, DeviceArray):

@@ -12,7 +12,7 @@ import numpy as np
 import numpy.typing as npt
 
 from tinyinfer.errors import InputError
-from tinyinfer.gpu import activity
+from tinyinfer.gpu import Resource, activity
 from tinyinfer.gpu.arrays import DeviceArray, buffer_of
 from tinyinfer.gpu.buffers import DeviceBuffer
 from tinyinfer.gpu.context import GPUContext, device_of
@@ -25,7 +25,7 @@ Layout: TypeAlias = Literal["NCHW", "NHWC"]
 ShapeLike: TypeAlias = int | Sequence[int]
 
 
-class Tensor(DeviceArray):
+class Tensor(DeviceArray, Resource):
     """An array on a GPU. Make one with `from_array`, `zeros`, `ones` or `filled`.
 
     Its `layout` tells convolution and pooling what its axes mean. `shape` is always in the order of memory:
@@ -151,12 +151,6 @@ class Tensor(DeviceArray):
     def destroy(self) -> None:
         """Give up the memory, which is freed once its views have too. Queued work still finishes."""
         self._buffer = None
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.destroy()
 
     def __repr__(self) -> str:
         notes = ", NHWC" * (self._layout == "NHWC") + ", destroyed" * (self._buffer is None)

@@ -6,6 +6,7 @@ from tinyinfer.gpu.buffers import DeviceBuffer
 from tinyinfer.gpu.context import GPUContext, device_of
 from tinyinfer.gpu.device import Device, Stats
 from tinyinfer.gpu.program import Program
+from tinyinfer.gpu.resource import Resource
 
 __all__ = [
     "AdapterInfo",
@@ -14,6 +15,7 @@ __all__ = [
     "DeviceBuffer",
     "GPUContext",
     "Program",
+    "Resource",
     "Stats",
     "device_of",
     "install_advice",

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Self
-
 from tinyinfer.errors import InputError
 from tinyinfer.gpu.activity import Gpu
 from tinyinfer.gpu.adapters import AdapterInfo, choose_adapter
 from tinyinfer.gpu.device import Device, Stats
+from tinyinfer.gpu.resource import Resource
 
 
-class GPUContext:
+class GPUContext(Resource):
     """A GPU, with the pipelines and memory that its engines and tensors share. Threads may share it.
 
     Args:
@@ -44,12 +43,6 @@ class GPUContext:
     def destroy(self) -> None:
         """Close the context. Its engines and tensors raise `DeviceError` from then on."""
         self._device.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.destroy()
 
     def __repr__(self) -> str:
         return f"<GPUContext on {self.info}>"

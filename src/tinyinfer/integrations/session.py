@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 from tinyinfer.engine import InferenceEngine
 from tinyinfer.errors import InputError
 from tinyinfer.frontend import ModelSource
 from tinyinfer.frontend.onnx.file import type_name
 from tinyinfer.frontend.onnx.model import Metadata, OnnxModel
-from tinyinfer.gpu import GPUContext, list_adapters
+from tinyinfer.gpu import GPUContext, Resource, list_adapters
 from tinyinfer.ir.model import TensorInfo
 
 _ON_GPU, _ON_NUMPY = "WebGpuExecutionProvider", "CPUExecutionProvider"
@@ -28,7 +28,7 @@ class NodeArg:
     shape: list[int | str | None]
 
 
-class InferenceSession:
+class InferenceSession(Resource):
     """Stands in for `onnxruntime.InferenceSession`. Threads may share it.
 
     `sess_options`, `providers` and `provider_options` have no effect: they name parts of ONNX Runtime.
@@ -81,12 +81,6 @@ class InferenceSession:
     def destroy(self) -> None:
         """Free the model's memory."""
         self._engine.destroy()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.destroy()
 
 
 def get_available_providers() -> list[str]:

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import math
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Any
 
 from tinyinfer.errors import DeviceError, InputError, ShaderError
-from tinyinfer.gpu import GPUContext, activity, device_of
+from tinyinfer.gpu import GPUContext, Resource, activity, device_of
 from tinyinfer.tensor import Tensor, checked_shape, checked_tensor
 from tinyinfer.toolkit.user_kernel import Kernel, reflect
 from tinyinfer.toolkit.wgsl import Variable
 from tinyinfer.toolkit.wgsl.types import Scalar, Struct, innermost
 
 
-class Operator(ABC):
+class Operator(Resource):
     """Takes Tensors and gives a new one. For your own, set `wgsl` and define `compute_output_shape`.
 
     The shader's last `read_write` storage variable is the output, which starts as zeros. Its other storage
@@ -59,12 +59,6 @@ class Operator(ABC):
     def destroy(self) -> None:
         """An operator holds no memory, and its pipelines stay in the context's cache."""
         self._is_destroyed = True
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.destroy()
 
     def _run(self, inputs: Sequence[Tensor], params: Mapping[str, Any]) -> Tensor:
         name = type(self).__name__

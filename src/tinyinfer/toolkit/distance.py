@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterator
-from typing import Self
 
 import numpy as np
 import numpy.typing as npt
 from cachetools import LRUCache
 
 from tinyinfer.errors import DeviceError, InputError, LimitError
-from tinyinfer.gpu import DeviceBuffer, GPUContext, Program, activity, device_of
+from tinyinfer.gpu import DeviceBuffer, GPUContext, Program, Resource, activity, device_of
 from tinyinfer.gpu.program import Extents
 from tinyinfer.ir.types import FLOAT32, INT32, Array, DType, as_array, convert
 from tinyinfer.kernels import distance as kernels
@@ -22,7 +21,7 @@ _MAX_WORKING_BYTES = 256 << 20  # a larger batch goes in slices
 _MAX_PROGRAMS = 4
 
 
-class DistanceTable:
+class DistanceTable(Resource):
     """Sums of squared differences between samples and each row of a table. Threads may share it.
 
     Args:
@@ -95,12 +94,6 @@ class DistanceTable:
     def destroy(self) -> None:
         """Free the table's memory."""
         self._parts, self._programs = {}, LRUCache(_MAX_PROGRAMS)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.destroy()
 
     def __repr__(self) -> str:
         return f"<DistanceTable {self.dtype}{list(self.shape)}{'' if self._parts else ', destroyed'}>"

@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from tinyinfer.errors import DeviceError, InputError, LimitError, ShaderError
-from tinyinfer.gpu import DeviceBuffer, GPUContext, activity, device_of, user_shaders
+from tinyinfer.gpu import DeviceBuffer, GPUContext, Resource, activity, device_of, user_shaders
 from tinyinfer.gpu.arrays import buffer_of
 from tinyinfer.gpu.driver import Launch, Work
 from tinyinfer.ir.types import Array
@@ -20,7 +20,7 @@ from tinyinfer.toolkit import wgsl as reflection
 _OVERRIDE_RANGES = {"u32": (0, 2**32 - 1), "i32": (-(2**31), 2**31 - 1), "bool": (0, 1)}
 
 
-class Kernel:
+class Kernel(Resource):
     """A compute shader, compiled. Out-of-range accesses in it stay within its own buffers, and its
     workgroup memory starts as zeros.
 
@@ -74,12 +74,6 @@ class Kernel:
         """What it has bound already stays valid."""
         self._pipeline = None
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.destroy()
-
     def __repr__(self) -> str:
         return f"<Kernel {self._entry.name}({', '.join(self._entry.variables)})>"
 
@@ -100,7 +94,7 @@ class Kernel:
                 )
 
 
-class BoundKernel:
+class BoundKernel(Resource):
     """A Kernel with its buffers. Get one from `Kernel.bind`."""
 
     def __init__(self, kernel: Kernel, pipeline: user_shaders.Pipeline, values: Mapping[str, Any]) -> None:
@@ -145,12 +139,6 @@ class BoundKernel:
     def destroy(self) -> None:
         """Free the memory that it made. Tensors that it was given stay valid."""
         self._tensors, self._groups = None, ()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.destroy()
 
     def _bound(self) -> dict[str, Tensor]:
         if self._tensors is None:
