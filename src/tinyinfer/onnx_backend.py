@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 import onnx
+from onnx import helper
 from onnx.backend import base
 
 from tinyinfer.engine import InferenceEngine
@@ -33,10 +34,8 @@ class _Prepared(base.BackendRep):
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Takes a dict, a list in the model's order, or a lone array. Outputs go by position or name."""
         if not isinstance(inputs, Mapping):
-            values, names = (
-                inputs if isinstance(inputs, list | tuple) else [inputs],
-                [x.name for x in self._engine.inputs],
-            )
+            values = inputs if isinstance(inputs, list | tuple) else [inputs]
+            names = [x.name for x in self._engine.inputs]
             if len(values) != len(names):
                 raise InputError(f"the model takes the inputs {names}, and got {len(values)}")
             inputs = dict(zip(names, values, strict=True))
@@ -85,17 +84,11 @@ class Backend(base.Backend):
         if len(inputs) != len(names):
             raise InputError(f"the node takes the inputs {names}, and got {len(inputs)}")
         feeds = inputs if isinstance(inputs, Mapping) else dict(zip(names, inputs, strict=True))
-        typed = [
-            onnx.helper.make_tensor_value_info(
-                name, onnx.helper.np_dtype_to_tensor_dtype(np.asarray(x).dtype), None
-            )
-            for name, x in feeds.items()
-        ]
-        outputs = [onnx.helper.make_empty_tensor_value_info(name) for name in node.output if name]
-        opset = onnx.helper.make_opsetid("", options.get("opset_version", onnx.defs.onnx_opset_version()))
-        model = onnx.helper.make_model(
-            onnx.helper.make_graph([node], "node", typed, outputs), opset_imports=[opset]
-        )
+        types = {name: helper.np_dtype_to_tensor_dtype(np.asarray(x).dtype) for name, x in feeds.items()}
+        typed = [helper.make_tensor_value_info(name, type, None) for name, type in types.items()]
+        outputs = [helper.make_empty_tensor_value_info(name) for name in node.output if name]
+        opset = helper.make_opsetid("", options.get("opset_version", onnx.defs.onnx_opset_version()))
+        model = helper.make_model(helper.make_graph([node], "node", typed, outputs), opset_imports=[opset])
         return cls.run_model(model, feeds, device, **options)
 
     @classmethod

@@ -86,9 +86,8 @@ class Tensor(DeviceArray, Resource):
     def _unset(cls, ctx: GPUContext, shape: ShapeLike, dtype: npt.DTypeLike, layout: Layout) -> Self:
         sizes, held, layout = checked_shape(shape), _held_as(dtype), checked_layout(layout)
         with device_of(ctx) as device:
-            return cls(
-                ctx, device.reserve(math.prod(sizes) * held.itemsize, pooled=True), sizes, held, layout
-            )
+            buffer = device.reserve(math.prod(sizes) * held.itemsize, pooled=True)
+            return cls(ctx, buffer, sizes, held, layout)
 
     @property
     def context(self) -> GPUContext:
@@ -161,8 +160,8 @@ def as_tensor(context: GPUContext, array: DeviceArray, layout: Layout = "NCHW") 
     return Tensor(context, buffer_of(array), array.shape, array.dtype, layout)
 
 
-def view_of(tensor: Tensor, shape: tuple[int, ...], layout: Layout | None = None) -> Tensor:
-    return Tensor(tensor.context, buffer_of(tensor), shape, tensor.dtype, layout or tensor.layout)
+def view_of(tensor: Tensor, shape: tuple[int, ...]) -> Tensor:
+    return Tensor(tensor.context, buffer_of(tensor), shape, tensor.dtype, tensor.layout)
 
 
 def checked_tensor(value: object, context: GPUContext, what: str) -> Tensor:

@@ -124,9 +124,8 @@ class Folder:
         waiting, self._waiting, self._waiting_bytes = self._waiting, [], 0
         by_shapes: dict[object, list[Outcome]] = {}
         for outcome in waiting:
-            by_shapes.setdefault(tuple(array.shape for array in _rows_of(outcome).values()), []).append(
-                outcome
-            )
+            shapes = tuple(array.shape for array in _rows_of(outcome).values())
+            by_shapes.setdefault(shapes, []).append(outcome)
         parts = [self._write(outcomes) for outcomes in by_shapes.values()]
         self._written_at = time.monotonic()
         return parts

@@ -54,9 +54,7 @@ class _Proof:
     def __init__(self, stack: Graph, count: int, single: Graph | None) -> None:
         self._stack, self._count, self._single = stack, count, single
         self._places: dict[Node, Place] = {}
-        self._twins: dict[
-            Node, Node
-        ] = {}  # for a node of the stack, the one that does its work for one sample
+        self._twins: dict[Node, Node] = {}  # for a node of the stack, its counterpart for one sample
         self._recipes = _recipes([*stack.nodes, *(single.nodes if single else ())])  # of the constants
         self._sums: dict[Node, IndexSum] = {}
 
@@ -143,9 +141,8 @@ class _Proof:
             raise MixingError(node)
         for n in set(range(len(operands))) - checked:
             own = next((axis for axis, kept in axes[n].items() if kept == place.axis), None)
-            self._require_constant(
-                node, operands[n], others[n], None if own is None else Place(own, place.run)
-            )
+            own_place = None if own is None else Place(own, place.run)
+            self._require_constant(node, operands[n], others[n], own_place)
         self._require_shape(node, twin, place)
         return place
 
@@ -153,10 +150,8 @@ class _Proof:
         """The samples' place in a gather's constant data, if the offsets reach a last sample's own copy."""
         if not isinstance(node.op, ops.Gather):
             return None
-        offset, (run, rest) = (
-            self._sums[node].offset,
-            divmod(int(node.inputs[0].shape[node.op.axis]), self._count),
-        )
+        offset = self._sums[node].offset
+        run, rest = divmod(int(node.inputs[0].shape[node.op.axis]), self._count)
         is_repeated = not rest and offset.size > 1 and value_of(offset).max() >= run * (self._count - 1)
         return Place(node.op.axis, run) if is_repeated else None
 

@@ -79,9 +79,8 @@ def digest_of(model: str) -> str:
     main = open_model(model)
     find_file = main.find_file
     assert find_file is not None
-    parse_model(
-        main._replace(find_file=lambda name: beside.setdefault(name, find_file(name)))
-    ).require_support()
+    noting = main._replace(find_file=lambda name: beside.setdefault(name, find_file(name)))
+    parse_model(noting).require_support()
     digest = hashlib.sha256(main.data)
     for name in sorted(beside):
         with beside[name].open("rb") as file:

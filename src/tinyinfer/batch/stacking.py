@@ -63,9 +63,8 @@ class Stacker:
             if is_rare and not self._fixed_rows:
                 return 0
             try:
-                self._stack_sizes[key] = (
-                    self._prove_fixed(feeds) if self._fixed_rows else self._prove(feeds, count)
-                )
+                size = self._prove_fixed(feeds) if self._fixed_rows else self._prove(feeds, count)
+                self._stack_sizes[key] = size
             except (MixingError, UnrollError) as error:
                 self._can_stack = False
                 message = (
@@ -98,9 +97,8 @@ class Stacker:
         return self._fixed_rows // _rows(feeds)
 
     def _types(self, feeds: Arrays) -> dict[str, TensorType]:
-        return {
-            name: TensorType(x.dtype, x.shape) for name, x in checked_feeds(self._model, feeds, None).items()
-        }
+        checked = checked_feeds(self._model, feeds, None)
+        return {name: TensorType(x.dtype, x.shape) for name, x in checked.items()}
 
     def _joined(self, items: list[Arrays]) -> Arrays:
         feeds = {name: np.concatenate([item[name] for item in items]) for name in items[0]}

@@ -14,7 +14,7 @@ from functools import cache
 import numpy as np
 
 from tinyinfer.check.onnx_runtime import OnnxRuntime
-from tinyinfer.check.references import NumpyReference, Reference, error_between
+from tinyinfer.check.references import NumpyReference, error_between
 from tinyinfer.compiler import CompileOptions
 from tinyinfer.engine import require_nodes
 from tinyinfer.errors import InputError, TinyInferError
@@ -50,9 +50,8 @@ class Comparison:
     def of(name: str, actual: Array, expected: Array) -> Comparison:
         nans, infinities = (int(np.count_nonzero(test(actual))) for test in (np.isnan, np.isinf))
         peak = float(np.abs(expected.astype(float)).max(initial=0, where=np.isfinite(expected)))
-        return Comparison(
-            name, actual.shape, expected.shape, error_between(actual, expected), nans, infinities, peak
-        )
+        error = error_between(actual, expected)
+        return Comparison(name, actual.shape, expected.shape, error, nans, infinities, peak)
 
 
 @dataclass(frozen=True)
@@ -92,7 +91,7 @@ class Checker:
             name: number for number, step in enumerate(model.steps) for name in step.writes if name
         }
         self._in_file = node_outputs(self._file)
-        self.reference: Reference = NumpyReference(model, self._feeds)
+        self.reference: NumpyReference | OnnxRuntime = NumpyReference(model, self._feeds)
         self._compare = cache(self._compared)
 
     def prefer_onnxruntime(self) -> str | None:
@@ -115,12 +114,7 @@ class Checker:
 
     def culprit(self) -> Culprit | None:
         """The first node that diverges. If none does, the first to make an output's NaN or infinity."""
-        symptoms: tuple[Callable[[Comparison], bool], ...] = (
-            self.diverges,
-            lambda x: x.nans > 0,
-            lambda x: x.infinities > 0,
-        )
-        for is_bad in symptoms:
+        for is_bad in (self.diverges, lambda x: x.nans > 0, lambda x: x.infinities > 0):
             for output in filter(is_bad, self.outputs()):
                 if output.name in self._maker:
                     return self._culprit_behind(output, is_bad)
@@ -143,9 +137,7 @@ class Checker:
             if len(needed) == _MAX_SINGLED_OUT:
                 return [*candidates, *reversed(needed)]
             lengths = range(1, len(candidates))
-            last = bisect.bisect_left(
-                lengths, True, key=lambda length: suffice([*needed, *candidates[:length]])
-            )
+            last = bisect.bisect_left(lengths, True, key=lambda n: suffice([*needed, *candidates[:n]]))
             needed.append(candidates[last])
             candidates = candidates[:last]
         return needed[::-1]

@@ -4,20 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Protocol
 
 import numpy as np
 
 from tinyinfer.frontend.onnx.model import OnnxModel
 from tinyinfer.ir.types import FLOAT64, Array
 from tinyinfer.runtime import NumpyRunner
-
-
-class Reference(Protocol):
-    name: str
-
-    def values(self, names: Sequence[str]) -> list[Array]:
-        """Any of the model's values."""
 
 
 class NumpyReference:
@@ -29,9 +21,9 @@ class NumpyReference:
         self._model, self._feeds = model, feeds
 
     def values(self, names: Sequence[str]) -> list[Array]:
-        return [
-            np.asarray(value) for value in NumpyRunner(self._model.giving(names), seed=0).run(self._feeds)
-        ]
+        """Any of the model's values."""
+        runner = NumpyRunner(self._model.giving(names), seed=0)
+        return [np.asarray(value) for value in runner.run(self._feeds)]
 
 
 def error_between(actual: Array, expected: Array) -> float:

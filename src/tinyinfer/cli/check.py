@@ -61,10 +61,8 @@ def check(
 
     engine = options.open_engine("gpu", adapter, precision)
     assert engine.context
-    half, allowed = (
-        engine.precision == "fp16",
-        _TOLERANCES[engine.precision] if tolerance is None else tolerance,
-    )
+    half = engine.precision == "fp16"
+    allowed = _TOLERANCES[engine.precision] if tolerance is None else tolerance
     checker = Checker(model, files or (), wanted_shapes, engine.context, half, keep_fp32 or (), allowed)
     options.note_guessed_shapes(checker.guessed)
     if reference == "auto" and (obstacle := checker.prefer_onnxruntime()):

@@ -66,23 +66,14 @@ def export(
         for role in ("inputs", "outputs")
     }
     rows = [{"role": role.removesuffix("s"), **tensor} for role in tensors for tensor in tensors[role]]
-    weight_bytes, dispatches = (
-        sum(piece["bytes"] for piece in manifest["weights"]),
-        len(manifest["dispatches"]),
-    )
+    weight_bytes = sum(piece["bytes"] for piece in manifest["weights"])
+    totals = {"weight_bytes": weight_bytes, "dispatches": len(manifest["dispatches"])}
     output.print_result(
         format,
-        output.versioned(
-            1,
-            folder=str(folder),
-            precision=precision,
-            **tensors,
-            weight_bytes=weight_bytes,
-            dispatches=dispatches,
-        ),
+        output.versioned(1, folder=str(folder), precision=precision, **tensors, **totals),
         Table(_COLUMNS, rows),
         f"Weights:    {show_bytes(weight_bytes)}, {precision}",
-        f"Dispatches: {dispatches}",
+        f"Dispatches: {totals['dispatches']}",
     )
     output.note(f"Wrote {folder}. To try it, open http://127.0.0.1:8000 while this runs:")
     join = subprocess.list2cmdline if sys.platform == "win32" else shlex.join  # cmd.exe keeps single quotes

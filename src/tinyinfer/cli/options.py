@@ -59,9 +59,8 @@ def open_engine(
     from tinyinfer.engine import InferenceEngine
     from tinyinfer.gpu import GPUContext
 
-    return InferenceEngine(
-        None if adapter is None else GPUContext(adapter), precision, device, keep_fp32=keep_fp32 or ()
-    )
+    context = None if adapter is None else GPUContext(adapter)
+    return InferenceEngine(context, precision, device, keep_fp32=keep_fp32 or ())
 
 
 def parse_shapes(options: ShapesOption) -> dict[str | None, tuple[int, ...]]:

@@ -61,19 +61,12 @@ def profile(
     output.note(f"Wrote {path}")
     rows = [asdict(total) for total in totals_of(recording)]
     step_us, dispatches = (sum(row[key] for row in rows) / steps for key in ("total_us", "calls"))
+    device, used = device_name(engine), engine.precision
+    step = f"A step: {dispatches:,.0f} dispatches, {output.show_ms(step_us / 1000)} on the GPU"
     output.print_result(
         format,
-        output.versioned(
-            1,
-            trace=str(path),
-            device=device_name(engine),
-            precision=engine.precision,
-            steps=steps,
-            kernels=rows,
-        ),
+        output.versioned(1, trace=str(path), device=device, precision=used, steps=steps, kernels=rows),
         Table(_COLUMNS, rows[:top] if format == "table" else rows),
-        f"Device: {device_name(engine)}, {engine.precision}",
-        f"A step: {dispatches:,.0f} dispatches, {output.show_ms(step_us / 1000)} on the GPU"
-        if rows
-        else "No kernel was timed",
+        f"Device: {device}, {used}",
+        step if rows else "No kernel was timed",
     )

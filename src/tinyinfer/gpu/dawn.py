@@ -25,7 +25,6 @@ _consumed: WeakSet[Handle] = WeakSet()
 
 
 class DawnDriver(Driver):
-    library = "dawn"
     ffi, lib, checked, error = ffi, lib, _api.libf, wgpudawn.GPUError
     requests = Requests(ffi, lib.WGPUCallbackMode_WaitAnyOnly)  # so never in another thread
     # Python may release an object in any thread, which Dawn survives only with its own lock.
@@ -77,24 +76,21 @@ class DawnDriver(Driver):
 
     def _request_map(self, buffer: Any, mode: int, size: int) -> Request:
         request = Request()
-        request.future = lib.wgpuBufferMapAsync(
-            buffer, mode, 0, size, self.requests.callback("BufferMap", request)
-        )
+        callback = self.requests.callback("BufferMap", request)
+        request.future = lib.wgpuBufferMapAsync(buffer, mode, 0, size, callback)
         return request
 
     def _poll(self, request: Request, patience: float) -> None:
         waited_for = ffi.new("WGPUFutureWaitInfo *", (request.future, False))
-        status = lib.wgpuInstanceWaitAny(
-            _helpers.get_wgpu_instance(), 1, waited_for, _MAX_WAIT_NS if patience else 0
-        )
+        timeout = _MAX_WAIT_NS if patience else 0
+        status = lib.wgpuInstanceWaitAny(_helpers.get_wgpu_instance(), 1, waited_for, timeout)
         if status == lib.WGPUWaitStatus_Error:
             raise DeviceError("cannot wait for the GPU; it may have been lost or reset")
 
     def wait(self) -> None:
         request = Request()
-        request.future = lib.wgpuQueueOnSubmittedWorkDone(
-            self._queue, self.requests.callback("QueueWorkDone", request)
-        )
+        callback = self.requests.callback("QueueWorkDone", request)
+        request.future = lib.wgpuQueueOnSubmittedWorkDone(self._queue, callback)
         self._await(request)
 
     @property

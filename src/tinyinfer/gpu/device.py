@@ -90,12 +90,10 @@ class Device:
         self.driver = adapter.driver(adapter.handle, features, limits, spin=adapter.info.type != "software")
         granted = dict(self.driver.handle.limits)
         self.info = replace(adapter.info, features=frozenset(features), limits=granted)
+        # Kernels index bytes and elements in 32 bits, some of them signed.
+        binding_bytes = min(granted["max-storage-buffer-binding-size"], granted["max-buffer-size"], 1 << 31)
         self.target = Target(
-            # Kernels index bytes and elements in 32 bits, some of them signed.
-            max_binding_bytes=min(
-                granted["max-storage-buffer-binding-size"], granted["max-buffer-size"], 1 << 31
-            )
-            & ~255,
+            max_binding_bytes=binding_bytes & ~255,
             max_storage_bindings=min(granted["max-storage-buffers-per-shader-stage"], 16),
             max_workgroup_bytes=granted["max-compute-workgroup-storage-size"],
             max_workgroup_threads=min(granted["max-compute-invocations-per-workgroup"], 1024),
@@ -336,9 +334,8 @@ class Device:
         *offsets, total = itertools.accumulate((aligned(size) for _, size in parts), initial=0)
         logged = self.log.used
         # The log's share is rounded up, so that the pool has a buffer of that size the next time.
-        readback = self.allocate(
-            total + (logged and 1 << max(logged.bit_length(), 12)), "readback", pooled=True
-        )
+        log_share = logged and 1 << max(logged.bit_length(), 12)
+        readback = self.allocate(total + log_share, "readback", pooled=True)
         places = list(zip(parts, offsets, strict=True))
         copies = [Copy(buffer.handle, readback.handle, at, aligned(size)) for (buffer, size), at in places]
         self.submit(self.driver.encode([], copies + self.log.copy_out(readback.handle, total)))
@@ -393,10 +390,3 @@ def open_devices(gpu: activity.Gpu | None = None) -> list[Device]:
         return []
     with _devices_lock:
         return [device for device in _devices if device.is_open and gpu in (None, device.gpu)]
-
-
-def prepare_timing(gpu: activity.Gpu | None) -> None:
-    """Make the stopwatches now, so that the first thing to be timed does not pay for them."""
-    for device in open_devices(gpu):
-        with device:
-            _ = device.stopwatch

@@ -91,7 +91,6 @@ class Driver(ABC):
     """Not thread-safe. It never destroys an object, since submitting work that names a destroyed one aborts
     the process; an object is freed when the last reference to it goes."""
 
-    library: ClassVar[str]
     ffi: ClassVar[Any]
     lib: ClassVar[Any]  # the C API
     checked: ClassVar[Any]  # the same, but raising the errors that the device reports
@@ -347,9 +346,8 @@ class Driver(ABC):
         for copy in copies:
             self._encode_copy(encoder, *copy)
         try:
-            return self.ffi.gc(
-                self.checked.wgpuCommandEncoderFinish(encoder, self.ffi.NULL), lib.wgpuCommandBufferRelease
-            )
+            commands = self.checked.wgpuCommandEncoderFinish(encoder, self.ffi.NULL)
+            return self.ffi.gc(commands, lib.wgpuCommandBufferRelease)
         except self.error as error:
             raise DeviceError(f"the GPU refused the work: {error}") from error
         finally:

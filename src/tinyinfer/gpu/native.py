@@ -18,11 +18,10 @@ from tinyinfer.gpu.requests import Request, Requests
 
 parse_ahead(ffi)
 
-_MIN_RESET = 0.01  # seconds
+_MIN_RESET_SECONDS = 0.01
 
 
 class NativeDriver(Driver):
-    library = "wgpu"
     ffi, lib, checked, error = ffi, lib, _api.libf, wgpu.GPUError
     requests = Requests(ffi, lib.WGPUCallbackMode_AllowProcessEvents)
     useful_features = ("timestamp-query", "shader-f16", "subgroup")
@@ -70,7 +69,7 @@ class NativeDriver(Driver):
 
     def submit(self, commands: Any) -> None:
         # A submit aborts the process too, so a loss must be found first.
-        if (now := time.perf_counter()) > self._last_submit + _MIN_RESET:
+        if (now := time.perf_counter()) > self._last_submit + _MIN_RESET_SECONDS:
             self._process_events()
         self._last_submit = now
         self._require_alive()

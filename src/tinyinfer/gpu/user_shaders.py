@@ -71,9 +71,8 @@ def compile_pipeline(
         return Pipeline(handle, slots, layouts)
 
     module = compile_module(device, source, code)
-    pipeline: Pipeline = device.compiled(
-        (source, entry_point, *sorted(constants.items())), entry_point, compile
-    )
+    key = (source, entry_point, *sorted(constants.items()))
+    pipeline: Pipeline = device.compiled(key, entry_point, compile)
     return pipeline
 
 

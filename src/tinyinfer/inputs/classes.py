@@ -15,12 +15,8 @@ def class_scores(name: str, output: Array) -> Array:
     """As [items, classes]. Axes of size 1 after the classes, which some networks leave, are dropped."""
     while output.ndim > 2 and output.shape[-1] == 1:
         output = output[..., 0]
-    if (
-        not output.ndim
-        or not output.shape[-1]
-        or output.dtype.kind != "f"
-        or sum(n > 1 for n in output.shape[:-1]) > 1
-    ):
+    is_table = output.ndim and output.shape[-1] and sum(n > 1 for n in output.shape[:-1]) <= 1
+    if not is_table or output.dtype.kind != "f":
         shown = f"{output.dtype}{list(output.shape)}"
         raise InputError(
             f"--top and --labels need scores as [batch, classes], and output {name!r} is {shown}"

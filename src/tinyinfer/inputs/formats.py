@@ -91,9 +91,8 @@ def _from_json(value: Any, what: str, info: TensorInfo) -> Array:
     except ValueError:
         raise InputError(f"{what}: the lists for {info.name!r} are not all of one length") from None
     if array.dtype.kind not in "biuf":
-        odd = next(
-            (item for item in np.asarray(value, object).flat if not isinstance(item, int | float)), ...
-        )
+        items = np.asarray(value, object).flat
+        odd = next((item for item in items if not isinstance(item, int | float)), ...)
         fault = "a number is too large" if odd is ... else f"{odd!r:.40} is not a number"
         raise InputError(f"{what}: in the values for {info.name!r}, {fault}")
     return _as_input_type(array, what, info)

@@ -82,10 +82,9 @@ def read_table(
         tell("read decimal commas")
     values = [[_value(cell, mark, wants_integers, what, row) for cell in row.cells] for row in rows]
     integers = np.uint64 if info.dtype == np.uint64 else np.int64
+    lines = np.array([row.line for row in rows], np.int64)
     try:
-        return np.array(values, integers if wants_integers else float), np.array(
-            [row.line for row in rows], np.int64
-        )
+        return np.array(values, integers if wants_integers else float), lines
     except OverflowError:
         raise InputError(f"{what} holds a number that does not fit in {info.dtype}") from None
 

@@ -80,10 +80,9 @@ def sample_inputs(model: Model, given: Mapping[str, Array], shapes: Shapes) -> S
                 f"the values of input {name!r} decide a shape, so it must be given, as in -i {name}=FILE"
             )
 
+    with_state = ModelState(model, seed=0).added_to(checked)
     try:
-        specialized = Specializer.of(model, symbolic=False).lower(
-            ModelState(model, seed=0).added_to(checked), require_given
-        )
+        specialized = Specializer.of(model, symbolic=False).lower(with_state, require_given)
     except UnfitShapesError as error:
         if not guessed:
             raise

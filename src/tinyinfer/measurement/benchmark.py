@@ -15,7 +15,7 @@ from typing import Any, TypeAlias
 
 from tinyinfer.errors import InputError, TinyInferWarning
 from tinyinfer.gpu import Device, GPUContext, activity, device_of
-from tinyinfer.gpu.device import open_devices, prepare_timing
+from tinyinfer.gpu.device import open_devices
 from tinyinfer.gpu.timestamps import Timing, is_timed, read_times
 from tinyinfer.ir.types import Array
 from tinyinfer.measurement.latency import BenchmarkResult, Comparison, doubts_about, latency_of, speedup_of
@@ -76,9 +76,8 @@ def interleaved(
                 timed[name].append(watch.time(candidates[name])[0])
             after_each()
     results = {name: _summary(each[warmup:]) for name, each in timed.items()}
-    for doubt in dict.fromkeys(
-        doubt for result in results.values() for doubt in doubts_about(result.samples)
-    ):
+    doubts = (doubt for result in results.values() for doubt in doubts_about(result.samples))
+    for doubt in dict.fromkeys(doubts):
         warnings.warn(doubt, TinyInferWarning, stacklevel=3)
     baseline = results[names[0]].samples
     return Comparison(results, {name: speedup_of(baseline, results[name].samples) for name in names[1:]})
@@ -153,8 +152,9 @@ class _Watch:
 
 def prepare_measuring(gpu: activity.Gpu | None) -> None:
     """Do now what a first use would, so that the first thing to be timed does not pay for it."""
-    prepare_timing(gpu)
     for device in open_devices(gpu):
+        with device:
+            _ = device.stopwatch
         vet(device)
 
 

@@ -62,10 +62,8 @@ def _checked(info: TensorInfo, value: object, device: Device | None) -> Feed:
         else _checked_array(info, value, what)
     )
     if feed.shape != info.shape and info.shape is not None:
-        pairs = zip(info.shape, feed.shape, strict=False)
-        if len(feed.shape) != len(info.shape) or any(
-            isinstance(dim, int) and dim != size for dim, size in pairs
-        ):
+        misfits = (isinstance(dim, int) and dim != n for dim, n in zip(info.shape, feed.shape, strict=False))
+        if len(feed.shape) != len(info.shape) or any(misfits):
             raise InputError(f"{what} has shape {list(feed.shape)}, and the model expects {info}")
     return feed
 

@@ -68,9 +68,8 @@ class NumpyRunner:
         graph = specialized.graph
         given = {node: np.asarray(feeds[name]) for name, node in graph.inputs.items()}
         results = evaluate(list(graph.outputs.values()), constants | given)
-        return Outcome(
-            dict(zip(graph.outputs, results, strict=True)), specialized.graph_break, successors, {}
-        )
+        named = dict[str, Feed](zip(graph.outputs, results, strict=True))
+        return Outcome(named, specialized.graph_break, successors, {})
 
     def new_stack(self, expected_rows: int) -> _Stack:
         return _Stack()
@@ -82,12 +81,10 @@ class NumpyRunner:
         specialized, constants = stage.lower(feeds), {}
         for node in topological(specialized.graph.outputs.values(), stop=lambda node: bool(node.key)):
             if node.key and not isinstance(node.op, ops.Broadcast):
-                kept = self._constants.get(node.key)
-                # A weight may lie at any byte of its file, and BLAS would copy an unaligned one in each run.
-                constants[node] = (
-                    np.require(value_of(node), requirements=["C", "A"]) if kept is None else kept
-                )
-                self._constants[node.key] = constants[node]
+                if (value := self._constants.get(node.key)) is None:
+                    # A weight may lie at any byte of its file, and BLAS copies an unaligned one in each run.
+                    value = np.require(value_of(node), requirements=["C", "A"])
+                constants[node] = self._constants[node.key] = value
         successors = stage.successors(specialized.guards, specialized.graph_break, specialized.stages)
         self._lowered.appendleft(lowered := _Lowered(stage, specialized, successors, constants))
         return lowered

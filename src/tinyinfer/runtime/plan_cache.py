@@ -79,9 +79,8 @@ class PlanCache:
         executable, stages = self._builder.executable(stage, feeds)
         guards, graph_break = executable.guards, executable.graph_break
         program, extents = self._builder.load(executable, feeds)
-        loaded = LoadedPlan(
-            stage, program, guards, graph_break, stage.successors(guards, graph_break, stages)
-        )
+        successors = stage.successors(guards, graph_break, stages)
+        loaded = LoadedPlan(stage, program, guards, graph_break, successors)
         self._make_room(stage)
         self._builder.device.collect()
         self._builder.widening.note(executable.plan, stage.is_later_stage)

@@ -53,12 +53,8 @@ class GpuStack:
         row = self._last
         assert self._buffer and row is not None
         width = _stride(row) // row.dtype.itemsize
-        return DeviceArray(
-            self._device,
-            self._buffer,
-            (self._rows, *(row.shape if width == row.size else [width])),
-            row.dtype,
-        )
+        shape = (self._rows, *(row.shape if width == row.size else [width]))
+        return DeviceArray(self._device, self._buffer, shape, row.dtype)
 
 
 def _stride(row: Feed) -> int:

@@ -85,9 +85,8 @@ def _time_sites(device: Device, trials: Sequence[tuple[Plan, list[Launch]]]) -> 
     owners, passes = [], []
     for number, (plan, launches) in enumerate(trials):
         # A variant's kernels are timed together, so that the cost of timing is the same for all variants.
-        for site, run in itertools.groupby(
-            zip(plan.dispatches, launches, strict=True), lambda pair: pair[0].site
-        ):
+        pairs = zip(plan.dispatches, launches, strict=True)
+        for site, run in itertools.groupby(pairs, lambda pair: pair[0].site):
             owners.append((number, site))
             passes.append([launch for _, launch in run])
     seconds = device.time_passes(passes * _REPEATS) or _time_on_host(device, passes * _REPEATS)

@@ -72,5 +72,4 @@ def _cause(error: Exception, file: HfUri) -> str:
             )
         case errors.EntryNotFoundError():
             return f"{file.id} has no file {file.path_in_repo}"
-        case _:
-            return summary_of(error)
+    return summary_of(error)

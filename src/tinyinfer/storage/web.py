@@ -172,5 +172,4 @@ def _cause(error: Exception) -> str:
             return f"its compression is damaged: {error}"
         case httpx2.InvalidURL() | httpx2.UnsupportedProtocol() | UnicodeError():
             return "the URL is not valid"
-        case _:
-            return summary_of(error)
+    return summary_of(error)

@@ -38,19 +38,11 @@ def trace_document(
     shaders = {source: n for n, source in enumerate(dict.fromkeys(run.work.source for run in kernels))}
     host = writer.host_events()
     device = [event for n, run in enumerate(kernels, 1) for event in writer.kernel(run, n, shaders)]
-    infos = [gpu.adapter.info for gpu in writer.gpus]
+    infos, keys = [gpu.adapter.info for gpu in writer.gpus], ("name", "backend", "driver", "library")
+    properties = [{"id": n} | {key: getattr(info, key) for key in keys} for n, info in enumerate(infos)]
     return {
         "schemaVersion": 1,
-        "deviceProperties": [
-            {
-                "id": n,
-                "name": info.name,
-                "backend": info.backend,
-                "driver": info.driver,
-                "library": info.library,
-            }
-            for n, info in enumerate(infos)
-        ],
+        "deviceProperties": properties,
         "host_name": socket.gethostname(),
         "displayTimeUnit": "ms",
         "baseTimeNanoseconds": recording.start_since_epoch,
@@ -121,14 +113,8 @@ class _Writer:
 
     def track_names(self) -> Iterator[Json]:
         def named(kind: str, pid: int, tid: int, name: str) -> Json:
-            return {
-                "ph": "M",
-                "name": f"{kind}_name",
-                "pid": pid,
-                "tid": tid,
-                "ts": 0,
-                "args": {"name": name},
-            }
+            place = {"pid": pid, "tid": tid, "ts": 0}
+            return {"ph": "M", "name": f"{kind}_name", **place, "args": {"name": name}}
 
         yield named("process", self._pid, 0, "python")
         yield from (named("thread", self._pid, tid, name) for tid, name in self._thread_names.items())
@@ -196,10 +182,9 @@ class _Writer:
         changed = {record.gpu for record in self._ids if isinstance(record.event, activity.MemoryChange)}
         for gpu, held in recording.bytes_at_start.items():
             if gpu in self.gpus and gpu not in changed:
+                args = {"Bytes": 0, "Total Allocated": held}
                 for time in (recording.start, self._end):
-                    yield self._memory_event(
-                        gpu, recording.thread, time, {"Bytes": 0, "Total Allocated": held}
-                    )
+                    yield self._memory_event(gpu, recording.thread, time, args)
 
     def _memory_event(self, gpu: activity.Gpu, thread: int, time: int, args: Json) -> Json:
         device = {"Device Type": _GPU_DEVICE_TYPE, "Device Id": self.gpus[gpu]}
