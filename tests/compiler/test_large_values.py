@@ -127,11 +127,12 @@ def test_tiles_run_depth_first_so_no_layer_is_held_whole():
         ("y = LogSoftmax(x)", (1, 2, 700)),
         ("y = LayerNormalization(x, one)", (1, 2, 700)),
         ("t = Transpose<perm = [0, 2, 1]>(x) y = MatMul(x, t)", (1, 2, 700)),
+        ("t = Transpose<perm = [0, 2, 1]>(x) y = MatMul(x, t)", (1, 12, 50)),
         ("y = Transpose<perm = [2, 1, 0]>(x)", (30, 2, 31)),
         ("t = Reshape(x, merged) y = Softmax(t)", (3, 41, 10)),
         ("at = Cast<to = 7>(x) y = GatherElements<axis = 2>(x, at)", (1, 1, 600)),
     ],
-    ids=["logits", "long softmax", "long norm", "long product", "transpose", "merged axes", "lookup"],
+    ids=["logits", "long softmax", "long norm", "long product", "gram", "transpose", "merged axes", "lookup"],
 )
 def test_rows(portable_ctx, nodes, shape):
     model = parse(

@@ -52,12 +52,16 @@ class _Halving:
         waiting = [whole(self._group.root)]
         while waiting:
             held = self._held(box := waiting.pop())
-            if halves := min(self._cuts(box, self._excess(held)), key=self._cost, default=None):
-                waiting += reversed(halves[1])
-            else:
+            size = max(size for _, _, size in held)
+            if cut := min(self._cuts(box, self._excess(held)), key=self._cost, default=None):
+                waiting += reversed(cut[1])
+            elif size > self._limit and volume(box) > 1:
+                # It may take two cuts to gain anything, as where a matrix meets its own transpose.
+                waiting += reversed(_halves(box, max(range(len(box)), key=lambda axis: len(box[axis]))))
+            elif size <= self._limit and len(tiles) < _MAX_TILES:
                 tiles.append(box)
-            node, _, size = max(held, key=lambda region: region[2])
-            if (not halves and size > self._limit) or len(tiles) > _MAX_TILES:
+            else:
+                node, _, _ = max(self._held(whole(self._group.root)), key=lambda region: region[2])
                 node = node if node in self._large else self._large[0]
                 raise too_large(node, self._group.stored[node], self._limit)
         return tiles
@@ -77,8 +81,8 @@ class _Halving:
     def _cuts(self, box: Box, excess: int) -> Iterator[tuple[int, list[Box]]]:
         """The axes along which both halves are nearer to fitting, with those halves."""
         for axis, span in enumerate(box):
-            if excess and (middle := len(span) // 2):
-                halves = [with_axis(box, axis, half) for half in (span[:middle], span[middle:])]
+            if excess and len(span) > 1:
+                halves = _halves(box, axis)
                 if all(self._excess(self._held(half)) < excess for half in halves):
                     yield axis, halves
 
@@ -89,3 +93,8 @@ class _Halving:
             for half in halves
             for x, own, size in self._held(half)
         )
+
+
+def _halves(box: Box, axis: int) -> list[Box]:
+    middle = len(box[axis]) // 2
+    return [with_axis(box, axis, half) for half in (box[axis][:middle], box[axis][middle:])]
