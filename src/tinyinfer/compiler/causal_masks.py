@@ -67,9 +67,8 @@ class CausalMasks:
             shift = node.op.start if node.op.axis == node.rank - 2 else -node.op.start
             return operands[0]._replace(offset=offsets[0] + shift) if node.op.step == 1 else None
         shaped = [x for x, found in zip(node.inputs, operands, strict=True) if found.offset is not None]
-        if len(set(exprs_of(offsets))) > 1 or not all(
-            same_shape(x.shape[-2:], node.shape[-2:]) for x in shaped
-        ):
+        keeps_matrices = all(same_shape(x.shape[-2:], node.shape[-2:]) for x in shaped)
+        if len(set(exprs_of(offsets))) > 1 or not keeps_matrices:
             return None
         if isinstance(node.op, ops.View):
             return operands[0]
@@ -88,11 +87,8 @@ def _stored(node: Node) -> _Triangle | None:
     first_row = array[(0,) * (array.ndim - 1)]
     values, offset = first_row[[0, -1]], int(np.count_nonzero(first_row == first_row[0])) - 1
     is_lower = np.tri(array.shape[-2], array.shape[-1], offset, dtype=bool)
-    return (
-        _Triangle(offset, values)
-        if np.where(is_lower, array == values[0], array == values[1]).all()
-        else None
-    )
+    matches = np.where(is_lower, array == values[0], array == values[1])
+    return _Triangle(offset, values) if matches.all() else None
 
 
 def _compared(node: Node) -> _Triangle | None:

@@ -73,7 +73,7 @@ def rule_for(node: Node, box: Box) -> Rule:
     all_of = [whole(x) for x in node.inputs]
 
     def same(*operands: Node) -> Node:
-        return node if operands == node.inputs else with_inputs(node, operands)
+        return with_inputs(node, operands)
 
     match node.op:
         case ops.Elementwise() | ops.Cast() | ops.CheckIndex():
@@ -100,9 +100,8 @@ def rule_for(node: Node, box: Box) -> Rule:
                 _clip(box[axis].start - start, len(box[axis]), x[axis]).inside
                 for start, x in zip(starts, all_of, strict=False)
             )
-            return Rule(
-                box, [with_axis(box, axis, span) for span in spans], lambda *xs: build.concat(xs, axis)
-            )
+            reads = [with_axis(box, axis, span) for span in spans]
+            return Rule(box, reads, lambda *xs: build.concat(xs, axis))
         case ops.Gather() as op:
             return _gather(node, op, box)
         case ops.Windows() as op:
@@ -174,11 +173,8 @@ def _conv(node: Node, op: ops.Conv, box: Box) -> Rule:
     if len(groups) > 1:
         filters = range(groups.start * each, groups.stop * each)
     image = (box[0], *pixels, range(groups.start * len(channels), groups.stop * len(channels)))
-    return Rule(
-        (*box[:-1], filters),
-        [image, (*taps, channels, filters)],
-        lambda x, weight: build.conv(x, weight, windows, len(groups)),
-    )
+    reads = [image, (*taps, channels, filters)]
+    return Rule((*box[:-1], filters), reads, lambda x, weight: build.conv(x, weight, windows, len(groups)))
 
 
 def _attention(node: Node, op: ops.Attention, box: Box) -> Rule:
@@ -229,9 +225,8 @@ def _reshape(node: Node, box: Box) -> Rule:
             border = held[-1].start + rows // 2 * (len(held[-1]) // rows)
             axis += next(n for n, span in enumerate(made[result]) if len(span) > 1)
             middle = max((border - wanted[-1].start) * len(made[axis]) // len(wanted[-1]), 1)
-            return _reshape_in_two(
-                node, (*box[: result.start], *made[result], *box[result.stop :]), axis, middle
-            )
+            widened = (*box[: result.start], *made[result], *box[result.stop :])
+            return _reshape_in_two(node, widened, axis, middle)
 
     def make(x: Node) -> Node:
         runs = cropped(build.reshape(x, shape_of(tuple(held))), tuple(held), tuple(wanted))

@@ -25,8 +25,7 @@ from tinyinfer.compiler.regions import (
 )
 from tinyinfer.compiler.rewriting import with_inputs
 from tinyinfer.ir import build, ops
-from tinyinfer.ir.graph import Graph, Node, apply, constant, set_origin
-from tinyinfer.ir.types import TensorType
+from tinyinfer.ir.graph import Graph, Node, apply, constant, placeholder, set_origin
 from tinyinfer.kernels import Group
 from tinyinfer.plan import Part
 
@@ -44,7 +43,7 @@ def regions_read(group: Group, box: Box) -> list[tuple[Node, Box]]:
     of its anchor if that has to make more than the box."""
     found, asked = [], [(group.root, box)]
     for node, wanted in asked:
-        if node in group.stored and node is not group.root:
+        if group.loads(node):
             found.append((node, wanted))
             continue
         rule = rule_for(node, wanted)
@@ -61,10 +60,8 @@ def _merged(regions: list[tuple[Node, Box]]) -> list[tuple[Node, Box]]:
     merged: list[tuple[Node, Box]] = []
     for node, box in regions:
         for number, (other, held) in enumerate(merged):
-            if other is node and 2 * volume(intersection(box, held)) > volume(
-                both := bounding_box(box, held)
-            ):
-                merged[number] = node, both
+            if other is node and 2 * volume(intersection(box, held)) > volume(bounding_box(box, held)):
+                merged[number] = node, bounding_box(box, held)
                 break
         else:
             merged.append((node, box))
@@ -103,8 +100,7 @@ class Tiler:
         """It runs once, on whole operands."""
         for node in members(group):
             if (node, whole(node)) not in self._regions:
-                operands = tuple(self._region(x, whole(x)) for x in node.inputs)
-                made = node if operands == node.inputs else with_inputs(node, operands)
+                made = with_inputs(node, [self._region(x, whole(x)) for x in node.inputs])
                 set_origin(made, node.origin or ())
                 self._regions[node, whole(node)] = made
         self._tiles[group.root] = {whole(group.root): self._regions[group.root, whole(group.root)]}
@@ -157,7 +153,7 @@ class Tiler:
     def _new_input(self, node: Node, box: Box) -> Node:
         assert isinstance(node.op, ops.Input)
         name = str(part := _part(node.op.name, node, node, box))
-        self._inputs[name] = made = apply(ops.Input(name, TensorType(node.dtype, shape_of(box))))
+        self._inputs[name] = made = placeholder(name, node.dtype, shape_of(box))
         self._input_parts[name], made.origin = part, node.origin or ()
         return made
 
@@ -180,4 +176,4 @@ def _pieced(pieces: dict[Box, Node]) -> Node:
                 for start, stop in itertools.pairwise(cuts)
             )
             return build.concat([_pieced(slab) for slab in slabs], axis)
-    raise AssertionError("no straight cut parts the tiles")
+    raise AssertionError("no straight cut separates the tiles")

@@ -40,6 +40,11 @@ def cast(x: Node, dtype: DType) -> Node:
     return x if x.dtype == dtype else apply(ops.Cast(dtype), x)
 
 
+def widened(x: Node) -> Node:
+    """For sums on the way to a result: they may overflow half precision where the result does not."""
+    return cast(x, FLOAT32) if x.dtype == FLOAT16 else x
+
+
 def where(condition: Node, if_true: Operand, if_false: Operand) -> Node:
     return elementwise("where", condition, if_true, if_false)
 
@@ -179,7 +184,7 @@ def scatter(data: Node, rows: Node, updates: Node, function: ops.ReduceKind | No
 def mean(x: Node, axes: Sequence[int]) -> Node:
     if 0 in x.shape:  # the mean of nothing is 0, as in ONNX Runtime
         return reduce("add", x, axes)
-    wide = cast(x, FLOAT32) if x.dtype == FLOAT16 else x  # the sum may not fit in half precision
+    wide = widened(x)
     count = sizes(element_count(x.shape[axis] for axis in set(axes)))
     return cast(reduce("add", wide, axes) / cast(count, wide.dtype), x.dtype)
 

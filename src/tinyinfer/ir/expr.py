@@ -140,13 +140,6 @@ def split(x: Integer, divisor: Integer) -> tuple[Integer, Integer]:
     return whole, x - whole * divisor
 
 
-def product(factors: Sequence[Integer]) -> Integer:
-    result: Integer = 1
-    for factor in factors:
-        result = result * factor
-    return result
-
-
 def ceil_div(x: Integer, divisor: int) -> Integer:
     return (x + (divisor - 1)) // divisor
 
@@ -187,7 +180,7 @@ def _upper_bound(x: Integer) -> Integer:
     bound: Integer = 0
     for monomial, factor in terms_of(x).items():
         if factor > 0 or all(atom.is_size for atom in monomial):
-            bound += factor * product([_atom_bound(atom) for atom in monomial])
+            bound += factor * math.prod(map(_atom_bound, monomial))
     return bound
 
 

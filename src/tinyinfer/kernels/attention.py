@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from tinyinfer.ir import ops
 from tinyinfer.ir.dims import Dim, Shape, element_count, expr_of, exprs_of, hint, is_one
-from tinyinfer.ir.expr import Integer, ceil_div, product, unravel
+from tinyinfer.ir.expr import Integer, ceil_div, unravel
 from tinyinfer.ir.graph import Node
 from tinyinfer.ir.types import FLOAT32, INT64
 from tinyinfer.kernels.body import Index
@@ -20,14 +20,8 @@ from tinyinfer.plan import MatrixUnit, Target
 # Positions are 32-bit integers in the kernel. A window is cut to this, and a start or length to twice this.
 _MAX_REACH = 1 << 29
 _SPAN_BYTES = 16  # of workgroup memory, through which threads agree on the keys to visit
-_SHAPES = (
-    (16, 8, 32),
-    (8, 16, 32),
-    (8, 16, 64),
-    (4, 16, 64),
-    (4, 16, 16),
-    (1, 8, 8),
-)  # clusters, members, keys
+# Clusters, their members, and the keys in a block.
+_SHAPES = ((16, 8, 32), (8, 16, 32), (8, 16, 64), (4, 16, 64), (4, 16, 16), (1, 8, 8))
 # Subgroups, and a block's keys for each thread of one.
 _MATRIX_SHAPES = ((8, 1), (4, 2), (4, 1), (2, 2), (2, 1), (1, 1))
 
@@ -203,7 +197,7 @@ def generate(group: Group, anchor: Node, target: Target, choose: Choose) -> Kern
         return lambda head, column, row: locate(head, row, column)
 
     shader = Shader(group)
-    heads = Axis("head", product(exprs_of(rows.heads)))
+    heads = Axis("head", expr_of(element_count(rows.heads)))
     queries, key_rows = Axis("query", expr_of(rows.count), tile.queries), Axis("key", key_count, tile.keys)
     if isinstance(tile, MatrixTile):
         depths, widths = Axis("octet", depth, tile.depth, filled=True), Axis("part", width, tile.width)

@@ -6,13 +6,13 @@ from typing import Any
 
 from tinyinfer.ir import ops
 from tinyinfer.ir.dims import element_count, expr_of, exprs_of
-from tinyinfer.ir.expr import Integer, ceil_div, unravel
+from tinyinfer.ir.expr import Integer, ceil_div
 from tinyinfer.ir.graph import Node, elementwise, placeholder
 from tinyinfer.ir.types import INT32
 from tinyinfer.kernels import elementwise as maps
 from tinyinfer.kernels import scalars, selection
 from tinyinfer.kernels.kernel import Group, Kernel
-from tinyinfer.kernels.shader import Axis, Shader
+from tinyinfer.kernels.shader import Shader
 from tinyinfer.plan import Target
 
 OPS = (ops.Scan, ops.Argsort, ops.TopK, ops.Search, ops.Scatter, ops.Suppress)
@@ -86,10 +86,10 @@ def _suppression(group: Group, anchor: Node) -> list[Kernel]:
 
 def _kernel(name: str, group: Group, tasks: Integer, operands: dict[str, Node], **values: Any) -> Kernel:
     """Each operand becomes a function of its name, from a flat position to the element there."""
-    shader, shape = Shader(group), exprs_of(group.root.shape)
+    shader = Shader(group)
     for function, operand in operands.items():
         shader.element_loader(function, operand)
-    shader.epilogue([Axis("at", expr_of(group.root.size))], lambda at: unravel(at, shape), lanes=1)
+    shader.element_epilogue()
     scalar = scalars.scalar_type(next(iter(operands.values())).dtype)
     workgroups, flops = ceil_div(tasks, _THREADS), expr_of(group.root.size)
     return shader.kernel(name, name, "", _THREADS, workgroups, flops, tasks=tasks, scalar=scalar, **values)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 from tinyinfer.ir import ops
 from tinyinfer.ir.dims import element_count, expr_of, exprs_of, is_one
-from tinyinfer.ir.expr import Integer, ceil_div, product, unravel
+from tinyinfer.ir.expr import Integer, ceil_div, unravel
 from tinyinfer.ir.graph import Node
 from tinyinfer.kernels import scalars
 from tinyinfer.kernels.body import Index
@@ -58,7 +59,8 @@ def generate(group: Group, anchor: Node, target: Target, choose: Choose) -> Kern
     assert isinstance(op, ops.Reduce)
     cluster = chosen(group, variants(anchor, target), choose)
     shape, reduced = exprs_of(anchor.shape), [expr_of(operand.shape[axis]) for axis in op.axes]
-    results, length, clusters_at_once = product(shape), product(reduced), _THREADS // cluster.members
+    results, length = math.prod(shape), math.prod(reduced)
+    clusters_at_once = _THREADS // cluster.members
 
     def locate(result: Integer, step: Integer) -> Index:
         within = dict(zip(op.axes, unravel(step, reduced), strict=True))

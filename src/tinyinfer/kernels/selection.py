@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from collections import ChainMap
 from dataclasses import dataclass
 
 from tinyinfer.ir import ops
-from tinyinfer.ir.dims import Dim, ceil_div, element_count, expr_of, exprs_of
-from tinyinfer.ir.expr import unravel
-from tinyinfer.ir.graph import Node, apply
-from tinyinfer.ir.types import INT32, TensorType
+from tinyinfer.ir.dims import Dim, ceil_div, element_count, expr_of
+from tinyinfer.ir.graph import Node, placeholder
+from tinyinfer.ir.types import INT32
 from tinyinfer.kernels import scalars
 from tinyinfer.kernels.kernel import Group, Kernel
-from tinyinfer.kernels.shader import Axis, Shader
+from tinyinfer.kernels.shader import Shader
 
 THREADS = 256
 MAX_SPAN = 1024  # entries of 12 bytes, within the 16 KiB of workgroup memory that WebGPU promises
@@ -40,14 +38,12 @@ def generate(group: Group, anchor: Node) -> list[Kernel]:
     assert kept <= MAX_SPAN // 2, "a pass must shorten the row"
     width = count if isinstance(count, int) else kept
     kernels: list[Kernel] = []
-    winners = None
+    winners, widest = None, Selection(MAX_SPAN, kept)
     while candidates > MAX_SPAN:
         candidates = ceil_div(candidates, MAX_SPAN) * width
-        result = apply(ops.Input(f"winners {len(kernels)}", TensorType(INT32, (*outer, candidates))))
-        stored = ChainMap({result: INT32}, group.stored)  # type: ignore[arg-type]
-        kernels.append(
-            _pass(Group(result, result, stored), anchor, winners, Selection(MAX_SPAN, kept), width)
-        )
+        result = placeholder(f"winners {len(kernels)}", INT32, (*outer, candidates))
+        stored = group.storing(result)
+        kernels.append(_pass(Group(result, result, stored), anchor, winners, widest, width))
         group, winners = Group(group.root, anchor, stored), result
     span = min(_capacity(candidates), MAX_SPAN)
     return [*kernels, _pass(group, anchor, winners, Selection(span, min(kept, span)), count)]
@@ -56,11 +52,11 @@ def generate(group: Group, anchor: Node) -> list[Kernel]:
 def _pass(group: Group, anchor: Node, winners: Node | None, selection: Selection, width: Dim) -> Kernel:
     """Leaves `width` positions for each segment of the earlier pass's `winners`, or of the row itself."""
     assert isinstance(anchor.op, ops.TopK)
-    (keys,), shader, shape = anchor.inputs, Shader(group), exprs_of(group.root.shape)
+    (keys,), shader = anchor.inputs, Shader(group)
     shader.element_loader("keys", keys)
     if winners:
         shader.element_loader("winners", winners)
-    shader.epilogue([Axis("at", expr_of(group.root.size))], lambda at: unravel(at, shape), lanes=1)
+    shader.element_epilogue()
     rows, candidates = element_count(keys.shape[:-1]), (winners or keys).shape[-1]
     segments_per_row = 1 if group.anchor is anchor else ceil_div(candidates, selection.span)
     segments = rows * segments_per_row

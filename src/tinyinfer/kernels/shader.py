@@ -114,6 +114,11 @@ class Shader:
         stores = self._stores(axes, locate, given, ragged)
         self.define("save", [*_parameters(axes), f"value: {result}"], None, stores)
 
+    def element_epilogue(self) -> None:
+        """An `epilogue` on single elements, by their flat position `at`."""
+        root = self.group.root
+        self.epilogue([Axis("at", expr_of(root.size))], lambda at: unravel(at, exprs_of(root.shape)), lanes=1)
+
     def define(self, name: str, parameters: Sequence[str], result: str | None, lines: Sequence[str]) -> None:
         head = f"fn {name}({', '.join(parameters)}){f' -> {result}' if result else ''} {{"
         self._functions.append("\n    ".join([head, *lines]) + "\n}\n")

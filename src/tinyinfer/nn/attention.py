@@ -12,7 +12,6 @@ from tinyinfer.ir.dims import Dim, is_one, same_shape
 from tinyinfer.ir.graph import Node, apply, elementwise, sizes
 from tinyinfer.ir.types import BOOL, INT64
 from tinyinfer.nn.coordinates import positions
-from tinyinfer.nn.precision import widened
 
 # What attention computes, in order. All but the last are [batch, head, query, key].
 Step: TypeAlias = Literal["scores", "capped", "masked", "weights", "result"]
@@ -57,7 +56,7 @@ def attention(
         raise ModelError(f"{int(heads)} query heads cannot share {int(shared)} key heads")
     dtype, group = query.dtype, int(heads // shared)
     if values.dtype != dtype:
-        query, keys, values = map(widened, (query, keys, values))
+        query, keys, values = map(build.widened, (query, keys, values))
 
     extras = {}
     if mask is not None:
@@ -104,9 +103,8 @@ def _spelled_out(op: ops.Attention, operands: list[Node]) -> dict[Step, Node]:
         visible.append(positions(count) < lengths)
         values = build.where(positions(count, 1) < lengths, values, 0)
     if visible:
-        masked = build.where(
-            functools.reduce(functools.partial(elementwise, "and"), visible), masked, op.fill
-        )
+        is_visible = functools.reduce(functools.partial(elementwise, "and"), visible)
+        masked = build.where(is_visible, masked, op.fill)
 
     if "sinks" in extras:
         sinks = build.broadcast(build.cast(extras["sinks"], masked.dtype), (*masked.shape[:-1], 1))
@@ -114,8 +112,7 @@ def _spelled_out(op: ops.Attention, operands: list[Node]) -> dict[Step, Node]:
     else:
         weights = build.softmax(masked, last)
     if op.zero_hidden_rows:
-        weights = build.where(
-            elementwise("equal", build.reduce("max", masked, [last]), -math.inf), 0, weights
-        )
+        is_hidden = elementwise("equal", build.reduce("max", masked, [last]), -math.inf)
+        weights = build.where(is_hidden, 0, weights)
     result = build.matmul(weights, values)
     return {"scores": scores, "capped": capped, "masked": masked, "weights": weights, "result": result}

@@ -6,7 +6,6 @@ from typing import Literal
 from tinyinfer.ir import build, ops
 from tinyinfer.ir.graph import Node, elementwise
 from tinyinfer.ir.types import FLOAT32
-from tinyinfer.nn.precision import widened
 
 
 def layer_norm(x: Node, scale: Node, bias: Node | None, epsilon: float, first_axis: int = -1) -> Node:
@@ -37,7 +36,7 @@ def group_norm(x: Node, scale: Node, bias: Node, groups: int, epsilon: float, by
 
 
 def lp_normalize(x: Node, *, axis: int = -1, p: Literal[1, 2] = 2) -> Node:
-    wide, axis = widened(x), build.normal_axis(axis, x.rank)
+    wide, axis = build.widened(x), build.normal_axis(axis, x.rank)
     total = build.reduce("add", elementwise("abs", wide) if p == 1 else wide * wide, [axis])
     norm = total if p == 1 else elementwise("sqrt", total)
     return build.cast(build.where(elementwise("equal", total, 0), 0, wide / norm), x.dtype)
@@ -46,7 +45,7 @@ def lp_normalize(x: Node, *, axis: int = -1, p: Literal[1, 2] = 2) -> Node:
 def local_response_norm(
     x: Node, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
 ) -> Node:
-    wide = widened(x)
+    wide = build.widened(x)
     squares = build.flatten_from(wide * wide, 2)
     sums = build.pool("add", squares, [ops.Window(size, before=(size - 1) // 2, after=size // 2)])
     divisor = elementwise("pow", build.reshape(sums, x.shape) * (alpha / size) + bias, beta)

@@ -7,7 +7,6 @@ from tinyinfer.ir.dims import element_count
 from tinyinfer.ir.graph import Node, elementwise
 from tinyinfer.ir.types import FLOAT32, INT64
 from tinyinfer.nn.coordinates import pick, positions, take_from_each, with_trailing_axes
-from tinyinfer.nn.precision import widened
 
 _MAX_DETERMINANT = 64  # its steps are unrolled
 
@@ -51,7 +50,7 @@ def determinant(x: Node) -> Node:
     if size > _MAX_DETERMINANT:
         raise UnsupportedError(f"matrices of more than {_MAX_DETERMINANT} rows are not supported")
     count = element_count(outer)
-    rest, product = build.reshape(widened(x), (count, size, size)), build.full((count, 1), 1, FLOAT32)
+    rest, product = build.reshape(build.widened(x), (count, size, size)), build.full((count, 1), 1, FLOAT32)
     for left in reversed(range(size)):
         magnitudes = elementwise("abs", pick(rest, 2, 0))
         is_largest = elementwise("equal", magnitudes, build.reduce("max", magnitudes, [1]))

@@ -13,7 +13,6 @@ from tinyinfer.ir.graph import Node, apply, constant, elementwise, sizes
 from tinyinfer.ir.steps import Continuation
 from tinyinfer.ir.types import BOOL, FLOAT32, INT32, INT64
 from tinyinfer.nn.coordinates import take_along_rows
-from tinyinfer.nn.precision import widened
 
 
 def _cumulative(
@@ -25,7 +24,7 @@ def _cumulative(
     def turned(y: Node) -> Node:
         return build.slice_axis(y, along, length - 1, length, -1) if reverse else y
 
-    terms = turned(widened(x))
+    terms = turned(build.widened(x))
     if exclusive:
         identity = ops.Reduce(function, ()).identity(x.dtype)
         terms = build.slice_axis(build.pad_axis(terms, along, 1, 0, identity), along, 0, length)

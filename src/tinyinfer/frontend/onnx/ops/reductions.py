@@ -9,7 +9,6 @@ from tinyinfer.frontend.onnx.ops.shapes import squeeze
 from tinyinfer.ir import build, ops
 from tinyinfer.ir.graph import Node, elementwise
 from tinyinfer.nn.coordinates import positions_in
-from tinyinfer.nn.precision import widened
 
 Reduction = Callable[[Node, Sequence[int]], Node]
 
@@ -19,7 +18,7 @@ def _sum_of_squares(x: Node, axes: Sequence[int]) -> Node:
 
 
 def _log_sum_exp(x: Node, axes: Sequence[int]) -> Node:
-    x = widened(x)
+    x = build.widened(x)
     peak = build.reduce("max", x, axes)
     peak = build.where(elementwise("is_inf", peak), 0, peak)
     return elementwise("log", build.reduce("add", elementwise("exp", x - peak), axes)) + peak
@@ -32,9 +31,9 @@ _REDUCTIONS: dict[str, Reduction] = {
     "ReduceMax": partial(build.reduce, "max"),
     "ReduceMean": build.mean,
     "ReduceL1": lambda x, axes: build.reduce("add", elementwise("abs", x), axes),
-    "ReduceL2": lambda x, axes: elementwise("sqrt", _sum_of_squares(widened(x), axes)),
+    "ReduceL2": lambda x, axes: elementwise("sqrt", _sum_of_squares(build.widened(x), axes)),
     "ReduceSumSquare": _sum_of_squares,
-    "ReduceLogSum": lambda x, axes: elementwise("log", build.reduce("add", widened(x), axes)),
+    "ReduceLogSum": lambda x, axes: elementwise("log", build.reduce("add", build.widened(x), axes)),
     "ReduceLogSumExp": _log_sum_exp,
 }
 

@@ -8,7 +8,6 @@ from tinyinfer.ir import build
 from tinyinfer.ir.graph import Node
 from tinyinfer.ir.types import INT32, INT64
 from tinyinfer.nn.coordinates import as_rows, positions_in, with_trailing_axes
-from tinyinfer.nn.precision import widened
 
 Reduction = Literal["none", "add", "mul", "min", "max", "mean"]
 
@@ -45,7 +44,9 @@ def _scatter_at(data: Node, coordinates: list[Node], updates: Node, reduction: R
 def _scattered_mean(rows: Node, positions: Node, updates: Node) -> Node:
     """A row's own value counts as one of those that are averaged."""
     is_float = rows.dtype.kind == "f"
-    wide_rows, wide_updates = (widened(x) if is_float else build.cast(x, INT64) for x in (rows, updates))
+    wide_rows, wide_updates = (
+        build.widened(x) if is_float else build.cast(x, INT64) for x in (rows, updates)
+    )
     sums = build.scatter(wide_rows, positions, wide_updates, "add")
     ones = build.full(rows.shape[:1], 1, INT32)
     counts = build.scatter(ones, positions, build.full(positions.shape, 1, INT32), "add")

@@ -10,7 +10,6 @@ from tinyinfer.ir import build, ops
 from tinyinfer.ir.dims import Dim, ceil_div, element_count
 from tinyinfer.ir.graph import Node, apply, elementwise
 from tinyinfer.ir.ops import Window
-from tinyinfer.nn.precision import widened
 
 AutoPad = Literal["NOTSET", "", "VALID", "SAME_UPPER", "SAME_LOWER"]
 
@@ -85,7 +84,7 @@ def lp_pool(x: Node, *, p: int = 2, **geometry: Any) -> Node:
 def average_pool(x: Node, *, count_include_pad: int = 0, **geometry: Any) -> Node:
     unrounded: dict[str, Any] = geometry | {"ceil_mode": 0}
     given, windows = pool_windows(x, **unrounded), pool_windows(x, **geometry)
-    sums = build.pool("add", build.move_axis(widened(x), 1, -1), windows)
+    sums = build.pool("add", build.move_axis(build.widened(x), 1, -1), windows)
     if windows == given and (count_include_pad or not any(w.before or w.after for w in given)):
         return build.move_axis(build.cast(sums / element_count(w.size for w in given), x.dtype), -1, 1)
     # Pooling a tensor of ones counts each window's elements. What `ceil_mode` adds never counts.
@@ -114,7 +113,7 @@ def global_lp_pool(x: Node, *, p: int = 2) -> Node:
 
 
 def _powers(x: Node, p: int) -> Node:
-    return elementwise("pow", elementwise("abs", widened(x)), p)
+    return elementwise("pow", elementwise("abs", build.widened(x)), p)
 
 
 def windows_of(
