@@ -28,7 +28,7 @@ _RECORDS: dict[str, Any] = {
         *(Executable, plan.Plan, plan.Buffer, plan.Check, plan.Dispatch, plan.Port, plan.Part),
         *(Guards, Guard, IndexLimit, Atom),
         *(GraphBreak, StageRef, LoopHeader, Carried, Stacked),
-        *filter(is_dataclass, (getattr(ops, name) for name in ops.__all__)),
+        *filter(is_dataclass, vars(ops).values()),
     )
     if isinstance(record, type)
 }

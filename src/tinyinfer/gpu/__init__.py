@@ -4,20 +4,6 @@ from tinyinfer.gpu.adapters import AdapterInfo, install_advice, list_adapters
 from tinyinfer.gpu.arrays import DeviceArray
 from tinyinfer.gpu.buffers import DeviceBuffer
 from tinyinfer.gpu.context import GPUContext, device_of
-from tinyinfer.gpu.device import Device, Stats
+from tinyinfer.gpu.device import Device
 from tinyinfer.gpu.program import Program
 from tinyinfer.gpu.resource import Resource
-
-__all__ = [
-    "AdapterInfo",
-    "Device",
-    "DeviceArray",
-    "DeviceBuffer",
-    "GPUContext",
-    "Program",
-    "Resource",
-    "Stats",
-    "device_of",
-    "install_advice",
-    "list_adapters",
-]

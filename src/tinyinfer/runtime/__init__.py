@@ -4,5 +4,3 @@ from tinyinfer.runtime.feeds import Feed, checked_feeds
 from tinyinfer.runtime.numpy_runner import NumpyRunner
 from tinyinfer.runtime.runner import Runner
 from tinyinfer.runtime.specialization import Specializer
-
-__all__ = ["Feed", "NumpyRunner", "Runner", "Specializer", "checked_feeds"]

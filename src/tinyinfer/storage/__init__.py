@@ -5,18 +5,3 @@ from tinyinfer.storage.files import atomic_write, cache_dir
 from tinyinfer.storage.locations import FileInfo, file_info, files_below, open_file, read_file
 from tinyinfer.storage.progress import progress_bar
 from tinyinfer.storage.urls import is_url, redacted
-
-__all__ = [
-    "FileInfo",
-    "atomic_write",
-    "cache_dir",
-    "download",
-    "fetch",
-    "file_info",
-    "files_below",
-    "is_url",
-    "open_file",
-    "progress_bar",
-    "read_file",
-    "redacted",
-]

@@ -2,5 +2,3 @@
 
 from tinyinfer.measurement.profiler.annotations import mark, measure, span
 from tinyinfer.measurement.profiler.session import Profile, profile
-
-__all__ = ["Profile", "mark", "measure", "profile", "span"]

@@ -1,15 +1,5 @@
 """Reads the declarations in users' WGSL, and lays values out as its types demand."""
 
-from tinyinfer.toolkit.wgsl.declarations import EntryPoint, Override, Variable, entry_point
+from tinyinfer.toolkit.wgsl.declarations import EntryPoint, Variable, entry_point
 from tinyinfer.toolkit.wgsl.packing import check_contents, pack
 from tinyinfer.toolkit.wgsl.zeroing import with_workgroup_zeroed
-
-__all__ = [
-    "EntryPoint",
-    "Override",
-    "Variable",
-    "check_contents",
-    "entry_point",
-    "pack",
-    "with_workgroup_zeroed",
-]

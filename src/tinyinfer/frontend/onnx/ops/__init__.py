@@ -1,6 +1,6 @@
 """ONNX's operators, one short function each, in one file per family. Importing a file registers them."""
 
-from tinyinfer.frontend.onnx.ops import (  # noqa: F401
+from tinyinfer.frontend.onnx.ops import (
     activations,
     arithmetic,
     attention,
@@ -28,6 +28,4 @@ from tinyinfer.frontend.onnx.ops import (  # noqa: F401
     transposed,
     windows,
 )
-from tinyinfer.frontend.onnx.ops.registry import OPERATORS, Operator
-
-__all__ = ["OPERATORS", "Operator"]
+from tinyinfer.frontend.onnx.ops.registry import OPERATORS
