@@ -22,7 +22,7 @@ from tinyinfer.ir.evaluate import value_of
 from tinyinfer.ir.graph import Graph, Node, topological
 from tinyinfer.ir.types import Array
 
-# Which of these a graph has depends on which sizes are 1, so the two graphs differ in them.
+# A batch of 1 needs fewer of these views than a larger one, so comparing the two graphs skips them.
 _RESHAPING = (ops.Reshape, ops.Transpose, ops.Broadcast)
 
 

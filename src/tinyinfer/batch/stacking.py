@@ -26,7 +26,7 @@ Result: TypeAlias = Arrays | Exception
 _INPUT_FAULTS = (InputError, ModelError, LimitError)
 _MAX_VALUE_BYTES = 128 << 20  # for the largest tensor that a stack makes
 # A proof is for one shape and one count, and takes as long as many runs. Where shapes vary, as sentences do,
-# only the first few are proved at once, and the others when that many files have had them.
+# the first 8 are proved at once, and any other once 128 files have had it.
 _PROOFS_AT_ONCE, _FILES_FOR_A_PROOF = 8, 128
 
 

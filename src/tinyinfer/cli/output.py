@@ -22,7 +22,7 @@ Row: TypeAlias = Mapping[str, Any]
 _FORMULA_STARTS = ("=", "+", "-", "@")
 _UNLIMITED_WIDTH = 1 << 20
 _COLUMN_GAP = 2
-_NARROWEST_TEXT = 12
+_MIN_TEXT_WIDTH = 12
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ def print_table(table: Table) -> None:
     for is_numeric, title, *cells in zip(numeric, titles, *rows, strict=True):
         wanted.append(max(text.cell_len for text in (title, *cells)))
         unbroken = max(text.cell_len for text in (*title.split(" "), *cells))
-        least.append(unbroken if is_numeric else min(unbroken, _NARROWEST_TEXT))
+        least.append(unbroken if is_numeric else min(unbroken, _MIN_TEXT_WIDTH))
     is_terminal = sys.stdout.isatty()
     room = Console(force_terminal=True).width if is_terminal else _UNLIMITED_WIDTH
     widths = _narrowed(wanted, least, room - _COLUMN_GAP * (len(titles) - 1))

@@ -51,7 +51,7 @@ def _sink(node: Node) -> Node | None:
             moved = ops.Slice(order[axis], start, length, step)
         case _:
             return None
-    return _then(node, apply(moved, *(build.transpose(x, inverse) for x in node.inputs)), view.op)
+    return _view_after(node, apply(moved, *(build.transpose(x, inverse) for x in node.inputs)), view.op)
 
 
 def _through_elementwise(node: Node, view: Node) -> Node:
@@ -70,10 +70,10 @@ def _through_elementwise(node: Node, view: Node) -> Node:
         return build.reshape(build.broadcast(x, node.shape), source.shape)
 
     inner = apply(node.op, *map(undone, node.inputs))
-    return _then(node, inner, view.op)
+    return _view_after(node, inner, view.op)
 
 
-def _then(original: Node, inner: Node, view: ops.Op) -> Node:
+def _view_after(original: Node, inner: Node, view: ops.Op) -> Node:
     """`view` of `inner`, after `inner` has had its own chance to sink."""
     set_origin(inner, original.origin or ())
     inner = _sink(inner) or inner

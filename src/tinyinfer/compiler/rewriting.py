@@ -100,10 +100,10 @@ def _origins_replaced(old: Node, new: Node) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name for node in reversed(replaced) for name in node.origin or ()))
 
 
-def _nearest(root: Node, most: int, short_of: Container[Node] = ()) -> list[Node]:
-    """`root` and about `most` of the nodes that it is computed from, the nearest first."""
+def _nearest(root: Node, count: int, short_of: Container[Node] = ()) -> list[Node]:
+    """`root` and about `count` of the nodes that it is computed from, the nearest first."""
     found = [root]
     for node in found:
-        if len(found) < most:
+        if len(found) < count:
             found.extend(x for x in dict.fromkeys(node.inputs) if not (x.key or x in short_of or x in found))
     return found

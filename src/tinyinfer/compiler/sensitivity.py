@@ -21,7 +21,7 @@ _JUMPING = frozenset({"floor", "ceil", "round"})
 
 def deciding(nodes: Sequence[Node]) -> set[Node]:
     """What a comparison, an integer or a softmax rests on. It is stored as it is computed."""
-    return _trail(nodes, _decides)
+    return _floats_feeding(nodes, _decides)
 
 
 def magnified(nodes: Sequence[Node], magnitudes: Magnitudes) -> set[Node]:
@@ -33,7 +33,7 @@ def magnified(nodes: Sequence[Node], magnitudes: Magnitudes) -> set[Node]:
         multiplies = isinstance(node.op, ops.MatMul | ops.Conv) or node.op == ops.Elementwise("mul")
         return multiplies and any(magnitudes.exceeds(x, 1 / MIN_HALF_PEAK) for x in node.inputs)
 
-    found = _behind_angles(nodes) | _trail(nodes, has_large_factor)
+    found = _behind_angles(nodes) | _floats_feeding(nodes, has_large_factor)
     for node in nodes:  # so large a bias cancels an offset in the input, or is one that a norm will take away
         product, bias = split_bias(node)
         if bias and magnitudes.exceeds(bias, _MAX_ROUNDED_BIAS):
@@ -55,7 +55,7 @@ def _behind_angles(nodes: Sequence[Node]) -> set[Node]:
     return {node for node in topological(unchecked) if node.dtype == FLOAT32}
 
 
-def _trail(nodes: Sequence[Node], starts: Callable[[Node], bool]) -> set[Node]:
+def _floats_feeding(nodes: Sequence[Node], starts: Callable[[Node], bool]) -> set[Node]:
     """The floats that go into the nodes which `starts` accepts, back to a product, a softmax or a norm."""
     found: set[Node] = set()
     for node in reversed(nodes):

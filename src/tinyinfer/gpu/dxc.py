@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-_OLDEST_VERSION = (1, 8, 2502)  # that wgpu supports; before it, DXC did not sign what it compiled
+_MIN_VERSION = (1, 8, 2502)  # that wgpu supports; before it, DXC did not sign what it compiled
 
 
 def find_library() -> Path | None:
@@ -19,7 +19,7 @@ def find_library() -> Path | None:
     if sys.platform != "win32" or os.environ.get("WGPU_DX12_COMPILER", "").lower() == "fxc":
         return None
     libraries = (folder / "dxcompiler.dll" for folder in _folders())
-    return next((path for path in libraries if _version_of(path) >= _OLDEST_VERSION and _load(path)), None)
+    return next((path for path in libraries if _version_of(path) >= _MIN_VERSION and _load(path)), None)
 
 
 def _folders() -> Iterator[Path]:

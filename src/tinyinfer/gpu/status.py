@@ -46,7 +46,7 @@ class Status:
     def fault(self, sizes: Mapping[str, int], data: Bytes) -> Fault | None:
         """The first, since later ones may only follow from it."""
         words = data.view(np.uint32)
-        # A word below its least wraps around.
+        # The subtraction is unsigned, so a word below its range wraps around and counts as above it.
         is_outside = words - self._least > self._spans if self.holds_peaks else words
         if not np.count_nonzero(is_outside):
             return None

@@ -17,7 +17,7 @@ from tinyinfer.ir.graph import Node, apply, elementwise, sizes
 from tinyinfer.ir.types import FLOAT32, INT32, INT64
 
 _EXACT_BELOW = 1 << 24
-_FINEST_DENOMINATOR = 1 << 8  # of a constant; a finer one is a rounded fraction, such as 0.6
+_MAX_DENOMINATOR = 1 << 8  # of a constant; one with a larger denominator is a rounded fraction, such as 0.6
 
 
 class _Ratio(NamedTuple):
@@ -31,7 +31,7 @@ class _Ratio(NamedTuple):
 
 
 class FloatSizes:
-    """Is shown nodes in order, each with the simplified forms of those before it."""
+    """Call `as_integers` on each node, operands first, with the simplified forms of the nodes before it."""
 
     def __init__(self) -> None:
         self._ratios: dict[Node, _Ratio] = {}
@@ -67,7 +67,7 @@ def _of_constant(node: Node) -> _Ratio | None:
         return None
     values = node.op.array.astype(float)
     denominator = max((value.as_integer_ratio()[1] for value in values.flat), default=1)
-    if denominator > _FINEST_DENOMINATOR:
+    if denominator > _MAX_DENOMINATOR:
         return None
     return _Ratio(sizes(np.asarray(values * denominator, INT64)), denominator)
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from tinyinfer.ir.types import Array
 
-_ENOUGH_RUNS = 50
+_MIN_STEADY_RUNS = 50
 _DRIFT = 1.1
 _BEYOND_CHANCE = 3.7  # standard deviations; steady runs get this far about once in a thousand
 _RESAMPLES = 1000
@@ -90,8 +90,10 @@ def speedup_of(baseline: Sequence[float], candidate: Sequence[float]) -> Speedup
 def doubts_about(samples: Sequence[float]) -> list[str]:
     """Reasons not to trust these times."""
     doubts = []
-    if len(samples) < _ENOUGH_RUNS:
-        doubts.append(f"{len(samples)} runs are too few for steady statistics; use at least {_ENOUGH_RUNS}")
+    if len(samples) < _MIN_STEADY_RUNS:
+        doubts.append(
+            f"{len(samples)} runs are too few for steady statistics; use at least {_MIN_STEADY_RUNS}"
+        )
     if len(samples) >= 3:
         thirds = np.array_split(samples, 3)
         fast, _, slow = sorted(thirds, key=lambda third: float(np.median(third)))

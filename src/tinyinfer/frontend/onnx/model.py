@@ -22,7 +22,7 @@ from tinyinfer.ir.stages import Lowered, Stage, StageTable
 from tinyinfer.ir.state import State, with_state
 from tinyinfer.ir.steps import RANDOM_KEY, free_names
 
-_OLDEST_OPSET = 7  # older ones broadcast by other rules
+_MIN_OPSET = 7  # older ones broadcast by other rules
 
 
 @dataclass(frozen=True)
@@ -58,8 +58,8 @@ class OnnxModel(Model):
         graph, self.metadata = proto.graph, Metadata.of(proto)
         self.opset = opset_of(proto)
         reader = GraphReader(file, self.opset)
-        if 0 < self.opset < _OLDEST_OPSET:
-            reader.unsupported[f"opset {self.opset} (convert it to {_OLDEST_OPSET} or later)"] += 1
+        if 0 < self.opset < _MIN_OPSET:
+            reader.unsupported[f"opset {self.opset} (convert it to {_MIN_OPSET} or later)"] += 1
         declared, defaults = [*map(reader.info, graph.input)], {tensor.name for tensor in graph.initializer}
         self.inputs = tuple(info for info in declared if info.name not in defaults)
         self.optional_inputs = tuple(info for info in declared if info.name in defaults)

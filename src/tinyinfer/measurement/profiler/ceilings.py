@@ -14,7 +14,7 @@ from tinyinfer.ir.graph import Graph, Node, apply
 from tinyinfer.ir.types import FLOAT16, FLOAT32, TensorType
 from tinyinfer.runtime.verdicts import vet
 
-_LONG_ENOUGH = 0.005  # seconds; a slow device stops at a small size
+_MIN_TIMED_SECONDS = 0.005  # seconds; a slow device stops at a small size
 _REPEATS = 4
 
 _measured: dict[object, dict[str, float]] = {}
@@ -50,8 +50,8 @@ def _time(
             program.resize(extents := program.extents({}))
             buffers = dict(enumerate(map(device.allocate, extents.buffer_bytes)))
             times = device.time_passes([program.launches(extents, buffers)] * _REPEATS)
-        if times is None:  # the next size might then outlast a driver's patience
+        if times is None:  # a larger size might then run so long that the driver resets the GPU
             raise DeviceError(f"{device.info.name} gives no timestamps")
-        if (seconds := min(times)) > _LONG_ENOUGH:
+        if (seconds := min(times)) > _MIN_TIMED_SECONDS:
             break
     return int(type.shape[0]), max(seconds, 1e-9)
