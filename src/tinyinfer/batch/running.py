@@ -87,15 +87,13 @@ def _renew(
     """A file that is gone keeps its stamp, and so its result."""
     pool = ThreadPoolExecutor(threads, "tinyinfer-check")
     try:
+        stamped = list(zip(names, stamps, strict=True))
         checks = {
             name: pool.submit(renewed, file, stamp, written_ns)
-            for name, stamp in zip(names, stamps, strict=True)
+            for name, stamp in stamped
             if (file := ledger.listed(name)) and not is_surely_current(file, stamp)
         }
-        return [
-            checks[name].result() if name in checks else stamp
-            for name, stamp in zip(names, stamps, strict=True)
-        ]
+        return [checks[name].result() if name in checks else stamp for name, stamp in stamped]
     finally:
         pool.shutdown(cancel_futures=True)
 

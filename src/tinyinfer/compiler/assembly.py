@@ -14,7 +14,7 @@ from tinyinfer.ir.graph import Node
 from tinyinfer.ir.types import DType
 from tinyinfer.kernels.kernel import Checked, entries_of
 from tinyinfer.kernels.matmul import in_one_dispatch
-from tinyinfer.plan import Check, Dispatch, Plan, Port
+from tinyinfer.plan import Check, Dispatch, Plan, Port, Role
 
 
 def assemble(fused: Fused, options: CompileOptions) -> tuple[Plan, dict[str, Node]]:
@@ -25,15 +25,12 @@ def assemble(fused: Fused, options: CompileOptions) -> tuple[Plan, dict[str, Nod
     launches = [(group, kernel) for group in groups for kernel in repeats.kernels_for(group)]
 
     used = {memory.holder_of(x) for _, kernel in launches for x in (kernel.output, *kernel.inputs)}
-    inputs = {
-        name: Port(memory.dedicate(node, "input", name), node.dtype, exprs_of(node.shape))
-        for name, node in fused.inputs.items()
-        if node in used
-    }
-    outputs = {
-        name: Port(memory.dedicate(storage_of(node), "output", name), node.dtype, exprs_of(node.shape))
-        for name, node in fused.outputs.items()
-    }
+
+    def port(name: str, node: Node, role: Role) -> Port:
+        return Port(memory.dedicate(storage_of(node), role, name), node.dtype, exprs_of(node.shape))
+
+    inputs = {name: port(name, node, "input") for name, node in fused.inputs.items() if node in used}
+    outputs = {name: port(name, node, "output") for name, node in fused.outputs.items()}
     memory.share(launches)
     dispatches = []
     for group, kernel in launches:

@@ -42,7 +42,7 @@ def fuse(graph: Graph, options: CompileOptions) -> Fused:
     ]
 
     epilogues = _take_epilogues(graph, work, roots)
-    _store_what_is_read_again(graph, work, roots, epilogues)
+    _store_what_is_read_again(work, roots, epilogues)
     bindings = _store_to_fit(work, roots, set(given), target)
 
     precision = Precision(nodes, options.half, options.keep_fp32)
@@ -130,7 +130,7 @@ def _take_epilogues(graph: Graph, work: list[Node], roots: set[Node]) -> set[Nod
     return taken
 
 
-def _store_what_is_read_again(graph: Graph, work: list[Node], roots: set[Node], epilogues: set[Node]) -> None:
+def _store_what_is_read_again(work: list[Node], roots: set[Node], epilogues: set[Node]) -> None:
     """A node is computed in its reader only if each element is then computed once. Views always are.
 
     To tell, each node gets a *frame*: a token for the kernel and the indices at which it is read, or None

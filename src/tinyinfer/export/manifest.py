@@ -31,6 +31,7 @@ def manifest_of(frozen: FrozenModel, name: str) -> Json:
     buffers = [aligned(max(1, *map(_value, buffer.sizes))) for buffer in plan.buffers]
     buffers.append(aligned(4 * max([1, *plan.status_ends])))  # the status
     shaders = list(dict.fromkeys(dispatch.source for dispatch in plan.dispatches))
+    bindings = (len(dispatch.buffers) + bool(dispatch.checks) for dispatch in plan.dispatches)
     return {
         "format": FORMAT,
         "version": VERSION,
@@ -39,9 +40,7 @@ def manifest_of(frozen: FrozenModel, name: str) -> Json:
         "precision": "fp16" if frozen.options.half else "fp32",
         "limits": {
             "maxStorageBufferBindingSize": max(buffers, default=0),
-            "maxStorageBuffersPerShaderStage": max(
-                (len(d.buffers) + bool(d.checks) for d in plan.dispatches), default=0
-            ),
+            "maxStorageBuffersPerShaderStage": max(bindings, default=0),
             "maxComputeInvocationsPerWorkgroup": max((d.threads for d in plan.dispatches), default=0),
         },
         "inputs": [_input(frozen, name) for name in frozen.inputs],

@@ -42,11 +42,8 @@ class Node:
         """A name for this node's data if no run can change it. The same recipe gets the same name."""
         if isinstance(self.op, ops.Constant):
             return None if self.op.is_symbolic else self.op.key
-        if (
-            isinstance(self.op, ops.Input | ops.Resident)
-            or not all(x.key for x in self.inputs)
-            or not _is_static(self.op, self.type)
-        ):
+        is_given = isinstance(self.op, ops.Input | ops.Resident)
+        if is_given or not all(x.key for x in self.inputs) or not _is_static(self.op, self.type):
             return None
         return hashlib.sha256(repr((self.op, [x.key for x in self.inputs])).encode()).hexdigest()
 

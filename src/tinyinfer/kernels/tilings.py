@@ -108,12 +108,9 @@ class MatrixTiling:
     def panel_octets(self) -> int:
         """A panel's size in units of 16 bytes. It is padded so that a row of B, which spans several panels,
         lies in consecutive banks of workgroup memory."""
-        uses = (
-            self.own_rows * self.a_stride,
-            self.own_depth * self.b_stride,
-            self.unit.side * self.sum_stride,
-        )
-        return max(uses) + (self.own_columns // 8 - max(uses)) % 8
+        a, b = self.own_rows * self.a_stride, self.own_depth * self.b_stride
+        largest = max(a, b, self.unit.side * self.sum_stride)
+        return largest + (self.own_columns // 8 - largest) % 8
 
     @property
     def workgroup_bytes(self) -> int:

@@ -12,8 +12,9 @@ import numpy as np
 import numpy.typing as npt
 from numpy.lib import format as npy
 
-from tinyinfer.errors import InputError, StorageError
+from tinyinfer.errors import InputError
 from tinyinfer.storage.files import atomic_write
+from tinyinfer.storage.locations import read_file
 
 Array: TypeAlias = npt.NDArray[Any]
 
@@ -22,11 +23,7 @@ _ZIP_START = b"PK"
 
 def read_arrays(path: Path) -> Array | dict[str, Array]:
     """The array of a .npy file, or those of a .npz file by name. Content decides which, not the suffix."""
-    try:
-        data = path.read_bytes()  # whole, since a pipe cannot seek
-    except OSError as error:
-        raise StorageError(f"cannot read {path}: {error.strerror}") from error
-    return parse_arrays(data, str(path))
+    return parse_arrays(read_file(str(path)), str(path))  # whole, since a pipe cannot seek
 
 
 def starts_like_arrays(data: bytes) -> bool:

@@ -95,16 +95,16 @@ def _scan(node: Control) -> Block:
     if not 0 <= count < len(node.inputs) or len(results) < count:
         raise ModelError("num_scan_inputs does not fit its inputs and its graph")
 
-    def manners(side: str, total: int) -> list[tuple[int, int]]:
-        axes, directions = (
-            node.attributes.get(f"scan_{side}_{what}", [0] * total) for what in ("axes", "directions")
-        )
+    def axes_and_directions(side: str, total: int) -> list[tuple[int, int]]:
+        axes = node.attributes.get(f"scan_{side}_axes", [0] * total)
+        directions = node.attributes.get(f"scan_{side}_directions", [0] * total)
         if not len(axes) == len(directions) == total:
             raise ModelError(f"it needs an axis and a direction for each of its {total} scan {side}s")
         return list(zip(axes, directions, strict=True))
 
     scanned, turn, trips = node.inputs[count:], node.own("turn"), node.own("trips")
-    taking, putting = manners("input", len(scanned)), manners("output", len(results) - count)
+    taking = axes_and_directions("input", len(scanned))
+    putting = axes_and_directions("output", len(results) - count)
     takes = [
         node.step([x, turn], [inside], partial(_slice_of_turn, *manner))
         for x, inside, manner in zip(scanned, body.inputs[count:], taking, strict=True)

@@ -93,10 +93,8 @@ def opset_of(proto: onnx.ModelProto) -> int:
 
 def element_type(code: int) -> DType:
     if code not in _ELEMENT_TYPES:
-        known = code in onnx.TensorProto.DataType.values()
-        raise UnsupportedError(
-            f"element type {onnx.TensorProto.DataType.Name(code).lower() if known else code}"
-        )
+        types = onnx.TensorProto.DataType
+        raise UnsupportedError(f"element type {types.Name(code).lower() if code in types.values() else code}")
     return _ELEMENT_TYPES[code]
 
 

@@ -60,11 +60,8 @@ def _with_types(proto: onnx.ModelProto) -> onnx.ModelProto:
 def _call_definitions(proto: onnx.ModelProto, opset: int, implemented: Container[str]) -> bool:
     """Turn operators into calls of local functions. Says whether there were any."""
     graphs, known = list(_graphs(proto.graph)), len(proto.functions)
-    types = {
-        value.name: value.type
-        for graph in graphs
-        for value in (*graph.output, *graph.value_info, *graph.input)
-    }
+    values = (value for graph in graphs for value in (*graph.output, *graph.value_info, *graph.input))
+    types = {value.name: value.type for value in values}
     for tensor in (tensor for graph in graphs for tensor in graph.initializer):
         types[tensor.name] = onnx.helper.make_tensor_type_proto(tensor.data_type, tensor.dims)
     for graph in graphs:
@@ -74,9 +71,7 @@ def _call_definitions(proto: onnx.ModelProto, opset: int, implemented: Container
                 for number, inner in enumerate(function.node):
                     inner.name = f"{node.name or f'{node.op_type}_{index}'}/{inner.op_type}_{number}"
                 given = {attribute.name for attribute in node.attribute}
-                defaults = (
-                    entry.default_value for name, entry in schema.attributes.items() if name not in given
-                )
+                defaults = (x.default_value for name, x in schema.attributes.items() if name not in given)
                 node.attribute.extend(default for default in defaults if default.name)
                 node.domain = function.domain = _OWN_DOMAIN
                 node.op_type = function.name = f"{node.op_type}_{len(proto.functions)}"

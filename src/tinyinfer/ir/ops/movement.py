@@ -157,12 +157,10 @@ class Concat(Op):
 
     def infer(self, *operands: TensorType) -> TensorType:
         first, axis = operands[0].shape, self.axis
+        others = first[:axis] + first[axis + 1 :]
         length: Dim = 0
         for shape in (operand.shape for operand in operands):
-            if (
-                len(shape) != len(first)
-                or shape[:axis] + shape[axis + 1 :] != first[:axis] + first[axis + 1 :]
-            ):
+            if len(shape) != len(first) or shape[:axis] + shape[axis + 1 :] != others:
                 raise ModelError(f"cannot join {show_shape(first)} and {show_shape(shape)} along axis {axis}")
             length += shape[axis]
         return TensorType(common_dtype(*operands), (*first[:axis], length, *first[axis + 1 :]))

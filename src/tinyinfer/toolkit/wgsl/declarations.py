@@ -117,9 +117,9 @@ class Module:
         words, type = [word for (word,) in qualifiers], self.type(rest[1:], {})
         if "uniform" in words:
             return Variable(name, group, binding, "uniform", type)
-        return Variable(
-            name, group, binding, "storage" if "read_write" in words else "read-only-storage", type
-        )
+        if "read_write" in words:
+            return Variable(name, group, binding, "storage", type)
+        return Variable(name, group, binding, "read-only-storage", type)
 
     def type(self, tokens: Tokens, constants: Mapping[str, float]) -> Type:
         head, arguments = tokens[0], split(tokens[2:-1])
@@ -149,11 +149,8 @@ class Module:
     def _number(self, tokens: Tokens, constants: Mapping[str, float]) -> float:
         def value_of(name: str) -> float:
             rest = list(self.declared[name].rest)
-            value = (
-                constants[name]
-                if name in constants
-                else self._number(rest[rest.index(Token("=")) + 1 :], constants)
-            )
+            if (value := constants.get(name)) is None:
+                value = self._number(rest[rest.index(Token("=")) + 1 :], constants)
             return float(value) if rest[:2] == [":", "f32"] else value
 
         return evaluate(tokens, value_of)

@@ -41,9 +41,8 @@ def with_workgroup_zeroed(entry: EntryPoint) -> str:
     parameter = "" if index else f"@builtin(local_invocation_index) {thread}: u32, "
     parameters, body = function.rest[0].end, next(token.end for token in function.rest if token == "{")
     call = f" {prefix}workgroup({index or thread});"
-    return "\n".join(
-        [source[:parameters] + parameter + source[parameters:body] + call + source[body:], *lines]
-    )
+    calling = source[:parameters] + parameter + source[parameters:body] + call + source[body:]
+    return "\n".join([calling, *lines])
 
 
 def _leaves(module: Module, place: str, type: Tokens, counts: tuple[str, ...] = ()) -> Iterator[_Leaf]:

@@ -54,11 +54,10 @@ def stft(
     *,
     onesided: int = 1,
 ) -> Node:
-    length = (
-        int(signal.shape[1] if window is None else window.size)
-        if frame_length is None
-        else ints(frame_length)[0]
-    )
+    if frame_length is None:
+        length = int(signal.shape[1] if window is None else window.size)
+    else:
+        length = ints(frame_length)[0]
     x = build.cast(with_trailing_axes(signal, 1) if signal.rank == 2 else signal, FLOAT32)
     frames = apply(ops.Windows((ops.Window(length, ints(frame_step)[0]),)), x)
     frames = frames if window is None else frames * with_trailing_axes(build.cast(window, FLOAT32), 1)

@@ -73,17 +73,17 @@ def _global_average_pool(x: Node, *, channels_last: int = 0) -> Node:
     return build.mean(x, range(1, x.rank - 1) if channels_last else range(2, x.rank))
 
 
-_pooled = partial(_unary, _average_pool)
-operator("com.microsoft.QLinearAveragePool", attributes_of=[_average_pool, windows.pool_windows])(_pooled)
 operator("com.microsoft.QLinearAdd")(partial(_binary, "add"))
 operator("com.microsoft.QLinearMul")(partial(_binary, "mul"))
-for _name, _function in dict[str, Callable[..., Node]](
-    Sigmoid=lambda x: elementwise("sigmoid", x),
-    LeakyRelu=leaky_relu,
-    Softmax=_softmax,
-    GlobalAveragePool=_global_average_pool,
-).items():
-    operator(f"com.microsoft.QLinear{_name}", attributes_of=[_function])(partial(_unary, _function))
+_UNARY: dict[str, list[Callable[..., Any]]] = {  # the float operator, and any that takes more attributes
+    "Sigmoid": [lambda x: elementwise("sigmoid", x)],
+    "LeakyRelu": [leaky_relu],
+    "Softmax": [_softmax],
+    "AveragePool": [_average_pool, windows.pool_windows],
+    "GlobalAveragePool": [_global_average_pool],
+}
+for _name, _functions in _UNARY.items():
+    operator(f"com.microsoft.QLinear{_name}", attributes_of=_functions)(partial(_unary, _functions[0]))
 
 
 @operator("com.microsoft.QLinearConcat")

@@ -61,9 +61,8 @@ def layer(
 
     directions = []
     for number, is_backward in enumerate(backward):
-        from_x, from_h = (
-            build.transpose(of(number, w, *w.shape[1:]), (1, 0)) for w in (input_weights, weights)
-        )
+        from_x = build.transpose(of(number, input_weights, *input_weights.shape[1:]), (1, 0))
+        from_h = build.transpose(of(number, weights, *weights.shape[1:]), (1, 0))
         (x_bias, h_bias), peeps = gates(of(number, bias, 2 * width), 2), of(number, peepholes, 3 * hidden)
         first = [of(number, state, batch, hidden, axis=layout) for state in states]
         own = functions[number * len(defaults) : (number + 1) * len(defaults)]
