@@ -28,6 +28,7 @@ from tinyinfer.tensor import Tensor, as_tensor
 class _Loaded(NamedTuple):
     model: Model
     runner: Runner | NumpyRunner
+    outputs: dict[str, TensorInfo]  # by name, since a model may list one twice
 
 
 class InferenceEngine(Resource):
@@ -123,7 +124,7 @@ class InferenceEngine(Resource):
             if self._device
             else NumpyRunner(model, self._max_trips, self._seed)
         )
-        self._loaded = _Loaded(model, runner)
+        self._loaded = _Loaded(model, runner, {info.name: info for info in model.outputs})
         return self
 
     def run(
@@ -137,17 +138,17 @@ class InferenceEngine(Resource):
             outputs: The names of those to compute, in the order to return them. By default all, in the
                 model's order.
         """
-        start, loaded = activity.begin(), self._current()
-        feeds = checked_feeds(model := loaded.model, inputs, self._device)
-        wanted = None if outputs is None else checked_outputs(model, outputs)
-        # In the model's order, so that the order in which they are asked for takes no plan of its own.
-        every = {info.name: info for info in model.outputs}  # a model may list one twice
-        names = tuple([name for name in every if wanted is None or name in wanted])
-        results = loaded.runner.run(feeds, None if len(names) == len(every) else names)
+        start, (model, runner, infos) = activity.begin(), self._current()
+        feeds, wanted = checked_feeds(model, inputs, self._device), None
+        if outputs is not None:
+            wanted = checked_outputs(model, outputs)
+            # In the model's order, so that the order in which they are asked for takes no plan of its own.
+            infos = {name: info for name, info in infos.items() if name in wanted}
+        results = runner.run(feeds, None if wanted is None else tuple(infos))
         if start:
             gpu = self._device.gpu if self._device else None
             activity.report_operation(gpu, "InferenceEngine.run", start, feeds.values(), model.modules)
-        found = {name: self._returned(every[name], x) for name, x in zip(names, results, strict=True)}
+        found = {info.name: self._returned(info, x) for info, x in zip(infos.values(), results, strict=True)}
         return found if wanted is None else {name: found[name] for name in wanted}
 
     @overload
@@ -156,16 +157,17 @@ class InferenceEngine(Resource):
     def infer(self, x: npt.ArrayLike) -> Array: ...
     def infer(self, x: npt.ArrayLike | Tensor) -> Any:
         """The first output of a model that has one input. The others are not computed."""
-        inputs = self.inputs
+        model = self._current().model
+        inputs, outputs = model.inputs, model.outputs
         if len(inputs) != 1:
             names = [info.name for info in inputs]
             raise InputError(
                 f"infer is for a model with one input, and this one has {names}: pass a dict to run"
             )
-        if not self.outputs:
+        if not outputs:
             raise InputError("all outputs of this model are state: call run")
-        first, *others = self.outputs
-        return self.run({inputs[0].name: x}, [first.name] if others else None)[first.name]
+        first = outputs[0].name
+        return self.run({inputs[0].name: x}, [first] if len(outputs) > 1 else None)[first]
 
     @overload
     async def infer_async(self, x: Tensor) -> Tensor: ...
@@ -185,7 +187,7 @@ class InferenceEngine(Resource):
 
     def reset_state(self, values: Mapping[str, npt.ArrayLike] | None = None) -> None:
         """Set the model's state to `values`, by the inputs' names, and the rest of it to zeros or no rows."""
-        model, runner = self._current()
+        model, runner, _ = self._current()
         checked = checked_state(model, {} if values is None else values)
         with runner.state_lock:
             runner.state.reset(checked)

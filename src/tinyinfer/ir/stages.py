@@ -127,7 +127,7 @@ class Stage:
             if isinstance(results, Repeat)
             else results.values
         )
-        names = tuple(f"{item.writes}#{number}" for number in range(len(given)))
+        names = tuple(f"{'+'.join(item.writes)}#{number}" for number in range(len(given)))
         values.define(names, given, item)
         if item not in self.table.expansions:
             self.table.expansions[item] = (

@@ -45,22 +45,16 @@ class Runner:
         self._device, self._first_stages = device, FirstStages(model, symbolic=True)
         self._builder = Builder(device, options, tune, model)
         self._plans, self._widening = PlanCache(self._builder), self._builder.widening
-        self._call, self._stages_run, self._may_repeat = Call(), 0, options.half
+        self._call, self._stages_run = Call(), 0
+        self._has_state, self._may_repeat = bool(model.state), options.half
         self._shows_timings = debug.level() >= debug.Level.TIMINGS
 
     def run(self, feeds: Mapping[str, Feed], outputs: tuple[str, ...] | None = None) -> list[Feed]:
         """Those outputs, or all: on the device if any input is, and else on the host."""
-
-        def work() -> list[Feed]:
-            stays_on_device = any(isinstance(feed, DeviceArray) for feed in feeds.values())
-            stage, whole = self._first_stages.giving(outputs), self.state.added_to(feeds)
-            return self._widening.retrying(
-                partial(self._run, stage, whole, stays_on_device), self._plans.clear
-            )
-
-        return self._device.locked(
-            partial(with_timings, self._device.gpu, work) if self._shows_timings else work
-        )
+        work = partial(self._run, feeds, outputs)
+        if self._shows_timings:
+            work = partial(with_timings, self._device.gpu, work)
+        return self._device.locked(work)
 
     def plan_for(self, feeds: Mapping[str, Feed]) -> BoundPlan:
         """That of the model's first stage, which is mostly all of it."""
@@ -93,25 +87,30 @@ class Runner:
     def _exceeds_a_binding(self, value: Feed) -> bool:
         return value.size * value.dtype.itemsize > self._device.target.max_binding_bytes
 
-    def _run(self, stage: Specializer, feeds: Mapping[str, Feed], stays_on_device: bool) -> list[Feed]:
+    def _run(self, given: Mapping[str, Feed], outputs: tuple[str, ...] | None) -> list[Feed]:
+        stays_on_device = any(isinstance(feed, DeviceArray) for feed in given.values())
+        stage, feeds = self._first_stages.giving(outputs), self.state.added_to(given)
+        return self._widening.retrying(
+            partial(self._attempt, stage, feeds, stays_on_device), self._plans.clear
+        )
+
+    def _attempt(self, stage: Specializer, feeds: Mapping[str, Feed], stays_on_device: bool) -> list[Feed]:
         feeds = _on_host(feeds, stage.deciding) if stage.deciding else feeds
         loaded, extents = bound = self._plans.find(stage, feeds)
-        stores = self.state.stores_among(feeds)
-        if stays_on_device or stores or loaded.graph_break:
-            outputs = self._run_queued(bound, feeds, stores, stays_on_device)
+        if stays_on_device or self._has_state or loaded.graph_break:
+            outputs = self._run_queued(bound, feeds, stays_on_device)
         else:
             try:
-                outputs = list[Feed](loaded.program.run(extents, feeds))  # type: ignore[arg-type]
+                outputs = loaded.program.run(extents, feeds)  # type: ignore[arg-type, assignment]
             except InputError:
                 loaded.guards.check_indices(feeds, extents.sizes)  # it can tell the index's value
                 raise
         self._widening.has_untried_plan = False
         return outputs
 
-    def _run_queued(
-        self, bound: BoundPlan, feeds: Mapping[str, Feed], stores: list[Feed], stays_on_device: bool
-    ) -> list[Feed]:
+    def _run_queued(self, bound: BoundPlan, feeds: Mapping[str, Feed], stays_on_device: bool) -> list[Feed]:
         self._call = call = Call()
+        stores = self.state.stores_among(feeds)
         # If a run is repeated, its first stage must find the stores as they were before its later ones.
         results = finish(self, self._queue(bound, feeds, stores), feeds, () if self._may_repeat else stores)
         next_state = self.state.take_from(results)

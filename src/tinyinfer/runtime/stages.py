@@ -36,10 +36,11 @@ class FirstStages:
 
     def __init__(self, model: Model, symbolic: bool) -> None:
         self._model, self._symbolic, self._whole = model, symbolic, Specializer.of(model, symbolic)
+        self._all = tuple(dict.fromkeys(info.name for info in model.outputs))
         self._partial: WeakValueDictionary[tuple[str, ...], Specializer] = WeakValueDictionary()
 
     def giving(self, outputs: tuple[str, ...] | None) -> Specializer:
-        if outputs is None:
+        if outputs is None or outputs == self._all:
             return self._whole
         if (stage := self._partial.get(outputs)) is None:
             self._partial[outputs] = stage = Specializer.of(self._model.giving(outputs), self._symbolic)
