@@ -48,7 +48,7 @@ class Guards:
                 return None
             pairs += zip(value.flat, given.ravel().tolist(), strict=True) if value.dtype == object else []
         found: dict[str, int] = {}
-        for dim, size in pairs:
+        for dim, size in set(pairs):  # a decoder's many caches have few sizes
             if isinstance(dim, Expr):
                 dim = found.setdefault(str(dim), min(size, MAX_SYMBOLIC_SIZE))
             if dim != size:

@@ -70,7 +70,8 @@ class PlanCache:
         self._plans.clear()
 
     def _fitting(self, stage: Specializer, feeds: Mapping[str, Feed]) -> BoundPlan | None:
-        for loaded in self._plans.values():
+        # The latest first: a decoder has new sizes for each token, and nearly always the last token's plan.
+        for loaded in reversed(self._plans.values()):
             if loaded.stage is stage and (sizes := loaded.guards.sizes_for(feeds)) is not None:
                 return BoundPlan(loaded, loaded.program.extents(sizes))
         return None
