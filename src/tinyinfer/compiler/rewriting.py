@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Container, Sequence
+from operator import attrgetter
 from typing import TypeAlias
 
 from tinyinfer.ir import build, ops
-from tinyinfer.ir.graph import Graph, Node, apply, set_origin
+from tinyinfer.ir.graph import Graph, Node, apply, set_origin, topological
 
 _MAX_NODES_REPLACED = 32
 
@@ -58,11 +59,15 @@ def rewrite(graph: Graph, *rules: Rule) -> Graph:
     return Rewriter().run(graph, rules)
 
 
-def rebuild(graph: Graph, make: Callable[[Node, tuple[Node, ...]], Node]) -> Graph:
-    """`make` is given each node and the new forms of its operands, and gives the node's own new form."""
+def rebuild(
+    graph: Graph,
+    make: Callable[[Node, tuple[Node, ...]], Node],
+    needs: Callable[[Node], Sequence[Node]] = attrgetter("inputs"),
+) -> Graph:
+    """`make` is given each node and the new forms of what it `needs`, and gives the node's own new form."""
     rebuilt: dict[Node, Node] = {}
-    for node in graph.nodes:
-        rebuilt[node] = make(node, tuple(rebuilt[x] for x in node.inputs))
+    for node in topological(graph.outputs.values(), needs=needs):
+        rebuilt[node] = make(node, tuple(rebuilt[x] for x in needs(node)))
         set_origin(rebuilt[node], node.origin or ())
     return Graph(graph.inputs, {name: rebuilt[node] for name, node in graph.outputs.items()})
 

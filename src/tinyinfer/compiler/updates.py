@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import TypeAlias
 
 from tinyinfer.compiler.options import CompileOptions
-from tinyinfer.compiler.rewriting import rewrite
+from tinyinfer.compiler.rewriting import rebuild, rewrite
 from tinyinfer.ir import build, ops
 from tinyinfer.ir.dims import exprs_of
-from tinyinfer.ir.graph import Graph, Node, apply, set_origin, sizes, topological
+from tinyinfer.ir.graph import Graph, Node, apply, sizes, topological
 from tinyinfer.ir.state import appended_rows
 from tinyinfer.ir.types import INT32, INT64
 from tinyinfer.nn.coordinates import clamp, positions, take_from_each, with_trailing_axes, within
@@ -31,10 +32,10 @@ def read_appended_rows_in_place(graph: Graph) -> Graph:
                     ):
                         waits[concat] = [update]
 
-    def view(node: Node, rebuilt: dict[Node, Node]) -> Node:
+    def view(node: Node, operands: tuple[Node, ...]) -> Node:
         op = node.op
         assert isinstance(op, ops.Concat)
-        return build.slice_axis(rebuilt[waits[node][0]], op.axis, 0, node.shape[op.axis])
+        return build.slice_axis(operands[-1], op.axis, 0, node.shape[op.axis])
 
     return _replacing(graph, waits, view, waits)
 
@@ -46,7 +47,7 @@ def drop_needless_clearing(graph: Graph) -> Graph:
         views, readers = _views_and_readers(node, graph)
         is_own = all(isinstance(x.op, ops.Attention) and x.origin == node.origin for x in readers)
         needless += [node] if is_own and views.isdisjoint(graph.outputs.values()) else []
-    return _replacing(graph, needless, lambda node, rebuilt: rebuilt[node.inputs[1]], {})
+    return _replacing(graph, needless, lambda node, operands: operands[1], {})
 
 
 def place_updates(graph: Graph, options: CompileOptions) -> Graph:
@@ -72,7 +73,8 @@ def _earlier_readers(update: Node, graph: Graph, waits: _Waits) -> list[Node] | 
         return None
     views, readers = _views_and_readers(data, graph)
     readers.remove(update)
-    if not views.isdisjoint([*others, *graph.outputs.values()]) or update in _in_order(readers, waits):
+    earlier = topological(readers, needs=partial(_needs, waits))
+    if not views.isdisjoint([*others, *graph.outputs.values()]) or update in earlier:
         return None
     is_copied_anyway = all(isinstance(user.op, ops.ClearUnused) for user in graph.users[update])
     return None if is_copied_anyway and update not in graph.outputs.values() else readers
@@ -93,14 +95,14 @@ def _views_and_readers(node: Node, graph: Graph) -> tuple[set[Node], list[Node]]
 def _placed(graph: Graph, waits: _Waits) -> Graph:
     """`waits` holds the updates that stay in place."""
 
-    def place(node: Node, rebuilt: dict[Node, Node]) -> Node:
+    def place(node: Node, operands: tuple[Node, ...]) -> Node:
         op = node.op
         assert isinstance(op, ops.Update)
-        data, rows, at = (rebuilt[x] for x in node.inputs)
+        data, rows, at, *readers = operands
         if node not in waits:
             return _copying(data, rows, build.cast(at, INT64), op.axis)
         at = clamp(build.cast(at, INT64), sizes(-rows.shape[op.axis]), sizes(data.shape[op.axis]))
-        return apply(op, data, rows, build.cast(at, INT32), *(rebuilt[reader] for reader in waits[node]))
+        return apply(op, data, rows, build.cast(at, INT32), *readers)
 
     updates = [node for node in graph.nodes if isinstance(node.op, ops.Update)]
     placed = _replacing(graph, updates, place, waits)
@@ -109,24 +111,21 @@ def _placed(graph: Graph, waits: _Waits) -> Graph:
 
 
 def _replacing(
-    graph: Graph, nodes: Iterable[Node], replace: Callable[[Node, dict[Node, Node]], Node], waits: _Waits
+    graph: Graph, nodes: Iterable[Node], replace: Callable[[Node, tuple[Node, ...]], Node], waits: _Waits
 ) -> Graph:
-    """`replace` is given one of `nodes`, and the new form of each node that comes before it."""
-    if not (chosen := set(nodes)):
-        return graph
-    rebuilt: dict[Node, Node] = {}
-    for node in _in_order(graph.outputs.values(), waits):
-        operands = tuple(rebuilt[x] for x in node.inputs)
+    """`replace` is given one of `nodes`, and the new forms of its operands and of what it waits for."""
+
+    def make(node: Node, operands: tuple[Node, ...]) -> Node:
         if node in chosen:
-            rebuilt[node] = replace(node, rebuilt)
-        else:
-            rebuilt[node] = node if operands == node.inputs else Node(node.op, operands, node.type)
-        set_origin(rebuilt[node], node.origin or ())
-    return Graph(graph.inputs, {name: rebuilt[node] for name, node in graph.outputs.items()})
+            return replace(node, operands)
+        return node if operands == node.inputs else Node(node.op, operands, node.type)
+
+    chosen = set(nodes)
+    return rebuild(graph, make, partial(_needs, waits)) if chosen else graph
 
 
-def _in_order(roots: Iterable[Node], waits: _Waits) -> list[Node]:
-    return topological(roots, needs=lambda node: (*node.inputs, *waits.get(node, ())))
+def _needs(waits: _Waits, node: Node) -> tuple[Node, ...]:
+    return (*node.inputs, *waits.get(node, ()))
 
 
 def _copying(data: Node, rows: Node, at: Node, axis: int) -> Node:
