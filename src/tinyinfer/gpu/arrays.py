@@ -32,6 +32,10 @@ class DeviceArray:
         """The number of elements."""
         return math.prod(self._shape)
 
+    @property
+    def nbytes(self) -> int:
+        return self.size * self._dtype.itemsize
+
     def download(self) -> Array:
         """Wait for the work that makes it, and copy it to the host."""
         return download_all([self])[0]
@@ -58,7 +62,7 @@ def download_all(arrays: Sequence[DeviceArray]) -> list[Array]:
     if not arrays:
         return []
     with arrays[0]._device as device:
-        wanted = [(buffer_of(x), x.size * x.dtype.itemsize) for x in arrays]
+        wanted = [(buffer_of(x), x.nbytes) for x in arrays]
         fits = sum(size for _, size in wanted) <= device.target.max_binding_bytes
         parts = device.download(wanted) if fits else [device.download([each])[0] for each in wanted]
         device.raise_faults(map(buffer_of, arrays))

@@ -208,7 +208,7 @@ class Program:
             elif name in writable:
                 buffer = buffer_of(feed).next_version()
             else:
-                buffer = device.allocate(feed.size * feed.dtype.itemsize, pooled=True)
+                buffer = device.allocate(feed.nbytes, pooled=True)
                 buffer.made_by = buffer_of(feed).made_by
                 copies.append(Copy(buffer_of(feed).handle, buffer.handle, 0, buffer.size))
             buffers[self.plan.inputs[name].buffer] = buffer

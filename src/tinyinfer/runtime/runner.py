@@ -85,7 +85,7 @@ class Runner:
         return value if self._exceeds_a_binding(value) else uploaded(self._device, value)
 
     def _exceeds_a_binding(self, value: Feed) -> bool:
-        return value.size * value.dtype.itemsize > self._device.target.max_binding_bytes
+        return value.nbytes > self._device.target.max_binding_bytes
 
     def _run(self, given: Mapping[str, Feed], outputs: tuple[str, ...] | None) -> list[Feed]:
         stays_on_device = any(isinstance(feed, DeviceArray) for feed in given.values())

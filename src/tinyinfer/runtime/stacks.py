@@ -58,5 +58,4 @@ class GpuStack:
 
 
 def _stride(row: Feed) -> int:
-    size = row.size * row.dtype.itemsize
-    return size + -size % 4
+    return row.nbytes + -row.nbytes % 4

@@ -14,7 +14,7 @@ from tinyinfer.ir.expr import evaluate
 from tinyinfer.ir.model import Model
 from tinyinfer.ir.stages import GraphBreak, StageRef
 from tinyinfer.ir.steps import RANDOM_KEY, LoopHeader
-from tinyinfer.ir.types import INT64, Array
+from tinyinfer.ir.types import INT64, Array, map_dims
 from tinyinfer.runtime.feeds import Feed
 from tinyinfer.runtime.specialization import Sizes, Specializer
 from tinyinfer.runtime.state import key_for_a_turn
@@ -141,5 +141,5 @@ def _as_data(value: Feed) -> Feed:
 
 def _worked_out(array: Array, sizes: Mapping[str, int]) -> Array:
     if array.dtype == object:
-        array = np.array([evaluate(dim, sizes) for dim in array.flat], INT64).reshape(array.shape)
+        array = map_dims(array, lambda dim: evaluate(dim, sizes)).astype(INT64)
     return array.view(Sizes) if array.dtype == INT64 else array

@@ -161,7 +161,7 @@ class BoundKernel(Resource):
             buffer.made_by = made_by
 
     def _rebind(self, tensors: dict[str, Tensor]) -> None:
-        buffers = {name: (buffer_of(x), x.size * x.dtype.itemsize) for name, x in tensors.items()}
+        buffers = {name: (buffer_of(x), x.nbytes) for name, x in tensors.items()}
         for name, (buffer, _) in buffers.items():
             twins = [other for other in buffers if other != name and buffers[other][0] is buffer]
             if twins and self._entry.variables[name].access == "storage":
@@ -189,7 +189,7 @@ class BoundKernel(Resource):
 
     def _packed(self, name: str, value: object) -> Array:
         data, tensor = reflection.pack(self._entry.variables[name].type, value, repr(name)), self[name]
-        if data.nbytes != (size := tensor.size * tensor.dtype.itemsize):
+        if data.nbytes != (size := tensor.nbytes):
             raise InputError(
                 f"{name!r} is bound to {size:,} bytes, and the new value has {data.nbytes:,}; "
                 "for another size, pass a Tensor or bind again"
