@@ -1,0 +1,1 @@
+"""Language models: their files, their text, one decoder, and the scheduling of replies."""
