@@ -1,0 +1,161 @@
+"""Reads the vocabulary and chat template of a Hugging Face folder."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from tinyinfer.errors import ModelError, UnsupportedError
+from tinyinfer.language.text.vocabulary import AddedToken, ChatFormat, Vocabulary, listed_ranks
+from tinyinfer.storage.text import decode_text
+
+T = TypeVar("T")
+
+
+class _Model(msgspec.Struct):
+    type: str = "BPE"
+    vocab: dict[str, int] | list[Any] = {}
+    merges: list[str | tuple[str, str]] = []
+    unk_token: str | None = None
+    fuse_unk: bool = False
+    byte_fallback: bool = False
+    ignore_merges: bool = False
+    continuing_subword_prefix: str | None = None
+    end_of_word_suffix: str | None = None
+
+
+class _AddedTokens(msgspec.Struct):
+    added_tokens: list[AddedToken] = []
+
+
+class _TokenizerFile(_AddedTokens, kw_only=True):
+    model: _Model
+    normalizer: dict[str, Any] | None = None
+    pre_tokenizer: dict[str, Any] | None = None
+    post_processor: dict[str, Any] | None = None
+    decoder: dict[str, Any] | None = None
+
+
+class _Spelled(msgspec.Struct):
+    content: str
+
+
+class _NamedTemplate(msgspec.Struct):
+    name: str
+    template: str
+
+
+class _TokenizerConfig(msgspec.Struct):
+    chat_template: str | list[_NamedTemplate] | None = None
+    bos_token: str | _Spelled | None = None
+    eos_token: str | _Spelled | None = None
+    unk_token: str | _Spelled | None = None
+    pad_token: str | _Spelled | None = None
+
+    def tokens(self) -> dict[str, str]:
+        named = {name: getattr(self, name) for name in ("bos_token", "eos_token", "unk_token", "pad_token")}
+        return {name: getattr(token, "content", token) for name, token in named.items() if token}
+
+
+class _Ends(msgspec.Struct):
+    eos_token_id: int | list[int] | None = None
+
+
+def read_vocabulary(folder: Path) -> tuple[Vocabulary, ChatFormat] | None:
+    file = _read(folder / "tokenizer.json", _TokenizerFile)
+    if file is None:
+        return None
+    model = file.model
+    if model.type != "BPE" or not isinstance(model.vocab, dict):
+        raise UnsupportedError(f"tokenizer.json holds a {model.type} tokenizer; only BPE is supported")
+    for setting in ("continuing_subword_prefix", "end_of_word_suffix"):
+        if getattr(model, setting):
+            raise UnsupportedError(f"tokenizer.json sets {setting}, which is not supported")
+    steps = {
+        step.get("type"): step for part in (file.pre_tokenizer, file.normalizer) for step in _steps(part)
+    }
+    if not steps.keys() & {"ByteLevel", "Metaspace", "Replace"}:
+        raise UnsupportedError("tokenizer.json is neither byte-level nor SentencePiece, which are supported")
+    before, after = _around(file.post_processor)
+    vocabulary = Vocabulary(
+        model.vocab,
+        file.added_tokens,
+        listed_ranks([merge if isinstance(merge, str) else " ".join(merge) for merge in model.merges]),
+        byte_level="ByteLevel" in steps,
+        options={
+            name: value
+            for name in ("unk_token", "fuse_unk", "byte_fallback", "ignore_merges")
+            if (value := getattr(model, name))
+        },
+        normalizer=file.normalizer,
+        pre_tokenizer=file.pre_tokenizer,
+        before=before,
+        after=after,
+        space_prefix="Prepend" in steps
+        or steps.get("Metaspace", _NO_PREFIX).get("prepend_scheme") != "never",
+    )
+    config = _config(folder)
+    return vocabulary, ChatFormat(_template(folder, config), config.tokens())
+
+
+_NO_PREFIX = {"prepend_scheme": "never"}
+
+
+def read_end_tokens(folder: Path) -> set[int]:
+    ends: set[int] = set()
+    for name in ("config.json", "generation_config.json"):
+        listed = (_read(folder / name, _Ends) or _Ends()).eos_token_id
+        ends.update([listed] if isinstance(listed, int) else listed or [])
+    eos = _config(folder).tokens().get("eos_token")
+    added = (_read(folder / "tokenizer.json", _AddedTokens) or _AddedTokens()).added_tokens
+    return ends | {token.id for token in added if token.ends_reply or token.content == eos}
+
+
+def _read(path: Path, kind: type[T]) -> T | None:
+    if not path.is_file():
+        return None
+    try:
+        return msgspec.json.decode(path.read_bytes().removeprefix(b"\xef\xbb\xbf"), type=kind)
+    except (msgspec.DecodeError, UnicodeError, RecursionError, OSError) as error:
+        raise ModelError(f"cannot read {path}: {error}") from error
+
+
+def _config(folder: Path) -> _TokenizerConfig:
+    return _read(folder / "tokenizer_config.json", _TokenizerConfig) or _TokenizerConfig()
+
+
+def _template(folder: Path, config: _TokenizerConfig) -> str | None:
+    if (path := folder / "chat_template.jinja").is_file():
+        return decode_text(path.read_bytes(), str(path))
+    if isinstance(config.chat_template, list):
+        return next((entry.template for entry in config.chat_template if entry.name == "default"), None)
+    return config.chat_template
+
+
+def _steps(stage: Mapping[str, Any] | None) -> Iterator[Mapping[str, Any]]:
+    """Of a stage of the tokenizer, with sequences flattened."""
+    if stage is not None:
+        yield stage
+        for key in ("normalizers", "pretokenizers", "processors"):
+            for step in stage.get(key, ()):
+                yield from _steps(step)
+
+
+def _around(post_processor: Mapping[str, Any] | None) -> tuple[list[int], list[int]]:
+    """The tokens before a text, and after it."""
+    before: list[int] = []
+    after: list[int] = []
+    for step in _steps(post_processor):
+        if step["type"] == "TemplateProcessing":
+            side = before
+            for part in step["single"]:
+                if "Sequence" in part:
+                    side = after
+                else:
+                    side += step["special_tokens"][part["SpecialToken"]["id"]]["ids"]
+        elif step["type"] not in ("Sequence", "ByteLevel"):
+            raise UnsupportedError(f"the post-processor {step['type']} of tokenizer.json is not supported")
+    return before, after
