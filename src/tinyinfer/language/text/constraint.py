@@ -49,6 +49,11 @@ class JsonConstraint:
         )
         self.allowed()
 
+    @property
+    def is_complete(self) -> bool:
+        """Whether nothing but an end token may follow."""
+        return self._matcher.is_stopped()
+
     def allowed(self) -> Array:
         """uint32. Token t may come next if bit t % 32 of word t // 32 is set."""
         mask = self._matcher.compute_bitmask()
