@@ -6,10 +6,10 @@ from tinyinfer import kernels
 from tinyinfer.compiler.fusion import Fused, members, storage_of
 from tinyinfer.compiler.memory import Memory, byte_size
 from tinyinfer.compiler.options import CompileOptions
-from tinyinfer.compiler.precision import names_of
+from tinyinfer.compiler.precision import names_of, under_views
 from tinyinfer.compiler.repeats import Repeats
 from tinyinfer.ir import ops
-from tinyinfer.ir.dims import Dim, expr_of, exprs_of
+from tinyinfer.ir.dims import Dim, expr_of, exprs_of, hint
 from tinyinfer.ir.graph import Node
 from tinyinfer.ir.types import DType
 from tinyinfer.kernels.kernel import Checked, entries_of
@@ -68,7 +68,14 @@ def _generate(group: kernels.Group, options: CompileOptions) -> list[kernels.Ker
 
 def _bytes_moved(group: kernels.Group, node: Node, dtype: DType) -> Dim:
     is_updated = node is group.root and isinstance(node.op, ops.Update)
-    return byte_size(node.inputs[1] if is_updated else node, dtype)
+    if is_updated:
+        return byte_size(node.inputs[1], dtype)
+    whole = byte_size(node, dtype)
+    if group.anchor and isinstance(group.anchor.op, ops.Attention):  # of a paged cache, only what is gathered
+        sources = map(under_views, group.anchor.inputs[1:3])
+        pages = [x for x in sources if isinstance(x.op, ops.Gather) and under_views(x.inputs[0]) is node]
+        return min(whole, sum(byte_size(x, dtype) for x in pages), key=hint) if pages else whole
+    return whole
 
 
 def _described(check: Checked, group: kernels.Group) -> Check:

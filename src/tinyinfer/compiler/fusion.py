@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from tinyinfer.compiler.checks import CHECKS
 from tinyinfer.compiler.options import CompileOptions
-from tinyinfer.compiler.precision import Precision
+from tinyinfer.compiler.precision import Precision, under_views
 from tinyinfer.ir import ops
 from tinyinfer.ir.dims import hint, same_shape
 from tinyinfer.ir.graph import Graph, Node, pinned_if_empty, topological
@@ -137,10 +137,10 @@ def _store_what_is_read_again(work: list[Node], roots: set[Node], epilogues: set
     if there are several.
     """
     frames: dict[Node, object] = {}
-    unpacked = _unpacked_weights(work)
+    unstored = _unpacked_weights(work) | _gathered_pages(work)
     for node in reversed(work):
         frame = node if node in roots else frames.get(node)
-        is_free = isinstance(node.op, ops.View | ops.Iota | ops.CheckIndex) or node in unpacked
+        is_free = isinstance(node.op, ops.View | ops.Iota | ops.CheckIndex) or node in unstored
         if frame is None and not is_free and node not in epilogues:
             roots.add(node)
             frame = node
@@ -157,6 +157,8 @@ def _frame_of_operand(node: Node, number: int, frame: object) -> object:
             return None
         case ops.Reduce() | ops.Softmax() | ops.Normalize() | ops.Scan() | ops.Update():
             return object()
+        case ops.Attention() if number == 0:  # a workgroup loads its queries once, and keeps them
+            return object()
     return None if isinstance(node.op, ANCHORS) else object()
 
 
@@ -168,6 +170,16 @@ def _unpacked_weights(work: list[Node]) -> set[Node]:
         is_derived = operands and found.issuperset(operands) and not isinstance(node.op, ANCHORS)
         if is_derived or isinstance(node.op, ops.Resident):
             found.add(node)
+    return found
+
+
+def _gathered_pages(work: list[Node]) -> set[Node]:
+    """The gathers that give attention its keys and values. It reads only the rows that its queries see."""
+    found = set()
+    for node in work:
+        for x in node.inputs[1:3] if isinstance(node.op, ops.Attention) else ():
+            if isinstance((source := under_views(x)).op, ops.Gather) and source.op.is_trusted:
+                found.add(source)
     return found
 
 

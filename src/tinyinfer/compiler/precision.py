@@ -70,7 +70,7 @@ class Precision:
     def _keep_tiny_lines(self, left: Node, right: Node) -> None:
         """Tiny weights count where they meet a factor that no kernel has seen to fit in half precision."""
         for weight, other, axis in ((right, left, -1), (left, right, -2)):
-            is_unbounded = other in self._wide or isinstance(_under_views(other).op, ops.Input)
+            is_unbounded = other in self._wide or isinstance(under_views(other).op, ops.Input)
             if is_unbounded and has_tiny_line(weight, axis):
                 self._exact.add(weight)
 
@@ -109,7 +109,7 @@ def _is_made(node: Node) -> bool:
     return bool(node.origin or (node.inputs and not node.key))
 
 
-def _under_views(node: Node) -> Node:
+def under_views(node: Node) -> Node:
     while isinstance(node.op, ops.View):
         node = node.inputs[0]
     return node
@@ -122,7 +122,7 @@ def halve_inputs(graph: Graph) -> Graph:
 
 def _copy_input_factors(node: Node, rewriter: Rewriter) -> Node | None:
     def needs_copy(x: Node) -> bool:
-        return isinstance(_under_views(x).op, ops.Input) and x.dtype == FLOAT32
+        return isinstance(under_views(x).op, ops.Input) and x.dtype == FLOAT32
 
     if not isinstance(node.op, ops.MatMul | ops.Conv) or not any(map(needs_copy, node.inputs)):
         return None

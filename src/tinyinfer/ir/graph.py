@@ -140,7 +140,9 @@ def topological(
 def apply(op: ops.Op, *inputs: Node) -> Node:
     """The node for `op` on `inputs`; a constant if it is empty, or small and known."""
     type = op.infer(*(x.type for x in inputs))
-    if math.prod(map(hint, type.shape)) >= _TOO_MANY_ELEMENTS:
+    # Attention's view of a paged cache spans every sequence's whole context, but no kernel counts through it.
+    is_exempt = isinstance(op, ops.Reshape | ops.Transpose) or (isinstance(op, ops.Gather) and op.is_trusted)
+    if math.prod(map(hint, type.shape)) >= _TOO_MANY_ELEMENTS and not is_exempt:
         raise LimitError(
             f"{type} has more than the {_TOO_MANY_ELEMENTS - 1:,} elements that a tensor may have"
         )

@@ -80,6 +80,45 @@ def attention(
     return build.cast(build.reshape(y, (y.shape[0], heads, *y.shape[-2:])), dtype)
 
 
+def paged_attention(
+    query: Node,
+    cache: Node,
+    table: Node,
+    starts: Node,
+    *,
+    page_tokens: int,
+    scale: float | None = None,
+    window: int | None = None,
+    softcap: float = 0,
+) -> Node:
+    """Causal attention to a cache that is kept in pages, and that already holds the queries' own keys.
+
+    `cache` is [slot, head, width], with one position's key heads and then its value heads in each slot.
+    `table` [batch, pages] lists each sequence's pages of `page_tokens` slots, and `starts` [batch] has the
+    position of its first query. `window` counts the positions that a query sees, with its own.
+    All entries of the table must name pages. What lies past a sequence's last query may be anything.
+    """
+    (slots, heads, width), (batch, pages) = cache.shape, table.shape
+    whole = build.slice_axis(cache, 0, 0, slots // page_tokens * page_tokens)
+    paged = build.reshape(whole, (slots // page_tokens, page_tokens, heads, width))
+
+    def in_order(first_head: Dim) -> Node:
+        own = build.gather(build.slice_axis(paged, 2, first_head, heads // 2), table, 0, is_trusted=True)
+        return build.move_axis(build.reshape(own, (batch, pages * page_tokens, heads // 2, width)), 2, 1)
+
+    return attention(
+        query,
+        in_order(0),
+        in_order(heads // 2),
+        scale=scale,
+        causal=True,
+        window=(None if window is None else window - 1, None),
+        starts=starts,
+        lengths=starts + sizes(query.shape[2], starts.dtype),
+        softcap=softcap,
+    )
+
+
 def _grouped(x: Node, group: int) -> Node:
     batch, heads, *rest = x.shape
     return build.reshape(x, (batch, *((1, 1) if is_one(heads) else (heads // group, group)), *rest))
