@@ -1,0 +1,27 @@
+import numpy as np
+import pytest
+
+from tests.language import reference
+from tests.language.tiny_models import FORMATS, KINDS, write_folder, write_gguf
+from tinyinfer.language.files import open_model
+
+TOKENS = np.random.default_rng(0).integers(0, 256, 40).tolist()
+
+
+def logits_of(source, context_length=None):
+    return reference.logits(open_model(source, context_length).checkpoint, TOKENS)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_gguf_and_a_folder_give_the_same_model(tmp_path, kind):
+    from_gguf = logits_of(write_gguf(tmp_path / "m.gguf", kind, parts=3))
+    from_folder = logits_of(write_folder(tmp_path / "m", kind, shards=3))
+    assert reference.relative_error(from_gguf, from_folder) < 1e-5
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_matrices_stay_in_their_format(tmp_path, format):
+    checkpoint = open_model(write_gguf(tmp_path / "m.gguf", "phi3", format, num_hidden_layers=1)).checkpoint
+    for matrix in checkpoint.matrices.values():
+        assert matrix.format == format
+        assert reference.unpacked(matrix).std() == pytest.approx(matrix.columns**-0.5, rel=0.15)
