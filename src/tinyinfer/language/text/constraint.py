@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import json
+import re
 import threading
 from collections.abc import Collection, Mapping
 from types import SimpleNamespace
@@ -13,13 +13,13 @@ import numpy as np
 
 from tinyinfer.errors import InputError
 from tinyinfer.ir.types import Array
+from tinyinfer.language.text.extra import library
+from tinyinfer.language.text.grammar import json_grammar
 from tinyinfer.language.text.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
     from llguidance import LLTokenizer
 
-# A small model that may write white space freely often writes nothing else. These replace a schema's own.
-_OPTIONS = {"whitespace_flexible": False, "item_separator": ", ?", "key_separator": ": ?"}
 _SPECIAL = b"\xff"  # how llguidance marks a token that no text matches
 
 _indexes: WeakKeyDictionary[Tokenizer, dict[tuple[int, frozenset[int]], LLTokenizer]] = WeakKeyDictionary()
@@ -36,15 +36,13 @@ class JsonConstraint:
         end_tokens: Collection[int],
         schema: Mapping[str, Any],
     ) -> None:
-        from llguidance import LLMatcher, LLParserLimits
-
-        grammar = _grammar(schema)
+        llguidance, grammar = library("llguidance"), json_grammar(schema)
         ends = frozenset(token for token in end_tokens if 0 <= token < vocabulary_size)
         if not ends:
             raise InputError("this model has no token that ends a reply, so it cannot follow a JSON schema")
         self._words = -(-vocabulary_size // 32)
-        limits = LLParserLimits(verbose_errors=False)  # which would quote the reply
-        self._matcher = LLMatcher(
+        limits = llguidance.LLParserLimits(verbose_errors=False)  # which would quote the reply
+        self._matcher = llguidance.LLMatcher(
             _index(tokenizer, vocabulary_size, ends), grammar, log_level=0, limits=limits
         )
         self.allowed()
@@ -52,7 +50,7 @@ class JsonConstraint:
     @property
     def is_complete(self) -> bool:
         """Whether nothing but an end token may follow."""
-        return self._matcher.is_stopped()
+        return bool(self._matcher.is_stopped())
 
     def allowed(self) -> Array:
         """uint32. Token t may come next if bit t % 32 of word t // 32 is set."""
@@ -66,19 +64,19 @@ class JsonConstraint:
 
     def _check(self) -> None:
         if self._matcher.is_error():
-            cause = self._matcher.get_error().partition("\n")[0].rpartition("compile JSON schema: ")[2]
-            raise InputError(f"the JSON schema cannot be followed: {cause}")
+            raise InputError(f"the JSON schema cannot be followed: {_cause(self._matcher.get_error())}")
 
 
-def _grammar(schema: object) -> str:
-    if not isinstance(schema, Mapping):
-        raise InputError(f"a JSON schema must be a dictionary, not {type(schema).__name__}")
-    try:
-        text = json.dumps({**schema, "x-guidance": _OPTIONS}, allow_nan=False)
-    except (TypeError, ValueError, RecursionError) as error:
-        raise InputError(f"the JSON schema is not JSON: {error}") from error
-    # Where the schema fixes the text, the model still chooses its tokens, so llguidance never encodes any.
-    return f'%llguidance {{"no_forcing": true}}\nstart: %json {text}'
+def _cause(error: str) -> str:
+    """One line of llguidance's report, without its copy of the grammar or its advice on its own options."""
+    if error.startswith("NoExtension"):
+        return "no text can satisfy it from here"
+    if "retrieving it failed" in error:
+        return "a $ref names another document, and none is ever fetched"
+    if "regex parse error" in error:
+        return "a pattern is not supported: " + error.partition("\nerror: ")[2].partition("\n")[0]
+    line = error.partition("\n")[0].rpartition("compile JSON schema: ")[2]
+    return re.split(r"\. Enable '|; either increase|:  \(", line)[0]
 
 
 def _index(tokenizer: Tokenizer, size: int, ends: frozenset[int]) -> LLTokenizer:

@@ -10,11 +10,12 @@ from __future__ import annotations
 import re
 import threading
 from functools import cached_property
+from typing import Any
 
 import msgspec
-import tokenizers
 
 from tinyinfer.errors import ModelError
+from tinyinfer.language.text.extra import library
 from tinyinfer.language.text.vocabulary import Vocabulary
 
 # By this many characters in all, the small models have cost about as much as the whole one does.
@@ -93,7 +94,7 @@ class Encoder:
         return [token for token in self._odd_sized if len(token) > 1]
 
     @cached_property
-    def _alphabet(self) -> tokenizers.models.BPE:
+    def _alphabet(self) -> Any:
         return self._model({token for token in self._odd_sized if len(token) == 1})
 
     def _tokens_in(self, text: str) -> set[str]:
@@ -102,7 +103,7 @@ class Encoder:
         short = ids.keys() & (window[:length] for window in windows for length in lengths)
         return short | {token for token in self._long if token[:_MAX_SHORT_TOKEN] in windows}
 
-    def _model(self, tokens: set[str]) -> tokenizers.models.BPE:
+    def _model(self, tokens: set[str]) -> Any:
         """One that can give these tokens, and whatever stands for an unknown character."""
         ids, rank, options = self._vocabulary.ids, self._vocabulary.rank, self._vocabulary.options
         tokens = tokens - self._controls
@@ -117,14 +118,14 @@ class Encoder:
         )
         tokens |= ids.keys() & (*(f"<0x{byte:02X}>" for byte in range(256)), options.get("unk_token"))
         pairs = [(left, right) for _, _, left, right in merges]
-        return tokenizers.models.BPE({token: ids[token] for token in tokens}, pairs, **options)
+        return library("tokenizers").models.BPE({token: ids[token] for token in tokens}, pairs, **options)
 
 
-def _without_merges(vocabulary: Vocabulary) -> tokenizers.Tokenizer:
+def _without_merges(vocabulary: Vocabulary) -> Any:
     """A tokenizer with every stage but its model."""
     unescape = [
-        {"type": "Replace", "pattern": {"String": old}, "content": new}
-        for old, new in ((_BREAK, ""), (_LITERAL_ESCAPE, _ESCAPE))
+        {"type": "Replace", "pattern": {"Regex": marks}, "content": ""}
+        for marks in (_BREAK, f"(?<={_ESCAPE}){_LITERAL_ESCAPE[1]}")
     ]
     own = [vocabulary.normalizer] if vocabulary.normalizer else []
     description = {
@@ -139,6 +140,6 @@ def _without_merges(vocabulary: Vocabulary) -> tokenizers.Tokenizer:
         "model": {"type": "BPE", "vocab": {t.content: t.id for t in vocabulary.added}, "merges": []},
     }
     try:
-        return tokenizers.Tokenizer.from_buffer(msgspec.json.encode(description))
+        return library("tokenizers").Tokenizer.from_buffer(msgspec.json.encode(description))
     except ValueError as error:
         raise ModelError(f"the model's tokenizer is not valid: {error}") from error

@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+import codecs
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
-from tinyinfer.errors import ModelError, UnsupportedError
-from tinyinfer.language.text.vocabulary import AddedToken, ChatFormat, Vocabulary, listed_ranks
+from tinyinfer.errors import InputError, ModelError, UnsupportedError
+from tinyinfer.language.text.vocabulary import AddedToken, ChatFormat, TokenId, Vocabulary, listed_ranks
 from tinyinfer.storage.text import decode_text
 
 T = TypeVar("T")
 
+_OLDER_FILES = ("tokenizer.model", "vocab.json", "tekken.json")
+
 
 class _Model(msgspec.Struct):
     type: str = "BPE"
-    vocab: dict[str, int] | list[Any] = {}
+    vocab: dict[str, TokenId] | list[Any] = {}
     merges: list[str | tuple[str, str]] = []
     unk_token: str | None = None
     fuse_unk: bool = False
@@ -50,6 +54,7 @@ class _NamedTemplate(msgspec.Struct):
 
 class _TokenizerConfig(msgspec.Struct):
     chat_template: str | list[_NamedTemplate] | None = None
+    added_tokens_decoder: dict[TokenId, AddedToken] = {}
     bos_token: str | _Spelled | None = None
     eos_token: str | _Spelled | None = None
     unk_token: str | _Spelled | None = None
@@ -67,7 +72,24 @@ class _Ends(msgspec.Struct):
 def read_vocabulary(folder: Path) -> tuple[Vocabulary, ChatFormat] | None:
     file = _read(folder / "tokenizer.json", _TokenizerFile)
     if file is None:
+        if older := next((name for name in _OLDER_FILES if (folder / name).exists()), None):
+            raise UnsupportedError(
+                f"the folder has {older} but no tokenizer.json, which transformers' save_pretrained writes"
+            )
         return None
+    try:
+        return _vocabulary(file, config := _config(folder)), ChatFormat(
+            _template(folder, config), config.tokens()
+        )
+    except (
+        LookupError,
+        TypeError,
+        AttributeError,
+    ) as error:  # from the stages, whose layout is the library's
+        raise ModelError(f"{folder / 'tokenizer.json'} is not valid: {error!r}") from error
+
+
+def _vocabulary(file: _TokenizerFile, config: _TokenizerConfig) -> Vocabulary:
     model = file.model
     if model.type != "BPE" or not isinstance(model.vocab, dict):
         raise UnsupportedError(f"tokenizer.json holds a {model.type} tokenizer; only BPE is supported")
@@ -80,9 +102,10 @@ def read_vocabulary(folder: Path) -> tuple[Vocabulary, ChatFormat] | None:
     if not steps.keys() & {"ByteLevel", "Metaspace", "Replace"}:
         raise UnsupportedError("tokenizer.json is neither byte-level nor SentencePiece, which are supported")
     before, after = _around(file.post_processor)
-    vocabulary = Vocabulary(
+    metaspace = steps.get("Metaspace", {"prepend_scheme": "never"})
+    return Vocabulary(
         model.vocab,
-        file.added_tokens,
+        _added(file, config),
         listed_ranks([merge if isinstance(merge, str) else " ".join(merge) for merge in model.merges]),
         byte_level="ByteLevel" in steps,
         options={
@@ -94,14 +117,16 @@ def read_vocabulary(folder: Path) -> tuple[Vocabulary, ChatFormat] | None:
         pre_tokenizer=file.pre_tokenizer,
         before=before,
         after=after,
-        space_prefix="Prepend" in steps
-        or steps.get("Metaspace", _NO_PREFIX).get("prepend_scheme") != "never",
+        space_prefix="Prepend" in steps or metaspace.get("prepend_scheme") != "never",
     )
-    config = _config(folder)
-    return vocabulary, ChatFormat(_template(folder, config), config.tokens())
 
 
-_NO_PREFIX = {"prepend_scheme": "never"}
+def _added(file: _AddedTokens, config: _TokenizerConfig) -> list[AddedToken]:
+    """As in transformers, tokenizer_config.json has the last word."""
+    added = {token.id: token for token in file.added_tokens}
+    added |= {token: replace(found, id=token) for token, found in config.added_tokens_decoder.items()}
+    named = set(config.tokens().values())
+    return [replace(token, special=True) if token.content in named else token for token in added.values()]
 
 
 def read_end_tokens(folder: Path) -> set[int]:
@@ -109,8 +134,9 @@ def read_end_tokens(folder: Path) -> set[int]:
     for name in ("config.json", "generation_config.json"):
         listed = (_read(folder / name, _Ends) or _Ends()).eos_token_id
         ends.update([listed] if isinstance(listed, int) else listed or [])
-    eos = _config(folder).tokens().get("eos_token")
-    added = (_read(folder / "tokenizer.json", _AddedTokens) or _AddedTokens()).added_tokens
+    config = _config(folder)
+    eos = config.tokens().get("eos_token")
+    added = _added(_read(folder / "tokenizer.json", _AddedTokens) or _AddedTokens(), config)
     return ends | {token.id for token in added if token.ends_reply or token.content == eos}
 
 
@@ -118,8 +144,12 @@ def _read(path: Path, kind: type[T]) -> T | None:
     if not path.is_file():
         return None
     try:
-        return msgspec.json.decode(path.read_bytes().removeprefix(b"\xef\xbb\xbf"), type=kind)
-    except (msgspec.DecodeError, UnicodeError, RecursionError, OSError) as error:
+        data = path.read_bytes()
+        # People edit the small files. A tokenizer.json of 30 MB is too large to guess an encoding for.
+        is_large = path.name == "tokenizer.json"
+        text = data.removeprefix(codecs.BOM_UTF8) if is_large else decode_text(data, str(path))
+        return msgspec.json.decode(text, type=kind)
+    except (msgspec.DecodeError, InputError, UnicodeError, RecursionError, OSError) as error:
         raise ModelError(f"cannot read {path}: {error}") from error
 
 

@@ -166,8 +166,8 @@ def _added(metadata: Mapping[str, Any], tokens: list[str], types: list[int]) -> 
     strips = "phi-3" in name or "phi3" in name
     return [
         AddedToken(
-            token,
             text,
+            token,
             special=kind != _USER_DEFINED or text in END_TEXTS,
             rstrip=strips and text not in ("<unk>", "<s>", "<|endoftext|>"),
         )

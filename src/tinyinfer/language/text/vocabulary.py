@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
 SPACE = "▁"  # how SentencePiece writes one
 
+TokenId = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
 # The place of a merge of two tokens in the order of merges, or None if they do not merge.
 Rank = Callable[[str, str], float | None]
 
@@ -17,15 +18,22 @@ Rank = Callable[[str, str], float | None]
 END_TEXTS = frozenset(
     {"<|eot_id|>", "<|eom_id|>", "<|end_of_text|>", "<|endoftext|>", "<|im_end|>", "<|end|>"}
     | {"<end_of_turn>", "<end_of_utterance>", "<eos>", "<EOT>", "_<EOT>", "[EOT]", "[EOS]"}
-    | {"<\uff5cend▁of▁sentence\uff5c>", "<|fim_pad|>", "<|repo_name|>", "<|file_sep|>", "<reponame>"}
+    | {
+        "<\uff5cend▁of▁sentence\uff5c>",
+        "<|fim_pad|>",
+        "<fim_pad>",
+        "<|repo_name|>",
+        "<|file_sep|>",
+        "<reponame>",
+    }
 )
 
 
 class AddedToken(msgspec.Struct):
     """A token that is found by its whole text, before the rest is split. As in tokenizer.json."""
 
-    id: int
     content: str
+    id: TokenId = 0  # which tokenizer_config.json gives as a key instead
     special: bool = False  # whether replies hide it
     lstrip: bool = False  # whether it swallows the white space before it
     rstrip: bool = False
