@@ -30,6 +30,9 @@ def test_where_the_template_comes_from(tmp_path):
     named = [{"name": "tool_use", "template": "tools"}, {"name": "default", "template": "a{{ eos_token }}"}]
     write_folder(tmp_path, {"chat_template": named})
     assert prompt() == "a<|im_end|>"
+    write_folder(tmp_path, {"chat_template": named, "eos_token": None})
+    (tmp_path / "special_tokens_map.json").write_text('{"eos_token": "<think>", "bos_token": "unused"}')
+    assert prompt() == "a<think>"
     for encoding in ("utf-8", "utf-8-sig", "utf-16"):
         (tmp_path / "chat_template.jinja").write_bytes("{{ bos_token }}é\r\nb\r\n".encode(encoding))
         assert prompt() == "<|endoftext|>é\nb"

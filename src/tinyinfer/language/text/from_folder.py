@@ -77,15 +77,11 @@ def read_vocabulary(folder: Path) -> tuple[Vocabulary, ChatFormat] | None:
                 f"the folder has {older} but no tokenizer.json, which transformers' save_pretrained writes"
             )
         return None
+    config = _config(folder)
+    chat = ChatFormat(_template(folder, config), config.tokens())
     try:
-        return _vocabulary(file, config := _config(folder)), ChatFormat(
-            _template(folder, config), config.tokens()
-        )
-    except (
-        LookupError,
-        TypeError,
-        AttributeError,
-    ) as error:  # from the stages, whose layout is the library's
+        return _vocabulary(file, config), chat
+    except (LookupError, TypeError, AttributeError) as error:  # the stages have no declared types
         raise ModelError(f"{folder / 'tokenizer.json'} is not valid: {error!r}") from error
 
 
@@ -154,7 +150,9 @@ def _read(path: Path, kind: type[T]) -> T | None:
 
 
 def _config(folder: Path) -> _TokenizerConfig:
-    return _read(folder / "tokenizer_config.json", _TokenizerConfig) or _TokenizerConfig()
+    config = _read(folder / "tokenizer_config.json", _TokenizerConfig) or _TokenizerConfig()
+    older = _read(folder / "special_tokens_map.json", _TokenizerConfig) or _TokenizerConfig()
+    return replace(config, **older.tokens() | config.tokens())
 
 
 def _template(folder: Path, config: _TokenizerConfig) -> str | None:
