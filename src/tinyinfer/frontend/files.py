@@ -12,6 +12,7 @@ from tinyinfer import storage
 from tinyinfer.errors import InputError, ModelError
 from tinyinfer.storage.hub import blob_folders
 from tinyinfer.storage.mapping import map_file
+from tinyinfer.storage.signatures import weights_format
 from tinyinfer.storage.urls import scheme_of
 
 
@@ -26,22 +27,33 @@ class ModelFile(NamedTuple):
 
 def open_model(source: object) -> ModelFile:
     if isinstance(source, bytes | bytearray | memoryview):
-        return ModelFile(memoryview(bytes(source)), "the given data")
+        _refuse_weights(data := bytes(source), "the given data")
+        return ModelFile(memoryview(data), "the given data")
     if not isinstance(source, str | os.PathLike):
         kinds = "a path, a URL, bytes, an onnx.ModelProto or a layer list"
         raise InputError(f"a model is {kinds}, not {type(source).__name__}")
     find_file: Callable[[str], Path]
     if isinstance(source, str) and storage.is_url(source):
+        _refuse_weights(source, storage.redacted(source))
         download = storage.download(source)
         path, what, find_file = download.path, "the downloaded file", cache(download.fetch_sibling)
         never_changes = scheme_of(source) == "hf"  # the Hub's cache names each file by its content
     else:
         path = Path(source).expanduser()
         what, find_file, never_changes = str(path), cache(partial(_beside, path)), False
+    _refuse_weights(path, what)
     try:
         return ModelFile(map_file(path, never_changes), what, find_file, never_changes)
     except OSError as error:
         raise ModelError(f"cannot read the model {path}: {error.strerror}") from error
+
+
+def _refuse_weights(source: bytes | Path | str, what: str) -> None:
+    """Before gigabytes are downloaded or copied."""
+    if kind := weights_format(source):
+        model = "it" if kind == "GGUF" else "a language model's folder"
+        advice = f"open {model} with tinyinfer.LanguageModel, `tinyinfer chat` or `tinyinfer serve`"
+        raise ModelError(f"{what} is a {kind} file, not an ONNX model or a layer list; {advice}")
 
 
 def _beside(model: Path, location: str) -> Path:

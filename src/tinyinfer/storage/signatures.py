@@ -1,5 +1,12 @@
 """Tells files of weights apart by their first bytes."""
 
+from __future__ import annotations
+
+from contextlib import suppress
+from pathlib import Path
+
+from tinyinfer.storage.urls import redacted
+
 SIGNATURE_BYTES = 32  # enough for each of these
 
 
@@ -15,3 +22,17 @@ def is_safetensors(head: bytes) -> bool:
 def is_lfs_pointer(head: bytes) -> bool:
     """What a clone holds in place of a large file, if Git LFS is not installed."""
     return head.startswith(b"version https://git-lfs")
+
+
+def weights_format(source: bytes | Path | str) -> str | None:
+    """Whether a file's start, a file or a URL is "GGUF" or "safetensors". A URL is judged by its suffix."""
+    if isinstance(source, bytes):
+        return "GGUF" if is_gguf(source) else "safetensors" if is_safetensors(source) else None
+    if isinstance(source, Path):
+        with suppress(OSError, ValueError):
+            if source.is_file():  # reading a pipe would take its bytes
+                with source.open("rb") as file:
+                    if found := weights_format(file.read(SIGNATURE_BYTES)):
+                        return found
+    suffix = source.suffix[1:] if isinstance(source, Path) else redacted(source).rpartition(".")[2]
+    return {"gguf": "GGUF", "safetensors": "safetensors"}.get(suffix.lower())

@@ -1,3 +1,5 @@
+import mmap
+
 import numpy as np
 import pytest
 
@@ -25,3 +27,27 @@ def test_matrices_stay_in_their_format(tmp_path, format):
     for matrix in checkpoint.matrices.values():
         assert matrix.format == format
         assert reference.unpacked(matrix).std() == pytest.approx(matrix.columns**-0.5, rel=0.15)
+
+
+@pytest.mark.parametrize("write", [write_gguf, write_folder])
+def test_matrices_are_views_of_the_file(tmp_path, write):
+    matrices = open_model(write(tmp_path / "m", "phi3", hidden_size=256)).checkpoint.matrices
+    owners = []
+    for matrix in matrices.values():
+        owner = matrix.rows
+        while isinstance(owner, np.ndarray):
+            owner = owner.base
+        owners.append(owner.obj)
+    assert {type(owner) for owner in owners} == {mmap.mmap}
+    assert len(set(map(id, owners))) == 1
+
+
+@pytest.mark.parametrize("names", [["lm_head.weight"], ["lm_head.weight", "model.embed_tokens.weight"]])
+def test_a_tied_embedding_is_kept_once_under_whichever_names_it_was_saved(tmp_path, names):
+    def rename(weights):
+        weights |= dict.fromkeys(names, weights.pop("model.embed_tokens.weight"))
+        weights["model.layers.0.self_attn.rotary_emb.inv_freq"] = np.ones(8, np.float32)
+
+    renamed = write_folder(tmp_path / "renamed", tie_word_embeddings=True, edit=rename)
+    assert "output.weight" not in open_model(renamed).checkpoint.matrices
+    assert np.array_equal(logits_of(renamed), logits_of(write_folder(tmp_path, tie_word_embeddings=True)))

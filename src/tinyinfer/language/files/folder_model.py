@@ -24,14 +24,7 @@ from tinyinfer.language.files.values import checked
 from tinyinfer.storage.json_files import parse_json
 
 _GENERATION_CONFIG = "generation_config.json"
-_TOKENIZER_FILES = (
-    "tokenizer.json",
-    "tokenizer_config.json",
-    "special_tokens_map.json",
-    "chat_template.jinja",
-    "chat_template.json",
-)
-_SENTENCEPIECE_FILES = ("tokenizer.model", "added_tokens.json")
+_TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "chat_template.jinja")
 # Gemma 3's image encoder, and the tables that older versions of transformers saved.
 _UNUSED = re.compile(r"(model\.)?(vision_tower|multi_modal_projector)\..*|.*\.rotary_emb\.inv_freq")
 _ARCHITECTURE_IDS = {name: number for number, name in gguf.MODEL_ARCH_NAMES.items()}
@@ -59,8 +52,7 @@ def read_folder(folder: Folder, context_length: int | None) -> ModelFiles:
     shapes |= tensors.bias_shapes(shapes, biased + (tensors.FEED_FORWARD if settings.mlp_bias else ()))
     found = tensors.checked_tensors(found, shapes, [OUTPUT] if is_tied else [])
 
-    wanted = _TOKENIZER_FILES + (() if "tokenizer.json" in folder.names else _SENTENCEPIECE_FILES)
-    local = folder.local_copy([CONFIG, *(name for name in wanted if name in folder.names)])
+    local = folder.local_copy(_TOKENIZER_FILES)
     matrices, vectors = tensors.mapped_weights(found)
     if is_tied and OUTPUT in matrices and _are_equal(matrices[OUTPUT], matrices[EMBEDDING]):
         del matrices[OUTPUT]
@@ -72,7 +64,7 @@ def read_folder(folder: Folder, context_length: int | None) -> ModelFiles:
 
 def _read_json(folder: Folder, name: str) -> dict[str, Any]:
     try:
-        document = parse_json(bytes(folder.file(name).data), name)
+        document = parse_json(bytes(folder.file(name).data()), name)
     except InputError as error:
         raise ModelError(str(error)) from error
     if not isinstance(document, dict):

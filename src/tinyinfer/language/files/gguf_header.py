@@ -14,13 +14,14 @@ import numpy as np
 from gguf import GGUFValueType as Type
 
 from tinyinfer.errors import ModelError, UnsupportedError
-from tinyinfer.language.files.places import File
+from tinyinfer.language.files.places import CONFIG, WEIGHTS, File
 from tinyinfer.language.files.tensors import Stored
-from tinyinfer.storage.signatures import is_gguf
+from tinyinfer.storage.signatures import SIGNATURE_BYTES, is_gguf, is_safetensors
 
 MAX_HEADER_BYTES = 128 << 20  # Gemma 3's, with 262,000 tokens, takes 7 MiB
 MAX_ENTRIES = 1 << 16  # keys, or tensors
 MAX_STRINGS = 1 << 22  # in all arrays together
+MAX_NAME_LENGTH = 256
 _FIRST_READ_BYTES = 8 << 20
 _LENGTH = struct.Struct("<Q")
 _NUMBERS: dict[int, np.dtype[Any]] = {
@@ -70,7 +71,11 @@ def read_header(file: File) -> Header:
     wanted = _FIRST_READ_BYTES
     while True:
         data = file.head(wanted)
-        if not is_gguf(bytes(data[:4])):
+        if is_safetensors(bytes(data[:SIGNATURE_BYTES])):
+            raise ModelError(
+                f"safetensors are read from a folder, or hf:// repository, with {CONFIG} and {WEIGHTS}"
+            )
+        if not is_gguf(bytes(data[:SIGNATURE_BYTES])):
             raise ModelError(f"{file.name} is {'not a GGUF file' if data else 'empty'}")
         try:
             return _Parser(file, data[:MAX_HEADER_BYTES]).header()
@@ -91,7 +96,7 @@ class _Parser:
             raise UnsupportedError(f"{kind} is not supported")
         if max(tensor_count, key_count) > MAX_ENTRIES:
             raise self._damaged(f"it claims {tensor_count:,} tensors and {key_count:,} keys")
-        values = {self._text(): self._value() for _ in range(key_count)}
+        values = {self._name(): self._value() for _ in range(key_count)}
         if len(values) < key_count:
             raise self._damaged("a key appears twice")
         tensors = [self._tensor() for _ in range(tensor_count)]
@@ -102,7 +107,7 @@ class _Parser:
         return Header(self._file, Metadata(values), [replace(t, offset=start + t.offset) for t in tensors])
 
     def _tensor(self) -> Stored:
-        name, (rank,) = self._text(), self._unpack("I")
+        name, (rank,) = self._name(), self._unpack("I")
         if not 1 <= rank <= 4:
             raise self._damaged(f"a tensor has {rank:,} dimensions")
         *sizes, kind, offset = self._unpack(f"{rank}QIQ")
@@ -132,6 +137,11 @@ class _Parser:
         if kind not in _NUMBERS:
             raise self._damaged(f"a value has the type {kind}")
         return np.frombuffer(self._take(count * _NUMBERS[kind].itemsize), _NUMBERS[kind])
+
+    def _name(self) -> str:
+        if len(name := self._text()) > MAX_NAME_LENGTH:
+            raise self._damaged(f"a name has {len(name):,} characters")
+        return name
 
     def _text(self) -> str:
         return self._take(*self._unpack("Q")).decode(errors="replace")

@@ -52,8 +52,8 @@ class Stored:
             raise ModelError(f"{self.file.name} is cut short: it has {size:,} bytes, and needs {self.end:,}")
 
     def mapped(self) -> Array:
-        self.check_end(len(self.file.data))
-        flat = np.frombuffer(self.file.data[self.offset : self.end], np.uint8)
+        self.check_end(len(data := self.file.data()))
+        flat = np.frombuffer(data[self.offset : self.end], np.uint8)
         return flat.reshape(*self.shape[:-1], self.row_bytes)
 
     def vector(self) -> Array:

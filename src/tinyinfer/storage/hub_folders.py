@@ -1,0 +1,75 @@
+"""Lists the files of a repository on the Hugging Face Hub."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tinyinfer.storage.files import chosen_cache_dir
+from tinyinfer.storage.hub import _cause
+from tinyinfer.storage.urls import download_error
+
+if TYPE_CHECKING:
+    from huggingface_hub import HfUri
+
+_TIMEOUT_SECONDS = 10.0
+
+
+@dataclass(frozen=True)
+class HubFolder:
+    name: str
+    url: str  # to which a file's path is added
+    files: frozenset[str]  # their paths from here
+
+
+def parse_hub_url(url: str) -> HfUri:
+    """Of a file, a folder or a whole repository."""
+    from huggingface_hub import errors, parse_hf_uri
+
+    try:
+        place = parse_hf_uri(f"hf{url[2:]}".rstrip("/"))  # the scheme may be in capitals
+    except errors.HfUriError as error:
+        raise download_error(url, f"expected hf://ORG/REPO[@REVISION][/PATH]: {error.msg}") from None
+    if place.is_bucket:
+        raise download_error(url, "it is in a bucket, not a repository; fetch it with `hf buckets cp`")
+    return place
+
+
+def list_hub_folder(url: str) -> HubFolder:
+    """If the Hub does not answer, what the cache holds of it."""
+    from huggingface_hub import HfApi
+
+    place = parse_hub_url(url)
+    snapshot = cached_snapshot(place)
+    try:
+        info = HfApi().repo_info(
+            place.id, repo_type=place.type, revision=place.revision, timeout=_TIMEOUT_SECONDS
+        )
+        commit, paths = info.sha, [file.rfilename for file in getattr(info, "siblings", None) or ()]
+    except Exception as error:  # the client lets through the errors of whichever HTTP library it uses
+        if snapshot is None:
+            raise download_error(url, _cause(error, place)) from None
+        commit = snapshot.name
+        paths = [path.relative_to(snapshot).as_posix() for path in snapshot.rglob("*") if path.is_file()]
+    # A file that is asked for by its commit comes from the cache with no request. But only one that is asked
+    # for by its branch tells the cache which commit that is.
+    if snapshot and snapshot.name == commit:
+        place = replace(place, revision=commit)
+    prefix = f"{place.path_in_repo}/" if place.path_in_repo else ""
+    files = frozenset(path.removeprefix(prefix) for path in paths if path.startswith(prefix))
+    return HubFolder((place.path_in_repo or place.id).rpartition("/")[2], place.to_uri(), files)
+
+
+def cached_snapshot(place: HfUri) -> Path | None:
+    """The folder in the Hub's cache that holds the files which were downloaded from this revision."""
+    from huggingface_hub import constants
+    from huggingface_hub.file_download import repo_folder_name
+
+    chosen = chosen_cache_dir()
+    cache = chosen / "huggingface" if chosen else Path(constants.HF_HUB_CACHE)
+    repository = cache / repo_folder_name(repo_id=place.id, repo_type=place.type)
+    revision = place.revision or constants.DEFAULT_REVISION
+    reference = repository / "refs" / revision
+    snapshot = repository / "snapshots" / (reference.read_text().strip() if reference.is_file() else revision)
+    return snapshot if snapshot.is_dir() else None
