@@ -195,11 +195,20 @@ def write_gguf(
             writer.add_tensor(name, packed(x, format, rng), raw_dtype=Type[format])
         else:
             writer.add_tensor(name, x)
+    save(writer)
+    return writer.format_shard_names(Path(path))[0]
+
+
+def save(writer):
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()
-    return writer.format_shard_names(Path(path))[0]
+
+
+def interleaved(rows, head_size):
+    """Queries' or keys' rows as GGUF's Llama has them, with the two that turn together as neighbours."""
+    return rows.reshape(-1, 2, head_size // 2, *rows.shape[1:]).swapaxes(1, 2).reshape(rows.shape)
 
 
 def packed(matrix, format, rng):
@@ -245,7 +254,7 @@ def _gguf_tensors(architecture, config, weights):
     names, tensors = gguf.get_tensor_name_map(number, config["num_hidden_layers"]), {}
     for name, x in weights.items():
         if architecture in ("llama", "smollm3") and name.split(".")[-2] in ("q_proj", "k_proj"):
-            x = x.reshape(-1, 2, _head_size(config) // 2, *x.shape[1:]).swapaxes(1, 2).reshape(x.shape)
+            x = interleaved(x, _head_size(config))
         if architecture == "gemma3" and name.endswith("norm.weight"):
             x = x + 1
         tensors[names.get_name(name, (".weight", ".bias"))] = x

@@ -79,7 +79,8 @@ def test_sampling_of_a_gguf(tmp_path):
 
 
 def test_metadata_holds_plain_values_and_outlives_its_file(tmp_path):
-    extra = {"a.floats": [0.5, 2.0], "a.flags": [True, False], "a.texts": ["", "\0", "你好"]}
+    extra = {"a.floats": [0.5, 2.0], "a.flags": [True, False], "a.texts": ["", "\0", "你好", ""]}
+    extra["a.controls"] = ["a", "".join(map(chr, range(32))), "b"]
     path = write_gguf(tmp_path / "m.gguf", "qwen2", vocabulary=True, metadata=extra, intermediate_size=1024)
     metadata = open_model(path).metadata
     path.write_bytes(b"")

@@ -24,6 +24,7 @@ MAX_STRINGS = 1 << 22  # in all arrays together
 MAX_NAME_LENGTH = 256
 _FIRST_READ_BYTES = 8 << 20
 _LENGTH = struct.Struct("<Q")
+_SEPARATOR = "\0\1\2\3\4\5\6\7"
 _NUMBERS: dict[int, np.dtype[Any]] = {
     kind: np.dtype(scalar).newbyteorder("<") for kind, scalar in gguf.GGUFReader.gguf_scalar_to_np.items()
 }
@@ -121,17 +122,19 @@ class _Parser:
             return self._numbers(kind, 1).item()
         kind, count = self._unpack("IQ")
         if kind == Type.STRING:
-            return cache(partial(_strings, self._skip_strings(count), count))
+            return cache(partial(_strings, *self._skip_strings(count)))
         return cache(self._numbers(kind, count).tolist)
 
-    def _skip_strings(self, count: int) -> bytes:
+    def _skip_strings(self, count: int) -> tuple[bytes, list[int]]:
+        """Their bytes, and where in those each starts with its length."""
         self._strings += count
         if self._strings > MAX_STRINGS:
             raise self._damaged(f"it claims {self._strings:,} strings")
-        data, at, length_at = self._data, self._at, _LENGTH.unpack_from
+        data, at, length_at, starts = self._data[self._at :], 0, _LENGTH.unpack_from, []
         for _ in range(count):
+            starts.append(at)
             at += length_at(data, at)[0] + 8
-        return self._take(at - self._at)
+        return self._take(at), starts
 
     def _numbers(self, kind: int, count: int) -> np.ndarray[Any, Any]:
         if kind not in _NUMBERS:
@@ -160,10 +163,11 @@ class _Parser:
         return ModelError(f"{self._file.name} is damaged: {cause}")
 
 
-def _strings(data: bytes, count: int) -> list[str]:
-    strings, end, length_at = [], 0, _LENGTH.unpack_from
-    for _ in range(count):
-        start = end + 8
-        end = start + length_at(data, end)[0]
-        strings.append(data[start:end].decode("utf-8", "replace"))
-    return strings
+def _strings(data: bytes, starts: list[int]) -> list[str]:
+    """With each length overwritten by a separator, one call decodes them all: twice as fast as a loop."""
+    marked = bytearray(data)
+    np.ndarray(max(len(data) - 7, 0), "S8", marked, strides=(1,))[starts] = _SEPARATOR
+    strings = marked.decode(errors="replace").split(_SEPARATOR)[1:]
+    if len(strings) == len(starts):
+        return strings
+    return [data[start + 8 : end].decode(errors="replace") for start, end in pairwise([*starts, len(data)])]
