@@ -22,7 +22,7 @@ WINDOWS_TESTS ?= @tests/windows/slice.txt -m "not full" -k "not portable_ctx"
 help:
 	@echo "make demo         classify ten handwritten digits"
 	@echo "make test         the quick tests"
-	@echo "make test-full    the tests that need torch, a browser, an emulator, Ray or a package index"
+	@echo "make test-full    the tests that need torch, llama.cpp, a browser, an emulator, Ray or a package index"
 	@echo "make test-models  published models, against ONNX Runtime"
 	@echo "make test-dawn    the kernels again, under Dawn and with matrix units"
 	@echo "make test-windows a slice of the tests under Wine, on Direct3D 12"
@@ -45,7 +45,8 @@ test:
 test-full:
 	@$(SETUP) packages $(FULL_EXTRAS) & packages=$$!; $(SETUP) tools; tools=$$?; wait $$packages && exit $$tools
 	@$(SETUP) adapter
-	$(NARROW) $(PYTEST) -m full --ignore tests/real_models
+	@$(SETUP) llama
+	PATH="$$PATH:$(abspath $(VENV))/llama/bin" $(NARROW) $(PYTEST) -m full --ignore tests/real_models
 
 # Debian's software driver runs these five times slower. Two processes at most, since each holds a model twice.
 test-models:

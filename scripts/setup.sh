@@ -4,6 +4,7 @@
 #   setup.sh packages [EXTRA,...]   the virtual environment, with tinyinfer and those extras
 #   setup.sh adapter                a software WebGPU adapter, if the machine has no adapter at all
 #   setup.sh lavapipe               a software adapter that has matrix units, inside the virtual environment
+#   setup.sh llama                  llama.cpp for the CPU, inside the virtual environment, for the full tests
 #   setup.sh web                    the packages that build the viewer's page
 #   setup.sh tools                  those, Chromium and the Azure Storage emulator, for the full tests
 #   setup.sh windows                Wine, and inside the virtual environment what wine.sh runs on it
@@ -78,6 +79,14 @@ install_lavapipe() {
     micromamba create --quiet --yes --prefix "$(cd "$VENV" && pwd)/lavapipe" --channel conda-forge mesa-lavapipe
 }
 
+# The version is pinned because tests/language/llama_cpp.py calls its C interface.
+install_llama() {
+    [ -x "$VENV/llama/bin/llama-quantize" ] && return
+    have micromamba || fail "Install micromamba, which fetches conda-forge's llama.cpp, and try again."
+    say "Installing llama.cpp into $VENV/llama"
+    micromamba create --quiet --yes --prefix "$(cd "$VENV" && pwd)/llama" --channel conda-forge 'llama.cpp=9222=cpu*'
+}
+
 install_azurite() {
     [ -x "$VENV/azurite/node_modules/.bin/azurite-blob" ] && return
     have npm || install_system_packages "Node.js" nodejs npm
@@ -150,8 +159,9 @@ case ${1:-} in
     packages) install_packages "${2:-}" ;;
     adapter) install_adapter ;;
     lavapipe) install_lavapipe ;;
+    llama) install_llama ;;
     web) install_web ;;
     tools) install_azurite; install_web; install_chromium ;;
     windows) install_windows ;;
-    *) fail "usage: $0 packages [EXTRA,...] | adapter | lavapipe | web | tools | windows" ;;
+    *) fail "usage: $0 packages [EXTRA,...] | adapter | lavapipe | llama | web | tools | windows" ;;
 esac
