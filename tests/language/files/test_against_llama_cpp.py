@@ -47,6 +47,11 @@ CASES = {
     "smollm3": ("smollm3", 256, {}),
     "qwen2": ("qwen2", 256, {}),
     "qwen3": ("qwen3", 256, {}),
+    "keys that do nothing": (
+        "qwen2",
+        256,
+        {"sliding_window": 8, "metadata": scaling(type="yarn", factor=2.0, yarn_attn_factor=0.8)},
+    ),
     "yarn": ("qwen3", 256, {"metadata": scaling(type="yarn", factor=4.0, original_context_length=64)}),
     "gemma3": (
         "gemma3",

@@ -18,17 +18,18 @@ class Architecture:
     scaled_embedding: bool = False  # by the root of its width
     norm_offset: float = 0.0  # added to the norms' factors. A GGUF holds the sums
     interleaved: bool = False  # whether a GGUF reorders queries and keys so that neighbours turn together
+    gguf_window: bool = False  # whether a GGUF's key for a window applies
     partial_rotary: bool = False  # whether transformers can turn only a part of each head
     global_period: int = 0  # every so many layers, one has no window
     unturned_period: int = 0  # every so many layers, one has no rotary embedding
     local_theta: float | None = None  # the rotary base of the layers with a window, which are not scaled
 
 
-LLAMA = Architecture("llama", interleaved=True)
+LLAMA = Architecture("llama", interleaved=True, gguf_window=True)
 SMOLLM3 = Architecture("smollm3", interleaved=True, unturned_period=4)
 QWEN2 = Architecture("qwen2")
 QWEN3 = Architecture("qwen3", head_norms=True)
-PHI3 = Architecture("phi3", partial_rotary=True)
+PHI3 = Architecture("phi3", gguf_window=True, partial_rotary=True)
 GEMMA3 = Architecture(
     "gemma3",
     activation="gelu_tanh",
@@ -36,6 +37,7 @@ GEMMA3 = Architecture(
     post_norms=True,
     scaled_embedding=True,
     norm_offset=1.0,
+    gguf_window=True,
     global_period=6,
     local_theta=1e4,
 )

@@ -16,12 +16,13 @@ from tinyinfer.language.files.rotary import Rope
 from tinyinfer.language.files.values import Count, Layers, NonNegative, Size, checked
 
 _GEMMA3_27B_LAYERS = 62
-# Keys that do not change the logits. Gemma 3 has Gemma 2's key for a cap on attention, and applies none.
+# Keys that converters write, and that do not change llama.cpp's logits for these architectures.
 _IGNORED = {
     "vocab_size",
     "tensor_data_layout",
     "pooling_type",
     "rope.scaling.finetuned",
+    "rope.scaling.yarn_attn_factor",
     "attn_logit_softcapping",
 }
 
@@ -39,7 +40,6 @@ class Keys(msgspec.Struct, frozen=True, kw_only=True):
     value_size: Size | None = field(name="attention.value_length", default=None)
     norm_epsilon: NonNegative = field(name="attention.layer_norm_rms_epsilon")
     is_causal: bool = field(name="attention.causal", default=True)
-    attention_scale: NonNegative = field(name="attention.scale", default=0.0)
     window: Count = field(name="attention.sliding_window", default=0)
     window_pattern: Count | list[bool] | None = field(name="attention.sliding_window_pattern", default=None)
     logit_softcap: NonNegative = field(name="final_logit_softcapping", default=0.0)
@@ -53,7 +53,6 @@ class Keys(msgspec.Struct, frozen=True, kw_only=True):
     original_context: Count = field(name="rope.scaling.original_context_length", default=0)
     beta_fast: NonNegative = field(name="rope.scaling.yarn_beta_fast", default=0.0)
     beta_slow: NonNegative = field(name="rope.scaling.yarn_beta_slow", default=0.0)
-    yarn_magnitude: NonNegative = field(name="rope.scaling.yarn_attn_factor", default=0.0)
 
     @classmethod
     def of(cls, metadata: Mapping[str, Any], architecture: Architecture) -> Keys:
@@ -109,7 +108,7 @@ def gguf_config(
         head_size=head_size,
         context_length=context,
         norm_epsilon=keys.norm_epsilon,
-        attention_scale=keys.attention_scale or (keys.width / keys.heads if is_27b else head_size) ** -0.5,
+        attention_scale=(keys.width / keys.heads if is_27b else head_size) ** -0.5,
         rotaries=tuple(
             Rotary(()) if period and (n + 1) % period == 0 else local if is_local[n] else everywhere
             for n in range(keys.layers)
@@ -130,7 +129,6 @@ def _rope(keys: Keys, theta: float, scaling: str) -> Rope:
         "original_max_position_embeddings": keys.short_context,
         "beta_fast": keys.beta_fast,
         "beta_slow": keys.beta_slow,
-        "attention_factor": keys.yarn_magnitude or None,
     }
     return checked(values, Rope, "its rotary embedding")
 
@@ -142,4 +140,4 @@ def _local_layers(keys: Keys, architecture: Architecture) -> list[bool]:
         pattern = [not pattern or (n + 1) % pattern > 0 for n in range(keys.layers)]
     if len(pattern) != keys.layers:
         raise ModelError(f"its sliding_window_pattern has {len(pattern)} values for {keys.layers} layers")
-    return [each and keys.window > 0 for each in pattern]
+    return [each and keys.window > 0 and architecture.gguf_window for each in pattern]

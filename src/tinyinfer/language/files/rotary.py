@@ -78,9 +78,8 @@ def _yarn(rope: Rope, plain: Array, stretch: float, is_long: bool) -> tuple[Arra
     """Like llama3, but blends by a pair's index, and sharpens attention."""
 
     def pair_that_makes(turns: float) -> float:
-        return len(plain) * math.log(
-            rope.original_max_position_embeddings / turns / math.tau, rope.rope_theta
-        )
+        slowing = math.log(rope.original_max_position_embeddings / math.tau) - math.log(turns)
+        return len(plain) * slowing / math.log(rope.rope_theta)
 
     def sharpening(weight: float) -> float:
         return 1 + 0.1 * weight * math.log(max(stretch, 1))
