@@ -93,6 +93,7 @@ def test_a_folder_that_is_not_valid(tmp_path, settings, cause):
         (adding("rope_factors_long.weight", 8), "lacks the tensor 'rope_factors_short.weight'"),
         (adding("rope_freqs.weight", 8, value=0), "not positive"),
         (adding("blk.1.attn_k.weight", 64, 32), r"shape \[64, 32\].* \[32, 64\]"),
+        ({"vocab_size": 0}, "'token_embd.weight' is empty"),
         (removing("token_embd.weight"), "lacks the tensor 'token_embd.weight'"),
         ({"kind": "qwen3", **removing("blk.0.attn_q_norm.weight")}, "lacks the tensor 'blk.0.attn_q_norm"),
     ],

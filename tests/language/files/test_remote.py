@@ -12,6 +12,7 @@ from werkzeug.serving import make_server
 from tests.language.tiny_models import write_folder, write_gguf
 from tinyinfer.errors import ModelError, StorageError, UnsupportedError
 from tinyinfer.language.files import gguf_header, open_model, safetensors_header
+from tinyinfer.language.text import load_tokenizer
 
 
 @pytest.fixture
@@ -74,6 +75,12 @@ def test_a_repository_gives_its_weights_and_its_tokenizer_only(hub, suffix):
     assert sorted(hub.downloads) == wanted
     assert sorted(path.name for path in files.folder.iterdir()) == wanted
     assert embedding(files.folder) == embedding(hub.folder)
+
+
+def test_an_older_tokenizer_is_not_taken_for_none(hub):
+    (write_folder(hub.folder) / "tokenizer.model").write_bytes(b"pieces")
+    with pytest.raises(UnsupportedError, match=r"tokenizer\.model"):
+        load_tokenizer({}, open_model("hf://org/repo").folder)
 
 
 def test_a_folder_within_a_repository(hub):

@@ -30,6 +30,8 @@ _TOKENIZER_FILES = (
     "special_tokens_map.json",
     "chat_template.jinja",
 )
+# Where there is no tokenizer.json, these show that the model has a vocabulary all the same.
+_OLDER_TOKENIZER_FILES = ("tokenizer.model", "vocab.json", "tekken.json")
 # Gemma 3's image encoder, and the tables that older versions of transformers saved.
 _UNUSED = re.compile(r"(model\.)?(vision_tower|multi_modal_projector)\..*|.*\.rotary_emb\.inv_freq")
 _ARCHITECTURE_IDS = {name: number for number, name in gguf.MODEL_ARCH_NAMES.items()}
@@ -57,7 +59,9 @@ def read_folder(folder: Folder, context_length: int | None) -> ModelFiles:
     shapes |= tensors.bias_shapes(shapes, biased + (tensors.FEED_FORWARD if settings.mlp_bias else ()))
     found = tensors.checked_tensors(found, shapes, [OUTPUT] if is_tied else [])
 
-    local = folder.local_copy(_TOKENIZER_FILES)
+    local = folder.local_copy(
+        _TOKENIZER_FILES if "tokenizer.json" in folder.names else _OLDER_TOKENIZER_FILES
+    )
     matrices, vectors = tensors.mapped_weights(found)
     if is_tied and OUTPUT in matrices and _are_equal(matrices[OUTPUT], matrices[EMBEDDING]):
         del matrices[OUTPUT]

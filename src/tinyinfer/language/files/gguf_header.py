@@ -112,6 +112,8 @@ class _Parser:
         if not 1 <= rank <= 4:
             raise self._damaged(f"a tensor has {rank:,} dimensions")
         *sizes, kind, offset = self._unpack(f"{rank}QIQ")
+        if 0 in sizes:
+            raise self._damaged(f"the tensor {name!r} is empty")
         return Stored(name, _FORMAT_NAMES.get(kind, f"number {kind}"), tuple(sizes[::-1]), self._file, offset)
 
     def _value(self) -> Any:
