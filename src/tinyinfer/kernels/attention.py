@@ -2,195 +2,28 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from tinyinfer.ir import ops
-from tinyinfer.ir.dims import Dim, Shape, element_count, expr_of, exprs_of, hint, is_one
-from tinyinfer.ir.expr import Integer, ceil_div, unravel
+from tinyinfer.ir.dims import Dim, element_count, expr_of, exprs_of, hint
+from tinyinfer.ir.expr import ceil_div
 from tinyinfer.ir.graph import Node
 from tinyinfer.ir.types import FLOAT32, INT64
-from tinyinfer.kernels.body import Index
-from tinyinfer.kernels.kernel import Choose, Group, Kernel, chosen, typical
+from tinyinfer.kernels.attention_tiles import MatrixTile, Rows, variants
+from tinyinfer.kernels.kernel import Choose, Group, Kernel, chosen
 from tinyinfer.kernels.scalars import convert, literal
 from tinyinfer.kernels.shader import Axis, Locate, Shader
-from tinyinfer.plan import MatrixUnit, Target
+from tinyinfer.plan import Target
 
 # Positions are 32-bit integers in the kernel. A window is cut to this, and a start or length to twice this.
 _MAX_REACH = 1 << 29
-_SPAN_BYTES = 16  # of workgroup memory, through which threads agree on the keys to visit
-# Clusters, their members, and the keys in a block.
-_SHAPES = ((16, 8, 32), (8, 16, 32), (8, 16, 64), (4, 16, 64), (4, 16, 16), (1, 8, 8))
-# Subgroups, and a block's keys for each thread of one.
-_MATRIX_SHAPES = ((8, 1), (4, 2), (4, 1), (2, 2), (2, 1), (1, 1))
-
-
-@dataclass(frozen=True)
-class Tile:
-    """A *cluster* of threads shares four queries. Each member scores some of a block's keys, and then sums
-    some of the result's columns."""
-
-    clusters: int
-    members: int
-    keys: int  # in a block
-    depth_quads: int  # of a query or key
-    value_quads: int
-    unrolls: bool = True
-
-    # The loops are unrolled this far. Further is no faster, and takes longer to compile.
-    @property
-    def depth_run(self) -> int:
-        return math.gcd(self.depth_quads, 4 if self.unrolls else 1)
-
-    @property
-    def key_run(self) -> int:
-        return math.gcd(self.keys, 8 if self.unrolls else 2)
-
-    @property
-    def threads(self) -> int:
-        return self.clusters * self.members
-
-    @property
-    def queries(self) -> int:
-        return 4 * self.clusters
-
-    @property
-    def key_stride(self) -> int:
-        return self.depth_quads | 1  # odd, so that a cluster's keys lie in different banks
-
-    @property
-    def quads_per_member(self) -> int:
-        return -(-self.value_quads // self.members)
-
-    @property
-    def block_quads(self) -> int:
-        """Keys and values take turns in one array."""
-        return self.keys * max(self.key_stride, self.quads_per_member * self.members)
-
-    @property
-    def workgroup_bytes(self) -> int:
-        return 16 * (self.clusters * (4 * self.depth_quads + self.keys + 1) + self.block_quads + self.threads)
-
-    def __str__(self) -> str:
-        return f"{4 * self.clusters} queries x {self.keys} keys, {self.threads} threads"
-
-
-@dataclass(frozen=True)
-class MatrixTile:
-    """For matrix units. Strides are odd, so that a fragment's rows lie in different banks."""
-
-    unit: MatrixUnit
-    subgroups: int
-    keys: int  # in a block
-    depth: int  # of a query or key, in whole fragments
-    width: int  # of a value, likewise
-
-    @property
-    def threads(self) -> int:
-        return self.subgroups * self.unit.threads
-
-    @property
-    def queries(self) -> int:
-        return self.subgroups * self.unit.side
-
-    @property
-    def key_stride(self) -> int:
-        return self.depth // 8 | 1
-
-    @property
-    def value_stride(self) -> int:
-        return self.width // 8 | 1
-
-    @property
-    def panel_stride(self) -> int:
-        """A row holds a query, and then by turns its scores, its weights and its result."""
-        return max(self.depth // 8, self.keys // 4, self.width // 4) | 1
-
-    @property
-    def workgroup_bytes(self) -> int:
-        return 16 * (self.keys * (self.key_stride + self.value_stride) + self.queries * self.panel_stride + 1)
-
-    @property
-    def shares_evenly(self) -> bool:
-        """Whether the threads of one query can each take whole quads of values."""
-        members, left_over = divmod(self.unit.threads, self.unit.side)
-        return not left_over and self.width % (4 * members) == 0
-
-    def __str__(self) -> str:
-        return f"matrix units, {self.queries} queries x {self.keys} keys"
-
-
-@dataclass(frozen=True)
-class _Rows:
-    """The queries as the kernel sees them. Heads that share keys and values count as one, and take turns in
-    its rows. A tile then reads those once for all of them, and is filled even by a single position."""
-
-    heads: Shape
-    count: Dim
-    sharing: int  # heads, and so rows at each position
-
-    @staticmethod
-    def of(anchor: Node) -> _Rows:
-        assert isinstance(anchor.op, ops.Attention)
-        heads, queries = anchor.shape[:-2], anchor.shape[-2]
-        extras = anchor.op.extras_among(anchor.inputs)
-        shared = [*anchor.inputs[1:3], *(extras[name] for name in ("starts", "lengths") if name in extras)]
-        if heads and isinstance(heads[-1], int) and all(x.rank < 3 or is_one(x.shape[-3]) for x in shared):
-            return _Rows((*heads[:-1], 1), queries * heads[-1], heads[-1])
-        return _Rows(heads, queries, 1)
-
-    def of_key(self, head: Integer, row: Integer, column: Integer) -> Index:
-        return (*unravel(head, exprs_of(self.heads)), row, column)
-
-    def of_query(self, head: Integer, row: Integer, column: Integer) -> Index:
-        if self.sharing == 1:
-            return self.of_key(head, row, column)
-        return (*unravel(head, exprs_of(self.heads[:-1])), row % self.sharing, row // self.sharing, column)
-
-
-def variants(anchor: Node, target: Target, half: bool) -> list[Tile | MatrixTile]:
-    widths = [int(width) for width in (anchor.inputs[0].shape[-1], anchor.shape[-1])]
-    ranked: list[Tile | MatrixTile] = []
-    if half and (unit := target.matrix_unit):
-        ranked += _matrix_tiles(anchor, widths, unit, target)
-    depth_quads, value_quads = (-(-width // 4) for width in widths)
-    tiles = [Tile(*shape, depth_quads, value_quads, target.unrolls) for shape in _SHAPES]
-    if typical(element_count(anchor.shape[:-1])) < 64 * target.cores:
-        # With few queries the time goes in waiting, once for each block of keys.
-        ranked += sorted(tiles, key=lambda tile: -tile.keys)
-    else:  # larger tiles read the keys less often, but a thread has registers for one quad of results
-        ranked += sorted(tiles, key=lambda tile: tile.quads_per_member > 1 and tile.members < 16)
-    room = target.max_workgroup_bytes - _SPAN_BYTES * _reads_positions(anchor)
-    return [t for t in ranked if t.workgroup_bytes <= room and t.threads <= target.max_workgroup_threads]
-
-
-def _reads_positions(anchor: Node) -> bool:
-    return isinstance(anchor.op, ops.Attention) and not {"starts", "lengths"}.isdisjoint(anchor.op.extras)
-
-
-def _matrix_tiles(anchor: Node, widths: list[int], unit: MatrixUnit, target: Target) -> list[MatrixTile]:
-    """The shortest tile that needs only one turn of each core, or else the tallest that is worth filling."""
-    rows = _Rows.of(anchor)
-    heads, queries = typical(element_count(rows.heads)), typical(rows.count)
-    # A taller tile reads the keys less often, which saves little on a narrow head.
-    tallest = min(2 * queries - 1, 2 * max(widths))
-
-    def rank(tile: MatrixTile) -> tuple[int, ...]:
-        if heads * math.ceil(queries / tile.queries) <= target.cores:
-            return 0, -tile.keys, tile.queries  # the time goes in waiting, once for each block of keys
-        return 1, max(tile.queries - tallest, 0), -tile.queries, tile.keys
-
-    padded = [width + -width % unit.side for width in widths]
-    tiles = (MatrixTile(unit, subgroups, keys * unit.threads, *padded) for subgroups, keys in _MATRIX_SHAPES)
-    return sorted((tile for tile in tiles if tile.shares_evenly), key=rank)
 
 
 def generate(group: Group, anchor: Node, target: Target, choose: Choose) -> Kernel:
     op = anchor.op
     assert isinstance(op, ops.Attention)
     tile = chosen(group, variants(anchor, target, group.half), choose)
-    (query, keys, values), extras, rows = anchor.inputs[:3], op.extras_among(anchor.inputs), _Rows.of(anchor)
+    (query, keys, values), extras, rows = anchor.inputs[:3], op.extras_among(anchor.inputs), Rows.of(anchor)
     depth, key_count, width = exprs_of((query.shape[-1], keys.shape[-1], anchor.shape[-1]))
 
     def transposed(locate: Locate) -> Locate:
