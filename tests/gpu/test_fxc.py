@@ -43,6 +43,10 @@ def test_remainders_that_fxc_folds_wrongly(ctx):
     assert bound["out"].download().tolist() == [[24, 0], [8, 0], [24, 1], [8, 1]]
 
 
+def test_split_attention(as_for_fxc):
+    assert len(check(as_for_fxc, attention, *operands(3, 700, 20, 44)).dispatches) == 2
+
+
 def test_attention_in_loops(as_for_fxc):
     (dispatch,) = check(as_for_fxc, attention, *operands(37, 70, 20, 44)).dispatches
     assert dispatch.source.count(" load_key(") == dispatch.source.count(" load_value(") == 2  # one call each

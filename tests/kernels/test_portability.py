@@ -82,6 +82,16 @@ def test_clusters_with_scattered_lanes(ctx, monkeypatch, function, shapes):
     check(ctx, function, *(random(*shape) for shape in shapes))
 
 
+def test_split_attention_with_scattered_lanes(ctx, monkeypatch):
+    miscompile(monkeypatch, ctx, scattered_lanes)
+    assert len(check(ctx, attention, *operands(2, 700, 32, 32)).dispatches) == 2
+
+
+def test_split_attention_under_fast_math(ctx, monkeypatch):
+    miscompile(monkeypatch, ctx, fast_math)
+    assert len(check(ctx, attention, *operands(6, 700, 8, 8), masks(700)).dispatches) == 2
+
+
 def test_products_with_scattered_lanes(ctx, monkeypatch):
     miscompile(monkeypatch, ctx, scattered_lanes)
     arrays = random(1, 300), random(300, 4)

@@ -143,7 +143,7 @@ def test_a_concat_appends_in_place_and_needs_few_plans(ctx):
         engine.run(feeds)
     before = ctx.stats.plans
     kernels = kernels_of(ctx, lambda: engine.run(feeds))
-    assert sorted(name for name, _ in kernels) == ["attention", "update", "update"]
+    assert sorted(name for name, _ in kernels) == ["attention", "attention_merge", "update", "update"]
     for _ in range(50):
         engine.run(feeds)
     assert ctx.stats.plans == before

@@ -34,7 +34,7 @@ def generate(group: Group, target: Target, choose: Choose = first_choice) -> lis
         case ops.Reduce():
             return [reduce.generate(group, group.anchor, target, choose)]
         case ops.Attention():
-            return [attention.generate(group, group.anchor, target, choose)]
+            return attention.generate(group, group.anchor, target, choose)
         case ops.Update(axis):
             return [update.generate(group, group.anchor, axis)]
         case ops.Softmax() | ops.Normalize():

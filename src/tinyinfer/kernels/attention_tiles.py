@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 from tinyinfer.ir import ops
 from tinyinfer.ir.dims import Dim, Shape, element_count, exprs_of, is_one
 from tinyinfer.ir.expr import Integer, unravel
 from tinyinfer.ir.graph import Node
 from tinyinfer.kernels.body import Index
-from tinyinfer.kernels.kernel import typical
+from tinyinfer.kernels.kernel import power_of_two, typical
 from tinyinfer.plan import MatrixUnit, Target
 
 _SPAN_BYTES = 16  # of workgroup memory, through which threads agree on the keys to visit
@@ -18,6 +19,14 @@ _SPAN_BYTES = 16  # of workgroup memory, through which threads agree on the keys
 _SHAPES = ((16, 8, 32), (8, 16, 32), (8, 16, 64), (4, 16, 64), (4, 16, 16), (1, 8, 8))
 # Subgroups, and a block's keys for each thread of one.
 _MATRIX_SHAPES = ((8, 1), (4, 2), (4, 1), (2, 2), (2, 1), (1, 1))
+# Threads, a cluster's runs of four keys in a block, and the most queries.
+_VECTOR_SHAPES = ((128, 1, 4), (64, 1, 4), (64, 1, 2))
+_MAX_VECTOR_ROWS = (
+    8  # with more queries for each key head, it pays to share the keys through workgroup memory
+)
+_MAX_SPLITS = 64
+_MIN_SPLIT_BLOCKS = 5  # of keys. A workgroup goes through fewer in the time that a second dispatch takes.
+_MIN_SPLIT_KEYS = 1024  # the same for the tiles that take many queries, whose parts are large
 
 
 @dataclass(frozen=True)
@@ -31,6 +40,7 @@ class Tile:
     depth_quads: int  # of a query or key
     value_quads: int
     unrolls: bool = True
+    splits: int = 1  # workgroups that share the keys
 
     # The loops are unrolled this far. Further is no faster, and takes longer to compile.
     @property
@@ -67,7 +77,7 @@ class Tile:
         return 16 * (self.clusters * (4 * self.depth_quads + self.keys + 1) + self.block_quads + self.threads)
 
     def __str__(self) -> str:
-        return f"{4 * self.clusters} queries x {self.keys} keys, {self.threads} threads"
+        return f"{4 * self.clusters} queries x {self.keys} keys, {self.threads} threads{_split(self)}"
 
 
 @dataclass(frozen=True)
@@ -79,6 +89,7 @@ class MatrixTile:
     keys: int  # in a block
     depth: int  # of a query or key, in whole fragments
     width: int  # of a value, likewise
+    splits: int = 1
 
     @property
     def threads(self) -> int:
@@ -112,7 +123,55 @@ class MatrixTile:
         return not left_over and self.width % (4 * members) == 0
 
     def __str__(self) -> str:
-        return f"matrix units, {self.queries} queries x {self.keys} keys"
+        return f"matrix units, {self.queries} queries x {self.keys} keys{_split(self)}"
+
+
+@dataclass(frozen=True)
+class VectorTile:
+    """For a few queries. A *cluster* of threads takes runs of four keys, and each member an octet of each."""
+
+    threads: int
+    runs: int  # of each cluster in a block
+    queries: int
+    members: int
+    subgroup: int  # see `Target`
+    splits: int = 1
+
+    @property
+    def clusters(self) -> int:
+        return self.threads // self.members
+
+    @property
+    def keys(self) -> int:
+        return 4 * self.runs * self.clusters
+
+    @property
+    def near_members(self) -> int:
+        """How many of a cluster's are sure to be in one subgroup."""
+        return min(self.members, self.subgroup)
+
+    @property
+    def near_clusters(self) -> int:
+        return max(min(self.subgroup, self.threads) // self.members, 1)
+
+    @property
+    def exchange_quads(self) -> int:
+        scores = self.threads * self.runs if self.near_members < self.members else 0
+        return self.queries * max(scores, self.clusters // self.near_clusters * (2 * self.members + 1))
+
+    @property
+    def workgroup_bytes(self) -> int:
+        return 16 * (2 * self.members * self.queries + self.exchange_quads)
+
+    def __str__(self) -> str:
+        return f"vector, {self.queries} queries x {self.keys} keys, {self.threads} threads{_split(self)}"
+
+
+AnyTile: TypeAlias = Tile | MatrixTile | VectorTile
+
+
+def _split(tile: AnyTile) -> str:
+    return f", split {tile.splits}" if tile.splits > 1 else ""
 
 
 @dataclass(frozen=True)
@@ -143,9 +202,11 @@ class Rows:
         return (*unravel(head, exprs_of(self.heads[:-1])), row % self.sharing, row // self.sharing, column)
 
 
-def variants(anchor: Node, target: Target, half: bool) -> list[Tile | MatrixTile]:
+def variants(anchor: Node, target: Target, half: bool) -> list[AnyTile]:
     widths = [int(width) for width in (anchor.inputs[0].shape[-1], anchor.shape[-1])]
-    ranked: list[Tile | MatrixTile] = []
+    rows, ranked = Rows.of(anchor), list[AnyTile]()
+    if isinstance(rows.count, int) and rows.count <= _MAX_VECTOR_ROWS:
+        ranked += _vector_tiles(rows.count, max(widths), target)
     if half and (unit := target.matrix_unit):
         ranked += _matrix_tiles(anchor, widths, unit, target)
     depth_quads, value_quads = (-(-width // 4) for width in widths)
@@ -156,7 +217,33 @@ def variants(anchor: Node, target: Target, half: bool) -> list[Tile | MatrixTile
     else:  # larger tiles read the keys less often, but a thread has registers for one quad of results
         ranked += sorted(tiles, key=lambda tile: tile.quads_per_member > 1 and tile.members < 16)
     room = target.max_workgroup_bytes - _SPAN_BYTES * _reads_positions(anchor)
-    return [t for t in ranked if t.workgroup_bytes <= room and t.threads <= target.max_workgroup_threads]
+    fitting = [t for t in ranked if t.workgroup_bytes <= room and t.threads <= target.max_workgroup_threads]
+    best = fitting[0]
+    return [*(replace(best, splits=count) for count in _split_counts(best, anchor, target)), *fitting]
+
+
+def _vector_tiles(rows: int, width: int, target: Target) -> list[VectorTile]:
+    members = max(power_of_two(-(-width // 8), ops.Attention.MAX_WIDTH // 8), 4)
+    tiles = (
+        VectorTile(threads, runs, math.ceil(rows / math.ceil(rows / queries)), members, target.subgroup)
+        for threads, runs, queries in _VECTOR_SHAPES
+    )
+    return list(dict.fromkeys(tiles))
+
+
+def _split_counts(tile: AnyTile, anchor: Node, target: Target) -> list[int]:
+    """Into how many parts to split the keys so that all cores have work, the likely fastest first."""
+    rows, keys = Rows.of(anchor), anchor.inputs[1].shape[-1]
+    if not isinstance(rows.count, int):
+        return []
+    is_vector = isinstance(tile, VectorTile)
+    workgroups = typical(element_count(rows.heads)) * math.ceil(rows.count / tile.queries)
+    count = power_of_two((2 if is_vector else 1) * target.cores // workgroups // 2 + 1, _MAX_SPLITS)
+    if isinstance(keys, int):  # a cache that grows counts as long, so that one plan serves all its lengths
+        blocks = math.ceil(keys / tile.keys)
+        is_short = blocks < _MIN_SPLIT_BLOCKS if is_vector else keys < _MIN_SPLIT_KEYS
+        count = 1 if is_short else power_of_two(blocks, count)
+    return [n for n in (count, 2 * count, count // 2) if 1 < n <= _MAX_SPLITS] if count > 1 else []
 
 
 def _reads_positions(anchor: Node) -> bool:

@@ -44,16 +44,18 @@ class Group:
 
     def may_leave_half(self, node: Node) -> bool:
         """Whether half precision may not hold `node`, a float32. It holds what is only moved from halves."""
-        if node.dtype != FLOAT32:
-            return False
+        return node.dtype == FLOAT32 and not self.moves_halves(node)
+
+    def moves_halves(self, node: Node) -> bool:
+        """Whether each element of `node` is one that lies in memory in half precision."""
         if self.loads(node):
-            return self.stored[node] != FLOAT16
+            return self.stored[node] == FLOAT16
         match node.op:
             case ops.Gather():
-                return self.may_leave_half(node.inputs[0])
+                return self.moves_halves(node.inputs[0])
             case ops.View() | ops.Concat() | ops.Resident() | ops.Pad(fill=0) | ops.Elementwise("copy"):
-                return any(map(self.may_leave_half, node.inputs))
-        return True
+                return all(map(self.moves_halves, node.inputs))
+        return False
 
 
 class Checked(NamedTuple):

@@ -33,6 +33,7 @@ def quick_cases() -> list[Case]:
     return [
         Case("subgroups", "norm of short rows", _normalize, _random((40, 16))),
         Case("subgroups", "sum of long rows", _sum, _random((3, 2048))),
+        Case("subgroups", "attention of one query", _windowed_attention, _step_operands(1, 40, 8)),
         Case("packed stores", "6 bytes", _cast("uint8"), (np.arange(1, 7, dtype=FLOAT32),)),
         Case("packed stores", "bools in whole words", _is_negative, _random((64,))),
         Case("half-precision stores", "7 halves", _cast("float16"), _random((7,))),
@@ -67,6 +68,7 @@ def all_cases() -> list[Case]:
         *quick_cases(),
         *_variants(2, Case("subgroups", "softmax of long rows", _softmax, _random((3, 1000)))),
         *_variants(2, Case("subgroups", "vector times matrix", build.matmul, _random((1, 300), (300, 4)))),
+        Case("subgroups", "attention split over the keys", _windowed_attention, _step_operands(4, 700, 64)),
         Case("packed stores", "7 bools", _is_negative, _random((7,))),
         Case("packed stores", "9 signed bytes", _cast("int8"), (np.arange(-4, 5, dtype=FLOAT32),)),
         Case("packed stores", "5 shorts", _cast("int16"), (np.arange(-2, 3, dtype=FLOAT32) * 9000,)),
@@ -75,6 +77,7 @@ def all_cases() -> list[Case]:
         Case("masks", "log softmax", lambda x: build.softmax(x, -1, log=True), (hidden,)),
         *_variants(2, Case("masks", "long attention", _attention, attention)),
         Case("masks", "attention in a window", _windowed_attention, windowed),
+        Case("masks", "attention split over the keys", _attention, _attention_operands(4, 700, 32)),
         *_variants(3, Case("matrix units", "large product", build.matmul, product)),
         Case("matrix units", "long attention", _attention, attention),
         Case("matrix units", "attention in a window", _windowed_attention, windowed),
@@ -107,6 +110,11 @@ def _attention_operands(queries: int, keys: int, width: int, dtype: DType = FLOA
     mask = _mask(queries, keys)
     mask[1] = -np.inf
     return *_random((queries, width), (keys, width), (keys, width), dtype=dtype), mask.astype(dtype)
+
+
+def _step_operands(queries: int, keys: int, width: int) -> tuple[Array, ...]:
+    """The queries are at the last positions."""
+    return *_random((queries, width), (keys, width), (keys, width)), np.full((1, 1), keys - queries, INT64)
 
 
 def _attention(query: Node, keys: Node, values: Node, mask: Node) -> Node:

@@ -1,5 +1,6 @@
 % from "common.wgsl" import entry, share
-% from "masks.wgsl" import attribute_functions, find_span, mask, mask_functions, query_tile, readable, sink_weight, weighted_mean with context
+% from "masks.wgsl" import attribute_functions, find_span, mask, mask_functions, query_tile, readable with context
+% from "attention_parts.wgsl" import find_tile, save_sums with context
 % set v = variant
 % set own_keys, own_quads = range(v.keys // v.members), range(v.quads_per_member)
 % set value_stride = v.quads_per_member * v.members
@@ -15,7 +16,7 @@ var<workgroup> exchange: array<vec4f, {{ v.threads }}>;  // [member][cluster]
 {{ mask_functions() }}
 {{ attribute_functions() -}}
 {{ entry(v.threads, workgroups, size) }}
-    let head = group / {{ size(query_tiles) }};
+{{ find_tile() }}
     let first_cluster = {{ query_tile() }} * {{ v.clusters }}u;
     let cluster = thread / {{ v.members }}u;
     let member = thread % {{ v.members }}u;
@@ -49,7 +50,7 @@ queries[(quad_{{ turn }} * 4u + {{ lane }}u) * {{ v.clusters }}u + {{ at }} % {{
     % endfor
     % endfor
 
-    for (var first_key = {{ "span.x" if skips else "0u" }}; first_key < {{ "span.y" if skips else size(key_count) }}; first_key += {{ v.keys }}u) {
+    for (var first_key = {{ "span.x" if skips else "0u" }}; first_key < {{ "span.y" if skips else size(key_count) }}; first_key += {{ v.keys * v.splits }}u) {
 % call(turn, at) share(v.keys * v.depth_quads, threads, v.unrolls)
 let key_{{ turn }} = {{ at }} / {{ v.depth_quads }}u;
 let quad_{{ turn }} = {{ at }} % {{ v.depth_quads }}u;
@@ -143,15 +144,11 @@ block[{{ at }} / {{ v.value_quads }}u * {{ value_stride }}u + {{ at }} % {{ v.va
     total += exchange[{{ other * v.clusters }}u + cluster];
     % endfor
     % for row in range(4)
-    % if "sinks" in op.extras
-    total[{{ row }}] += {{ sink_weight("(first_cluster + cluster) * 4u + %du" % row, "peak[%d]" % row) }};
-    % endif
     % for quad in own_quads
     {
         let query = (first_cluster + cluster) * 4u + {{ row }}u;
         let quad = member + {{ quad * v.members }}u;
-        let mean = {{ weighted_mean("sum%d_%d" % (row, quad), "total[%d]" % row) }};
-        save(head, query, quad, finish(head, query, quad, mean));
+        {{ save_sums("query", "quad", "sum%d_%d" % (row, quad), "total[%d]" % row, "peak[%d]" % row) | indent(8) }}
     }
     % endfor
     % endfor

@@ -57,16 +57,17 @@ fn visible_keys(head: u32, row: u32) -> vec2u {
 {# Which tile of its head a workgroup takes. Where later ones see more keys, they start first. #}
 % macro query_tile()
 % if after is not none
-({{ size(query_tiles - 1) }} - group % {{ size(query_tiles) }})
+({{ size(query_tiles - 1) }} - tile % {{ size(query_tiles) }})
 %- else
-group % {{ size(query_tiles) }}
+tile % {{ size(query_tiles) }}
 %- endif
 % endmacro
 
-{# Leaves `span`: from the first block of which the tile's queries see a key, to the end of what they see. #}
+{# Leaves `span`: from the split's first block, counted from the first of which the tile's queries see a key,
+   to the end of what they see. #}
 % macro find_span(first_query)
     % set span
-vec2u(visible_keys(head, {{ first_query }}).x / {{ variant.keys }}u * {{ variant.keys }}u, visible_keys(head, {{ first_query }} + {{ variant.queries - 1 }}u).y)
+vec2u(visible_keys(head, {{ first_query }}).x / {{ variant.keys }}u * {{ variant.keys }}u{{ " + split * %du" % variant.keys if variant.splits > 1 }}, visible_keys(head, {{ first_query }} + {{ variant.queries - 1 }}u).y)
     %- endset
     % if positions
     // Barriers depend on it, so compilers must see that all threads have the same.

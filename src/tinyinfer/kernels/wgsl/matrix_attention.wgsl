@@ -6,6 +6,7 @@
    until then its weighted values add up in fragments. -#}
 % from "common.wgsl" import entry, share
 % from "masks.wgsl" import attribute_functions, find_span, mask, mask_functions, query_tile, readable, sink_weight, weighted_mean with context
+% from "attention_parts.wgsl" import find_tile, save_sums with context
 % set v, side = variant, variant.unit.side
 % set depth_octets, value_octets = v.depth // 8, v.width // 8
 % set members = v.unit.threads // side
@@ -48,7 +49,7 @@ var<workgroup> raised_at: atomic<u32>;  // the first key of the last block in wh
 {{ mask_functions() }}
 {{ attribute_functions() -}}
 {{ entry(threads, workgroups, size, subgroups=True) }}
-    let head = group / {{ size(query_tiles) }};
+{{ find_tile() }}
     let first_query = {{ query_tile() }} * {{ v.queries }}u;
     let panel = &panels[subgroup];
     let own_first_query = first_query + subgroup % {{ v.subgroups }}u * {{ side }}u;
@@ -92,7 +93,7 @@ panels[{{ at }} / {{ depth_octets * side }}u][{{ at }} / {{ depth_octets }}u % {
     % endfor
 
     % set begin, end = ("span.x", "span.y") if skips else ("0u", size(key_count))
-    for (var first_key = {{ begin }}; first_key < {{ end }}; first_key += {{ v.keys }}u) {
+    for (var first_key = {{ begin }}; first_key < {{ end }}; first_key += {{ v.keys * v.splits }}u) {
 % call(turn, at) share(v.keys * depth_octets, threads)
 keys[{{ at }} / {{ depth_octets }}u * {{ v.key_stride }}u + {{ at }} % {{ depth_octets }}u] = next_key{{ turn }};
 % endcall
@@ -100,8 +101,8 @@ keys[{{ at }} / {{ depth_octets }}u * {{ v.key_stride }}u + {{ at }} % {{ depth_
 values[{{ at }} / {{ value_octets }}u * {{ v.value_stride }}u + {{ at }} % {{ value_octets }}u] = next_value{{ turn }};
 % endcall
         workgroupBarrier();
-        if first_key + {{ v.keys }}u < {{ end }} {
-{{ fetch("first_key + %du" % v.keys) }}
+        if first_key + {{ v.keys * v.splits }}u < {{ end }} {
+{{ fetch("first_key + %du" % (v.keys * v.splits)) }}
         }
 
         % for key in range(0, v.keys, side)
@@ -182,6 +183,14 @@ values[{{ at }} / {{ value_octets }}u * {{ v.value_stride }}u + {{ at }} % {{ va
 {{ collect() }}
     var total = dot(totals, vec4f(1.0));
 {{ across_cluster("total", "%s + %s") }}
+    % if v.splits > 1
+    % for quad in own_quads
+    {
+        let quad = member * {{ own_quads | length }}u + {{ quad }}u;
+        {{ save_sums("own_first_query + row", "quad", "sum%d" % quad, "total", "peak") | indent(8) }}
+    }
+    % endfor
+    % else
     % if "sinks" in op.extras
     total += {{ sink_weight("own_first_query + row", "peak") }};
     % endif
@@ -199,4 +208,5 @@ values[{{ at }} / {{ value_octets }}u * {{ v.value_stride }}u + {{ at }} % {{ va
         save(head, query, quad, finish(head, query, quad, mean));
     }
     % endfor
+    % endif
 }
