@@ -230,6 +230,8 @@ def _axes_kept(node: Node, number: int, operand: Node) -> dict[int, int]:
             return aligned
         case ops.Softmax() | ops.Normalize() | ops.Scan() | ops.Argsort() | ops.TopK():
             return without(last)
+        case ops.Sample():
+            return {0: 0}
         case ops.MatMul():
             return without(last - number)
         case ops.Attention():

@@ -117,6 +117,8 @@ def rule_for(node: Node, box: Box) -> Rule:
             return _attention(node, op, box)
         case ops.Softmax() | ops.Normalize() | ops.Scan() | ops.Argsort() | ops.TopK():
             return Rule((*box[:-1], whole(node)[-1]), [(*box[:-1], all_of[0][-1])], same)
+        case ops.Sample():
+            return Rule(box, [(*box, x[-1]) for x in all_of], same)
         case ops.Search():
             return Rule(box, [all_of[0], box], same)
         case ops.Scatter():  # it drops the updates of rows that it does not have

@@ -69,6 +69,8 @@ def _decides(node: Node) -> bool:
     match node.op:
         case ops.Softmax() | ops.Elementwise("exp"):  # scores count by their differences
             return node.dtype == FLOAT32
+        case ops.Sample():  # rounded logits would tie
+            return True
         case ops.Elementwise(function) if function in _JUMPING:
             return node.dtype == FLOAT32
         case ops.Cast():  # a rounded coordinate or scale would pick another pixel or step

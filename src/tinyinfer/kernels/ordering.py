@@ -10,12 +10,12 @@ from tinyinfer.ir.expr import Integer, ceil_div
 from tinyinfer.ir.graph import Node, elementwise, placeholder
 from tinyinfer.ir.types import INT32
 from tinyinfer.kernels import elementwise as maps
-from tinyinfer.kernels import scalars, selection
+from tinyinfer.kernels import sampling, scalars, selection
 from tinyinfer.kernels.kernel import Group, Kernel
 from tinyinfer.kernels.shader import Shader
 from tinyinfer.plan import Target
 
-OPS = (ops.Scan, ops.Argsort, ops.TopK, ops.Search, ops.Scatter, ops.Suppress)
+OPS = (ops.Scan, ops.Argsort, ops.TopK, ops.Search, ops.Scatter, ops.Suppress, ops.Sample)
 _THREADS = 128
 _SYMBOLIC_PASS_STRIDE = 4  # passes are added four at a time, so one plan sorts lengths that differ 16-fold
 
@@ -49,6 +49,8 @@ def _kernels(group: Group, anchor: Node) -> list[Kernel]:
             return _merge_passes(group, anchor, descending)
         case ops.TopK():
             return selection.generate(group, anchor)
+        case ops.Sample():
+            return sampling.generate(group, anchor)
     return _suppression(group, anchor)
 
 

@@ -1,0 +1,155 @@
+{# One workgroup for each row. A thread stands for the segment of its number, or for the bin. -#}
+% from "common.wgsl" import entry
+% set reads_logits, scans = False, True
+% include "sampling.wgsl"
+
+// The tokens with keys from `low` to `high`, which are all in one bin, and the tally of all better tokens.
+struct Range { bin: u32, low: u32, high: u32, better: Tally, inside: Tally }
+
+var<workgroup> found: Range;
+var<workgroup> counts: array<atomic<u32>, BINS>;
+var<workgroup> weights: array<atomic<u32>, BINS>;
+var<workgroup> lows: array<atomic<u32>, BINS>;
+var<workgroup> highs: array<atomic<u32>, BINS>;
+var<workgroup> drawn: Range;
+var<workgroup> token: u32;
+
+fn pair(at: u32) -> vec2u { return vec2u(records(at), records(at + 1u)); }
+
+fn entry_at(record: u32, place: u32) -> vec2u { return pair(record + ENTRIES + 2u * min(place, SPAN - 1u)); }
+
+fn tally_before(record: u32, bin: u32) -> Tally {
+    return pair(record + TALLIES + 2u * (max(bin, 1u) - 1u)) * u32(bin > 0u);
+}
+
+// Whether the count or the weight of `wanted` is first reached between these two tallies.
+fn reaches(before: Tally, after: Tally, wanted: Tally) -> bool {
+    return all(before < wanted) & any(after >= wanted);
+}
+
+// Narrows a bin down to the key at which `wanted` is reached, by a radix selection. Each pass splits the
+// range of keys into BINS parts.
+fn narrow(thread: u32, record: u32, wanted: Tally) {
+    let bin = workgroupUniformLoad(&found).bin;
+    let start = tally_before(record, bin).x;
+    let end = select(0u, tally_before(record, bin + 1u).x, thread < SEGMENTS);
+    var own = NO_EXTREMES;
+    for (var place = start; place < end; place++) {
+        let key = entry_at(record, place).x;
+        own = Extremes(max(own.x, key), 0u, min(own.z, key));
+    }
+    let extremes = extremes_of_all(thread, own);
+    if thread == 0u {
+        found.low = extremes.z;
+        found.high = extremes.x;
+    }
+    loop {
+        atomicStore(&counts[thread], 0u);
+        atomicStore(&weights[thread], 0u);
+        atomicStore(&lows[thread], 0xffffffffu);
+        atomicStore(&highs[thread], 0u);
+        let range = workgroupUniformLoad(&found);
+        if range.low == range.high { break; }
+
+        let part_width = (range.high - range.low) / BINS + 1u;
+        for (var place = start; place < end; place++) {
+            let entry = entry_at(record, place);
+            if (entry.x < range.low) | (entry.x > range.high) { continue; }
+            let part = (range.high - entry.x) / part_width;
+            atomicAdd(&counts[part], 1u);
+            atomicAdd(&weights[part], entry.y);
+            atomicMin(&lows[part], entry.x);
+            atomicMax(&highs[part], entry.x);
+        }
+        workgroupBarrier();
+        let inside = Tally(atomicLoad(&counts[thread]), atomicLoad(&weights[thread]));
+        let better = range.better + scan(thread, inside).before;
+        if reaches(better, better + inside, wanted) {
+            found = Range(bin, atomicLoad(&lows[thread]), atomicLoad(&highs[thread]), better, inside);
+        }
+    }
+}
+
+// An entry's part in a sum of the weight above `key` and the number of ties with it.
+fn against(entry: vec2u, key: u32) -> vec2u { return vec2u(select(0u, entry.y, entry.x > key), u32(entry.x == key)); }
+
+// The weight that is kept of such a sum, where `ties` are kept at most, each of this weight.
+fn kept_weight(sum: vec2u, ties: vec2u) -> u32 { return sum.x + min(sum.y, ties.x) * ties.y; }
+
+{{ entry(threads, workgroups, size) }}
+    let row = group;
+    let extremes = extremes_of_all(thread, extremes_of_segment(row, thread));
+    if uniformly(thread, is_greedy(row) | (extremes.x <= IMPOSSIBLE)) {
+        if thread == 0u { save(row, finish(row, i32(extremes.y))); }
+        return;
+    }
+
+    let first_record = row * SEGMENTS * RECORD;
+    let record = first_record + min(thread, SEGMENTS - 1u) * RECORD;
+    let is_segment = u32(thread < SEGMENTS);
+    let likely = scan(thread, vec2u(records(record + LIKELY) * is_segment, 0u)).all.x;
+    var through_bin = Tally();
+    for (var segment = 0u; segment < SEGMENTS; segment += 16u) {
+        % for n in range([segments, 16] | min)
+        through_bin += pair(first_record + min(segment + {{ n }}u, SEGMENTS - 1u) * RECORD + TALLIES + 2u * thread) * u32(segment + {{ n }}u < SEGMENTS);
+        % endfor
+    }
+    workgroupBarrier();
+    terms[thread] = through_bin;
+    workgroupBarrier();
+    let before_bin = terms[max(thread, 1u) - 1u] * u32(thread > 0u);
+
+    // Each filter keeps the tokens above some key, and the first few with that key.
+    var kept = terms[BINS - 1u];
+    var cut = Range(BINS - 1u, MASKED, MASKED, kept, Tally());
+    var ties = vec2u();
+    for (var stage = 0u; stage < 3u; stage++) {
+        var wanted = Tally(0xffffffffu);
+        if stage == 0u && top_k(row) >= 1.0 { wanted.x = u32(min(top_k(row), {{ vocabulary }}.0)); }
+        if stage == 1u && top_p(row) < 1.0 { wanted.y = max(u32(ceil(max(top_p(row), 0.0) * f32(kept.y))), 1u); }
+        if stage == 2u { wanted.x = max(likely, 1u); }
+        if uniformly(thread, any(wanted < kept)) {
+            if reaches(before_bin, through_bin, wanted) {
+                found = Range(thread, 0u, 0u, before_bin, through_bin - before_bin);
+            }
+            narrow(thread, record, wanted);
+            cut = found;
+            let weight = cut.inside.y / cut.inside.x;
+            ties = vec2u(min(cut.inside.x, (wanted.y - cut.better.y - 1u) / weight + 1u), weight);
+            kept = cut.better + Tally(ties.x, ties.x * weight);
+        }
+    }
+
+    // The draw falls in one segment,
+    let start = tally_before(record, cut.bin) * is_segment;
+    let end = tally_before(record, cut.bin + 1u).x * is_segment;
+    var own = vec2u(start.y, 0u);
+    for (var place = start.x; place < end; place++) { own += against(entry_at(record, place), cut.low); }
+    let sums = scan(thread, own);
+    let total = kept_weight(sums.all, ties);
+    let goal = min(u32(clamp(draw(row), 0.0, 1.0) * f32(total)), total - 1u);
+    if kept_weight(sums.before, ties) <= goal && goal < kept_weight(sums.before + own, ties) {
+        drawn = Range(thread, 0u, 0u, sums.before, own);
+    }
+    if thread == 0u { token = extremes.y; }
+    workgroupBarrier();
+
+    // and there on one token.
+    let segment = drawn.bin;
+    let drawn_record = first_record + segment * RECORD;
+    own = vec2u();
+    % for n in range(per_thread)
+    let place{{ n }} = records(drawn_record + PLACES + thread * {{ per_thread }}u + {{ n }}u);
+    own += against(entry_at(drawn_record, place{{ n }}), cut.low) * u32(place{{ n }} < SPAN);
+    let through{{ n }} = own;
+    % endfor
+    let before = drawn.better + scan(thread, own).before;
+    if kept_weight(before, ties) <= goal && goal < kept_weight(before + own, ties) {
+        token = segment * SPAN + thread * {{ per_thread }}u;
+        % for n in range(per_thread - 1)
+        token += u32(kept_weight(before + through{{ n }}, ties) <= goal);
+        % endfor
+    }
+    workgroupBarrier();
+    if thread == 0u { save(row, finish(row, i32(token))); }
+}
