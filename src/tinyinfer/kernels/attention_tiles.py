@@ -227,6 +227,7 @@ def _vector_tiles(rows: int, width: int, target: Target) -> list[VectorTile]:
     tiles = (
         VectorTile(threads, runs, math.ceil(rows / math.ceil(rows / queries)), members, target.subgroup)
         for threads, runs, queries in _VECTOR_SHAPES
+        if target.unrolls or queries <= 2  # FXC takes 2 s over four queries, and 0.6 s over two
     )
     return list(dict.fromkeys(tiles))
 
