@@ -93,3 +93,24 @@ def test_ids_are_checked_through_a_cast_to_int32(engine):
 def test_running_out_of_memory_is_a_limit_error(engine):
     with pytest.raises(ti.LimitError):
         engine.load_model(Case("ConstantOfShape", [2**29, 2**29]).model).run({})
+
+
+def test_sizes_that_are_fed_as_int32_become_symbolic(ctx):
+    model = parse(
+        """(float[40] x, int32[1] start, int32 count) => (float[a] y, int32[b] z) {
+            length = Reshape(count, flat)
+            end = Add(start, length)
+            y = Slice(x, start, end)
+            first = Squeeze(start)
+            last = Squeeze(end)
+            step = Cast<to = 6>(one)
+            z = Range(first, last, step)
+        }""",
+        flat=[1],
+        one=1,
+    )
+    engine, before = ti.InferenceEngine(ctx).load_model(model), ctx.stats.plans
+    for n in range(8):
+        feeds = {"x": floats(40), "start": np.int32([2 + n]), "count": np.array(11 + 2 * n, np.int32)}
+        assert_same(engine.run(feeds), reference(model, feeds))
+    assert ctx.stats.plans - before == 2

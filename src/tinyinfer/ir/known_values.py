@@ -28,7 +28,9 @@ def known(node: Node) -> Array:
     work = [x for x in nodes if not x.key and not isinstance(x.op, ops.Reshape)]
     if any(isinstance(x.op, ops.Input) for x in work) and len(work) > 1 and not all(map(_may_be_sizes, work)):
         raise NeedsValueError
+    given = {x: x.op.peek() for x in nodes if isinstance(x.op, ops.Input) and x.op.peek}
     has_sizes = any(isinstance(x.op, ops.Constant) and x.op.is_symbolic for x in work)
+    has_sizes |= any(x.dtype == INT32 and value.dtype == object for x, value in given.items())
     rebuilt: dict[Node, Node] = {}
     float_sizes = FloatSizes()
     for x in nodes:
@@ -39,8 +41,7 @@ def known(node: Node) -> Array:
         if has_sizes and (whole := float_sizes.as_integers(x, rebuilt)):
             rebuilt[x] = whole
             continue
-        peek = x.op.peek if isinstance(x.op, ops.Input) else None
-        rebuilt[x] = sizes(peek(), x.dtype) if peek else apply(x.op, *(rebuilt[y] for y in x.inputs))
+        rebuilt[x] = sizes(given[x], x.dtype) if x in given else apply(x.op, *(rebuilt[y] for y in x.inputs))
         # Only int64 stays symbolic, and many exporters do their arithmetic on sizes in int32.
         if has_sizes and rebuilt[x].dtype == INT32:
             rebuilt[x] = cast(rebuilt[x.inputs[0]] if isinstance(x.op, ops.Cast) else rebuilt[x], INT64)

@@ -21,10 +21,11 @@ from tinyinfer.ir.index_limits import index_limits
 from tinyinfer.ir.model import Lowerable, Model
 from tinyinfer.ir.stages import GraphBreak, Lowered, Stage
 from tinyinfer.ir.steps import NeedsValueError
-from tinyinfer.ir.types import INT64, Array, TensorType, map_dims
+from tinyinfer.ir.types import INT32, INT64, Array, TensorType, map_dims
 from tinyinfer.runtime.feeds import Feed
 
 _MAX_DECIDING_VALUES = 4096  # in one input; each run compares them with those that a plan was built for
+_SIZE_TYPES = (INT32, INT64)  # of the inputs whose values may become symbolic sizes
 
 
 class Sizes(np.ndarray[Any, np.dtype[np.int64]]):
@@ -113,7 +114,7 @@ class Specializer:
             return False
         inputs = _Inputs(self._is_symbolic, feeds)
         for name, value in guards.values.items():
-            may_be_symbolic = value.dtype in (INT64, object)
+            may_be_symbolic = value.dtype in (*_SIZE_TYPES, object)
             if may_be_symbolic and map_dims(inputs.value(name), expr_of).tolist() != value.tolist():
                 return False
         self.deciding.update(guards.values.keys() - guards.constants)
@@ -157,7 +158,7 @@ class _Inputs:
     def value(self, name: str) -> Array:
         if name not in self.values:
             value = np.array(self.feeds[name])
-            numbers = value.ravel().tolist() if value.dtype == INT64 else []
+            numbers = value.ravel().tolist() if value.dtype in _SIZE_TYPES else []
             dims = [self._dim((name, "value", n), size) for n, size in enumerate(numbers)]
             self.values[name] = value if is_static(dims) else np.array(dims, object).reshape(value.shape)
         return self.values[name]
