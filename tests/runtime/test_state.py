@@ -165,6 +165,44 @@ def test_a_shared_buffer_of_group_query_attention(ctx):
     assert [name for name, _ in kernels_of(ctx, lambda: engine.run(runs[-1]))].count("update") == 2
 
 
+GROUPED = parse(
+    """(float[2, new, 16] x, int32[2] last, int32 total, float[2, 2, old, 8] k, float[2, 2, old, 8] v)
+        => (float[2, new, 16] y, float[2, 2, all, 8] k2, float[2, 2, all, 8] v2) {
+        negated = Neg(x)
+        y, k2, v2 = com.microsoft.GroupQueryAttention<num_heads = 2, kv_num_heads = 2>
+            (x, x, negated, k, v, last, total)
+    }"""
+)
+
+
+def grouped_steps(*lengths, shorter_by=0):
+    return [
+        {"x": floats(2, new, 16, seed=total), "last": np.int32([total - 1, total - 1 - shorter_by])}
+        | {"total": np.int32(total)}
+        for new, total in zip(lengths, np.cumsum(lengths).tolist(), strict=True)
+    ]
+
+
+def test_a_growing_cache_of_group_query_attention(engine):
+    runs = grouped_steps(3, 1, 1, 1, 2, 252, 1, 1, 200, 1)  # it fills its first store exactly, and a second
+    assert_as_by_hand(engine, GROUPED, {"k": "k2", "v": "v2"}, runs, np.zeros((2, 2, 0, 8), "f"))
+
+
+def test_group_query_attention_appends_in_place_and_needs_few_plans(ctx):
+    engine = ti.InferenceEngine(ctx).load_model(GROUPED, state={"k": "k2", "v": "v2"})
+    by_hand = ti.InferenceEngine(device="cpu").load_model(GROUPED)
+    k = v = np.zeros((2, 2, 0, 8), "f")
+    *runs, last = grouped_steps(200, *[1] * 30, shorter_by=2)
+    for number, feeds in enumerate(runs):
+        y, k, v = by_hand.run(feeds | {"k": k, "v": v}).values()
+        assert_same(engine.run(feeds), {"y": y})
+        if number == 2:
+            before = ctx.stats.plans
+    kernels = kernels_of(ctx, lambda: engine.run(last))
+    assert ctx.stats.plans == before
+    assert [name for name, size in kernels if size >= k.nbytes] == ["attention"]
+
+
 def test_a_callers_tensor_is_never_written_into(ctx):
     model, feeds = scattering(4, 6), {"x": floats(1, 1, 6), "at": np.array([2]), "past": floats(1, 4, 6)}
     past = ti.Tensor.from_array(ctx, feeds["past"])

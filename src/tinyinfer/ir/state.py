@@ -45,15 +45,20 @@ class State:
         return build.slice_axis(store, self.axis, 0, known(length).item())
 
     def _write(self, value: Node, store: Node, old_length: Node | None = None) -> tuple[Node, ...]:
-        value = value.inputs[1] if isinstance(value.op, ops.ClearUnused) else value
+        if is_cache := isinstance(value.op, ops.ClearUnused):
+            value = value.inputs[1]
         if (axis := self.axis) is None or old_length is None:
             return (value,)
         length, before = value.shape[axis], known(old_length).item()
+        if isinstance((whole := sliced_from(value, axis)).op, ops.Update) and whole.inputs[0] is store:
+            return whole, sizes(length)
         rows = appended_rows(value, store, axis)
         is_appended = rows is not None and value.inputs[0].shape[axis] == before
         if rows and is_appended and length <= store.shape[axis]:
             return build.update(store, rows, sizes(before), axis), sizes(length)
-        spare = _spare_rows(value, axis) if is_appended or before == 0 else 0
+        spare = (
+            _spare_rows(value, axis) if is_appended or before == 0 or (is_cache and length > before) else 0
+        )
         return build.pad_axis(value, axis, 0, spare), sizes(length)
 
 
@@ -67,10 +72,15 @@ def appended_rows(value: Node, store: Node, axis: int) -> Node | None:
     if value.op != ops.Concat(axis) or len(value.inputs) != 2:
         return None
     old, rows = value.inputs
-    match old.op:
+    return rows if sliced_from(old, axis) is store else None
+
+
+def sliced_from(value: Node, axis: int) -> Node:
+    """The node of which `value` is the first rows, or else `value`."""
+    match value.op:
         case ops.Slice(along, start, _, 1) if along == axis and exprs_of([start]) == (0,):
-            old = old.inputs[0]
-    return rows if old is store else None
+            return value.inputs[0]
+    return value
 
 
 def with_state(stage: Stage, outputs: tuple[str, ...], states: tuple[State, ...]) -> Stage:

@@ -11,6 +11,7 @@ from tinyinfer.frontend.onnx.ops.shapes import split
 from tinyinfer.ir import build, ops
 from tinyinfer.ir.dims import Dim
 from tinyinfer.ir.graph import Node, apply, constant
+from tinyinfer.ir.state import sliced_from
 from tinyinfer.ir.types import INT64
 from tinyinfer.nn.attention import attention, merge_heads, split_heads
 from tinyinfer.nn.coordinates import nonnegative, positions, with_trailing_axes
@@ -125,6 +126,11 @@ def _given_places(places: Node, batch: Dim, length: Dim, is_prompt: bool) -> Nod
 
 def _appended(past: Node | None, new: Node, starts: Node, filled: Node, room: Dim) -> Node:
     cache = new if past is None else past  # with no past, all of it is written
-    written = build.update(build.pad_axis(cache, 2, 0, room - cache.shape[2]), new, starts, 2)
+    store = sliced_from(cache, 2)
+    # A state that grows has rows to spare, so the new ones can be written where it lies.
+    if store is not cache and cache.shape[2] + new.shape[2] == room <= store.shape[2]:
+        written = build.slice_axis(build.update(store, new, starts, 2), 2, 0, room)
+    else:
+        written = build.update(build.pad_axis(cache, 2, 0, room - cache.shape[2]), new, starts, 2)
     is_filled = positions(room, 1) < with_trailing_axes(filled, 3)
     return apply(ops.ClearUnused(), is_filled, written, constant(0, written.dtype))
