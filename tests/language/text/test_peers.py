@@ -1,13 +1,13 @@
 """Tokens against llama.cpp's, transformers' and SentencePiece's own."""
 
 import json
-import subprocess
 from pathlib import Path
 
 import gguf
 import pytest
 
 from benchmarks.vocabularies import add_vocabulary
+from tests.language.llama_cpp import run_tool
 from tests.language.text.vocabularies import (
     AWKWARD,
     UNMARKED,
@@ -39,8 +39,8 @@ def write(path, add):
 
 
 def llama_tokenize(path, text):
-    command = ["llama-tokenize", "--model", path, "--stdin", "--ids", "--no-escape", "--log-disable"]
-    return json.loads(subprocess.run(command, input=text.encode(), capture_output=True, check=True).stdout)
+    (prompt := path.with_suffix(".txt")).write_bytes(text.encode())
+    return json.loads(run_tool("llama-tokenize", "--model", path, "--file", prompt, "--ids", "--no-escape"))
 
 
 def assert_as_llama_cpp(tmp_path, metadata, text):
