@@ -88,7 +88,7 @@ fn kept_weight(sum: vec2u, ties: vec2u) -> u32 { return sum.x + min(sum.y, ties.
     let record = first_record + min(thread, SEGMENTS - 1u) * RECORD;
     let is_segment = u32(thread < SEGMENTS);
     let likely = scan(thread, vec2u(records(record + LIKELY) * is_segment, 0u)).all.x;
-    var through_bin = Tally();
+    var through_bin = Tally(0u);
     for (var segment = 0u; segment < SEGMENTS; segment += 16u) {
         % for n in range([segments, 16] | min)
         through_bin += pair(first_record + min(segment + {{ n }}u, SEGMENTS - 1u) * RECORD + TALLIES + 2u * thread) * u32(segment + {{ n }}u < SEGMENTS);
@@ -101,8 +101,8 @@ fn kept_weight(sum: vec2u, ties: vec2u) -> u32 { return sum.x + min(sum.y, ties.
 
     // Each filter keeps the tokens above some key, and the first few with that key.
     var kept = terms[BINS - 1u];
-    var cut = Range(BINS - 1u, MASKED, MASKED, kept, Tally());
-    var ties = vec2u();
+    var cut = Range(BINS - 1u, MASKED, MASKED, kept, Tally(0u));
+    var ties = vec2u(0u);
     for (var stage = 0u; stage < 3u; stage++) {
         var wanted = Tally(0xffffffffu);
         if stage == 0u && top_k(row) >= 1.0 { wanted.x = u32(min(top_k(row), {{ vocabulary }}.0)); }
@@ -137,7 +137,7 @@ fn kept_weight(sum: vec2u, ties: vec2u) -> u32 { return sum.x + min(sum.y, ties.
     // and there on one token.
     let segment = drawn.bin;
     let drawn_record = first_record + segment * RECORD;
-    own = vec2u();
+    own = vec2u(0u);
     % for n in range(per_thread)
     let place{{ n }} = records(drawn_record + PLACES + thread * {{ per_thread }}u + {{ n }}u);
     own += against(entry_at(drawn_record, place{{ n }}), cut.low) * u32(place{{ n }} < SPAN);
