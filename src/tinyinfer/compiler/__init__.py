@@ -20,6 +20,7 @@ from tinyinfer.compiler.long_axes import split_long_axes
 from tinyinfer.compiler.narrowing import narrow
 from tinyinfer.compiler.options import CompileOptions
 from tinyinfer.compiler.overlap import in_upload_order, large_batch, split_head
+from tinyinfer.compiler.packed import fuse_packed_products, split_packed_weights
 from tinyinfer.compiler.patterns import find_composites
 from tinyinfer.compiler.pinning import pin_sizes
 from tinyinfer.compiler.precision import halve_inputs
@@ -41,6 +42,7 @@ PASSES = (
     drop_needless_clearing,
     find_composites,
     narrow,
+    fuse_packed_products,
     spread_image_norms,
     sink_views,
     fold_constants,
@@ -81,6 +83,7 @@ def _passes(options: CompileOptions) -> Iterator[Callable[[Graph], Graph]]:
         if options.target.matrix_unit:
             yield halve_inputs
     yield check_indices
+    yield partial(split_packed_weights, target=options.target)
     yield partial(split_large_weights, target=options.target)
     yield partial(place_updates, options=options)  # last, so that no pass adds a reader that it has not seen
 

@@ -45,7 +45,7 @@ def fuse(graph: Graph, options: CompileOptions) -> Fused:
     _store_what_is_read_again(work, roots, epilogues)
     bindings = _store_to_fit(work, roots, set(given), target)
 
-    precision = Precision(nodes, options.half, options.keep_fp32)
+    precision = Precision(nodes, options.half, options.keep_fp32, options.rounds_factors)
     # An output may be pieced together, as from tiles. Its pieces are not rounded either.
     pieces = topological(outputs, stop=lambda node: not isinstance(node.op, ops.Concat))
     ports = {*graph.inputs.values(), *updates, *(x for x in pieces if x not in fixed)}

@@ -113,6 +113,8 @@ def rule_for(node: Node, box: Box) -> Rule:
         case ops.MatMul():
             a, b = (_broadcast_from(x[:-2], box[:-2]) for x in all_of)
             return Rule(box, [(*a, box[-2], all_of[0][-1]), (*b, all_of[1][-2], box[-1])], same)
+        case ops.PackedMatMul():
+            return Rule((*box[:-1], whole(node)[-1]), [(*box[:-1], all_of[0][-1]), *all_of[1:]], same)
         case ops.Attention() as op:
             return _attention(node, op, box)
         case ops.Softmax() | ops.Normalize() | ops.Scan() | ops.Argsort() | ops.TopK():

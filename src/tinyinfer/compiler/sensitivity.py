@@ -11,7 +11,7 @@ from tinyinfer.ir.graph import Node, topological
 from tinyinfer.ir.types import FLOAT32
 from tinyinfer.plan import MIN_HALF_PEAK
 
-PRODUCTS = (ops.MatMul, ops.Conv, ops.Attention)
+PRODUCTS = (ops.MatMul, ops.PackedMatMul, ops.Conv, ops.Attention)
 # They keep the absolute error of their first operand, the *angle*, however large that is.
 PERIODIC = frozenset(map(ops.Elementwise, ("sin", "cos", "tan", "rem")))
 

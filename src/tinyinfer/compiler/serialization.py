@@ -16,6 +16,7 @@ from tinyinfer.compiler.executable import Executable
 from tinyinfer.ir import ops
 from tinyinfer.ir.dims import Guard
 from tinyinfer.ir.expr import Atom, Expr
+from tinyinfer.ir.formats import Format
 from tinyinfer.ir.graph import Node, topological
 from tinyinfer.ir.guards import Guards
 from tinyinfer.ir.index_limits import IndexLimit
@@ -26,7 +27,7 @@ _RECORDS: dict[str, Any] = {
     record.__name__: record
     for record in (
         *(Executable, plan.Plan, plan.Buffer, plan.Check, plan.Dispatch, plan.Port, plan.Part),
-        *(Guards, Guard, IndexLimit, Atom),
+        *(Guards, Guard, IndexLimit, Atom, Format),
         *(GraphBreak, StageRef, LoopHeader, Carried, Stacked),
         *filter(is_dataclass, vars(ops).values()),
     )

@@ -32,6 +32,8 @@ def parts_read(node: Node, part: ops.Slice) -> list[ops.Slice | None] | None:
             return [aligned(node.inputs[0]), None]
         case ops.Softmax() | ops.Normalize() if from_end > 1:
             return [part]
+        case ops.PackedMatMul() if from_end > 1:
+            return [part, *[None] * (len(node.inputs) - 1)]
         case ops.Conv() if axis == 0:
             return [part, None]
         case ops.Windows() if axis == 0:

@@ -129,6 +129,8 @@ def _needs(waits: _Waits, node: Node) -> tuple[Node, ...]:
 
 
 def _copying(data: Node, rows: Node, at: Node, axis: int) -> Node:
+    if axis == 0 and at.size != 1:
+        return build.scatter(data, at, rows)
     old, new = (build.move_axis(x, axis, 1) if axis else build.with_rank(x, x.rank + 1) for x in (data, rows))
     source = positions(old.shape[1]) - build.reshape(at, (at.size, 1))
     is_new = with_trailing_axes(within(source, 0, new.shape[1]), old.rank - 2)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from tinyinfer.ir import ops
 from tinyinfer.kernels import attention, depthwise, elementwise, matmul, ordering, reduce, rows, update
+from tinyinfer.kernels import packed
 from tinyinfer.kernels.kernel import Choose, Group, Kernel, Variant, first_choice, site_of
 from tinyinfer.plan import Target
 
@@ -12,6 +13,8 @@ __all__ = ["ANCHORS", "Choose", "Group", "Kernel", "Variant", "first_choice", "g
 # The primitives that need a template of their own. All others are computed inside one.
 ANCHORS = (
     ops.MatMul,
+    ops.PackedMatMul,
+    ops.PackedGather,
     ops.Conv,
     ops.Reduce,
     ops.Softmax,
@@ -31,6 +34,10 @@ def generate(group: Group, target: Target, choose: Choose = first_choice) -> lis
             return [depthwise.generate(group, group.anchor, target, choose)]
         case ops.Conv() | ops.MatMul():
             return matmul.generate(group, group.anchor, target, choose)
+        case ops.PackedMatMul():
+            return packed.generate(group, group.anchor, target, choose)
+        case ops.PackedGather():
+            return [packed.generate_gather(group, group.anchor)]
         case ops.Reduce():
             return [reduce.generate(group, group.anchor, target, choose)]
         case ops.Attention():

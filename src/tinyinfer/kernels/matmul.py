@@ -16,7 +16,7 @@ from tinyinfer.kernels import elementwise, winograd
 from tinyinfer.kernels.body import Index
 from tinyinfer.kernels.kernel import Choose, Group, Kernel, Variant, chosen
 from tinyinfer.kernels.products import Product, as_product
-from tinyinfer.kernels.shader import Axis, Shader
+from tinyinfer.kernels.shader import Axis, Locate, Shader
 from tinyinfer.kernels.tiling_choice import estimate, ranked
 from tinyinfer.kernels.tilings import AnyTiling, MatrixTiling, Tiling, VectorTiling
 from tinyinfer.plan import Target
@@ -67,26 +67,38 @@ def generate(group: Group, anchor: Node, target: Target, choose: Choose) -> list
 
 
 def _kernels(group: Group, tiling: AnyTiling, target: Target) -> list[Kernel]:
+    assert group.anchor
+    product = as_product(group.anchor)
+
+    def multiply(own: Group, in_result: Locate) -> Kernel:
+        return _multiply(own, product, tiling, target, in_result)
+
+    return in_splits(group, product.name, tiling.splits, product.in_result, multiply)
+
+
+def in_splits(
+    group: Group, name: str, splits: int, in_result: Locate, multiply: Callable[[Group, Locate], Kernel]
+) -> list[Kernel]:
+    """`multiply` is given the group to write, and a `Locate` that takes a split before `in_result`'s place."""
     anchor = group.anchor
     assert anchor
-    product = as_product(anchor)
-    if tiling.splits == 1:
-        return [_multiply(group, product, tiling, target, lambda split, *place: product.in_result(*place))]
+    if splits == 1:
+        return [multiply(group, lambda split, *place: in_result(*place))]
     # Each split leaves its part of the sum in memory. Adding the parts takes the epilogue with it.
-    parts = placeholder("parts", FLOAT32, (tiling.splits, *anchor.shape))
+    parts = placeholder("parts", FLOAT32, (splits, *anchor.shape))
     stored = group.storing(parts)
     each = (
-        build.reshape(build.slice_axis(parts, 0, split, 1), anchor.shape) for split in range(tiling.splits)
+        build.reshape(build.slice_axis(parts, 0, split, 1), anchor.shape) for split in range(splits)
     )
     total = functools.reduce(operator.add, each)
     partial = Group(parts, parts, stored)
     return [
-        _multiply(partial, product, tiling, target, lambda split, *at: (split, *product.in_result(*at))),
-        elementwise.generate(Group(group.root, None, stored, {anchor: total}), f"{product.name}_sum"),
+        multiply(partial, lambda split, *place: (split, *in_result(*place))),
+        elementwise.generate(Group(group.root, None, stored, {anchor: total}), f"{name}_sum"),
     ]
 
 
-def _has_residual(group: Group) -> bool:
+def has_residual(group: Group) -> bool:
     """Whether the epilogue reads a tensor as large as the result. Unlike a bias, that misses the cache."""
 
     nodes = topological([group.root], stop=lambda node: node is group.anchor or group.loads(node))
@@ -121,7 +133,8 @@ def _multiply(
         steps=ceil_div(depth, k.tile),
         subgroup=target.subgroup,
         unrolls=target.unrolls,
-        has_residual=_has_residual(group),
+        has_residual=has_residual(group),
+        weights=(),
         row_tiles=row_tiles,
         column_tiles=column_tiles,
     )

@@ -74,6 +74,12 @@ class Shader:
         value = body.value(node, unravel(index_variable("at", expr_of(node.size)), exprs_of(node.shape)))
         self.define(name, ["at: u32"], scalars.scalar_type(node.dtype), [*body.lines, f"return {value};"])
 
+    def quads_of(self, node: Node) -> str:
+        """The name of an array of `node`'s quads, for a template that finds its own way in stored words."""
+        binding = self.interface.input(node, node.dtype)
+        binding.by_quad = True
+        return binding.name
+
     def half_loader(
         self, name: str, node: Node, axes: Sequence[Axis], locate: Locate, lanes: int = 8
     ) -> None:

@@ -12,11 +12,15 @@ fit is good if `tinyinfer tune` then gains little on the models of `benchmarks/`
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import TypeVar
 
 from tinyinfer.kernels.tilings import AnyTiling, MatrixTiling, Tiling, VectorTiling
 from tinyinfer.plan import Target
+
+T = TypeVar("T", bound=Tiling | MatrixTiling)
 
 _TILINGS = (
     Tiling(rows=128, columns=64, depth=16, own_rows=8, own_columns=8),
@@ -107,20 +111,20 @@ def catalog(target: Target, half: bool) -> list[Tiling | MatrixTiling]:
             fragments = (each.rows, each.columns, each.depth, each.own_rows, each.own_columns)
             rows, columns, depth, own_rows, own_columns = (unit.side * count for count in fragments)
             found.append(MatrixTiling(unit, rows, columns, depth, own_rows, own_columns, each.slices))
-    return [
-        tiling
-        for tiling in found
-        if tiling.workgroup_bytes <= target.max_workgroup_bytes
-        and tiling.threads <= target.max_workgroup_threads
-    ]
+    return [tiling for tiling in found if _fits(tiling, target)]
 
 
 @lru_cache(maxsize=1024)
 def ranked(problem: Problem, target: Target, half: bool) -> list[AnyTiling]:
     """The likely fastest first."""
-    tiled = [split for tiling in catalog(target, half) for split in _split_forms(tiling, problem, target)]
-    tiled.sort(key=lambda t: estimate(t, problem, target) / (_MAX_SPLIT_TIME_RATIO if t.splits > 1 else 1))
-    return [*_vector_tilings(problem, target), *tiled]
+    return [*_vector_tilings(problem, target), *by_estimate(catalog(target, half), problem, target)]
+
+
+def by_estimate(tilings: Iterable[T], problem: Problem, target: Target) -> list[T]:
+    """Those that fit `target`, with their split forms."""
+    forms = [split for t in tilings if _fits(t, target) for split in _split_forms(t, problem, target)]
+    forms.sort(key=lambda t: estimate(t, problem, target) / (_MAX_SPLIT_TIME_RATIO if t.splits > 1 else 1))
+    return forms
 
 
 def estimate(tiling: Tiling | MatrixTiling, problem: Problem, target: Target) -> float:
@@ -140,14 +144,17 @@ def estimate(tiling: Tiling | MatrixTiling, problem: Problem, target: Target) ->
     return math.hypot(busy, waiting) + second_kernel  # between the larger of the two and their sum
 
 
+def _fits(tiling: Tiling | MatrixTiling, target: Target) -> bool:
+    has_room = tiling.workgroup_bytes <= target.max_workgroup_bytes
+    return has_room and tiling.threads <= target.max_workgroup_threads
+
+
 def _workgroups(tiling: AnyTiling, problem: Problem) -> int:
     tiles = math.ceil(problem.rows / tiling.rows) * math.ceil(problem.columns / tiling.columns)
     return problem.batches * tiles * tiling.splits
 
 
-def _split_forms(
-    tiling: Tiling | MatrixTiling, problem: Problem, target: Target
-) -> list[Tiling | MatrixTiling]:
+def _split_forms(tiling: T, problem: Problem, target: Target) -> list[T]:
     """`tiling` with as few splits as it can have, and with the best larger number if it leaves cores idle."""
     steps = math.ceil(problem.depth / tiling.depth)
     fewest = replace(tiling, splits=math.ceil(steps / _MAX_STEPS))

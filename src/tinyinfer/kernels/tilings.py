@@ -70,6 +70,7 @@ class MatrixTiling:
     own_columns: int
     slices: int = 1
     splits: int = 1
+    packed: bool = False  # whether B is a packed weight, whose tile is stored column by column
 
     @property
     def down(self) -> int:
@@ -94,7 +95,7 @@ class MatrixTiling:
 
     @property
     def b_stride(self) -> int:
-        return self.own_columns // 8 | 1
+        return self.a_stride if self.packed else self.own_columns // 8 | 1
 
     @property
     def sum_stride(self) -> int:
@@ -108,8 +109,8 @@ class MatrixTiling:
     def panel_octets(self) -> int:
         """A panel's size in units of 16 bytes. It is padded so that a row of B, which spans several panels,
         lies in consecutive banks of workgroup memory."""
-        a, b = self.own_rows * self.a_stride, self.own_depth * self.b_stride
-        largest = max(a, b, self.unit.side * self.sum_stride)
+        b = (self.own_columns if self.packed else self.own_depth) * self.b_stride
+        largest = max(self.own_rows * self.a_stride, b, self.unit.side * self.sum_stride)
         return largest + (self.own_columns // 8 - largest) % 8
 
     @property

@@ -16,8 +16,9 @@ from tinyinfer.ir.types import Array, TensorType, common_dtype
 class Update(Op):
     """`data`, with `rows` written along `axis` from position `at` on. Rows that fall outside it are dropped.
 
-    `at` is one integer, or one for each item along the first axis. Where `data` is an input, the kernel
-    writes into its buffer. Further operands only order the work: they read `data`, so they come first.
+    `at` is one integer, or one for each item of `rows` along the first axis. If `axis` is that axis, each row
+    thus has a position of its own, and no two may share one. Where `data` is an input, the kernel writes into
+    its buffer. Further operands only order the work: they read `data`, so they come first.
     """
 
     axis: int
@@ -27,13 +28,17 @@ class Update(Op):
         axis = self.axis
         if rows.shape[:axis] + rows.shape[axis + 1 :] != data.shape[:axis] + data.shape[axis + 1 :]:
             raise ModelError(f"cannot write {rows} into {data} along axis {axis}")
-        if at.dtype.kind != "i" or not (at.size == 1 or (axis > 0 and at.shape == data.shape[:1])):
+        if at.dtype.kind != "i" or not (at.size == 1 or at.shape == rows.shape[:1]):
             raise ModelError(f"{at} is neither one position in {data} nor one for each of its items")
         return TensorType(common_dtype(data, rows), data.shape)
 
     def evaluate(self, *operands: Array) -> Array:
         data, rows, at = operands[:3]
         result, length, room = data.copy(), rows.shape[self.axis], data.shape[self.axis]
+        if self.axis == 0 and at.size > 1:
+            is_inside = (at >= 0) & (at < room)
+            result[at[is_inside]] = rows[is_inside]
+            return result
         for item, start in enumerate(at.ravel().tolist()):
             first, end = max(start, 0), min(start + length, room)
             items = slice(None) if at.size == 1 else slice(item, item + 1)

@@ -2,28 +2,41 @@
    sums a grid of *fragments*, the small matrices that the unit works on.
 
    Workgroup memory is cut into *panels*, each the part of A or B that one subgroup reads. Offsets within a
-   panel are then constants, which spares every fragment a bounds check that would halve the speed. -#}
+   panel are then constants, which spares every fragment a bounds check that would halve the speed.
+
+   B may be packed `weights`. With a gate, the two halves of its tile are the same columns of two weights. -#}
 % from "common.wgsl" import entry, share
 % from "products.wgsl" import product_tile, staged_loop
 % set v, side = variant, variant.unit.side
 % set own_rows, own_columns = range(v.own_rows // side), range(v.own_columns // side)
-% set depth_octets, column_octets, column_quads = v.depth // 8, v.columns // 8, v.columns // 4
-% set a_octets, b_octets = v.rows * depth_octets, v.depth * column_octets
+% set factors = 2 if weights and gate else 1
+% set depth_octets, column_octets, column_quads = v.depth // 8, v.columns // 8, v.columns // 4 // factors
+% set depth_groups = v.depth // 32
+% set a_octets, b_items = v.rows * depth_octets, v.columns * depth_groups if weights else v.depth * column_octets
+% set first_quad = "first_quad / 2u" if factors == 2 else "first_quad"
 % set first_b_panel = v.down * v.slices
 % macro fetch(step)
 % call(turn, at) share(a_octets, threads)
 next_a{{ turn }} = load_a(batch, first_row + {{ at }} / {{ depth_octets }}u, {{ step }}, {{ at }} % {{ depth_octets }}u);
 % endcall
-% call(turn, at) share(b_octets, threads)
+% call(turn, at) share(b_items, threads)
+% if weights
+next_b{{ turn }} = load_b(4u * ({{ first_quad }}), {{ at }} / {{ depth_groups }}u, {{ step }}, {{ at }} % {{ depth_groups }}u);
+% else
 next_b{{ turn }} = load_b(batch, {{ step }}, {{ at }} / {{ column_octets }}u, first_quad / 2u + {{ at }} % {{ column_octets }}u);
+% endif
 % endcall
 % endmacro
 % macro stash()
 % call(turn, at) share(a_octets, threads)
 stash_a({{ at }} / {{ depth_octets }}u, {{ at }} % {{ depth_octets }}u, next_a{{ turn }});
 % endcall
-% call(turn, at) share(b_octets, threads)
+% call(turn, at) share(b_items, threads)
+% if weights
+stash_b(4u * ({{ first_quad }}), {{ at }} / {{ depth_groups }}u, first_step + step - 1u, {{ at }} % {{ depth_groups }}u, next_b{{ turn }});
+% else
 stash_b({{ at }} / {{ column_octets }}u, {{ at }} % {{ column_octets }}u, next_b{{ turn }});
+% endif
 % endcall
 % endmacro
 alias Left = subgroup_matrix_left<f16, {{ side }}, {{ side }}>;
@@ -38,10 +51,14 @@ fn stash_a(row: u32, octet: u32, value: vec4u) {
     panels[panel][row % {{ v.own_rows }}u * {{ v.a_stride }}u + octet % {{ v.own_depth // 8 }}u] = value;
 }
 
+% if weights
+% include "packed_tiles.wgsl"
+% else
 fn stash_b(k: u32, octet: u32, value: vec4u) {
     let panel = {{ first_b_panel }}u + k / {{ v.own_depth }}u * {{ v.across }}u + octet / {{ v.own_columns // 8 }}u;
     panels[panel][k % {{ v.own_depth }}u * {{ v.b_stride }}u + octet % {{ v.own_columns // 8 }}u] = value;
 }
+% endif
 
 // A quad of the *band*, which holds one fragment's height of rows from each subgroup.
 fn band_total(row: u32, quad: u32) -> vec4f {
@@ -65,11 +82,15 @@ fn band_total(row: u32, quad: u32) -> vec4f {
     % endfor
     % endfor
 
-% call staged_loop("vec4u", -(-a_octets // threads), -(-b_octets // threads), size(steps), fetch, stash)
+% call staged_loop("vec4u", -(-a_octets // threads), -(-b_items // threads), size(steps), fetch, stash, "Raw" if weights)
         % for k in range(0, v.own_depth, side)
         {
             % for column in own_columns
+            % if weights
+            let b{{ column }} = subgroupMatrixLoad<Right, col_major>(b, {{ column * side * v.b_stride + k // 8 }}u, {{ v.b_stride }}u);
+            % else
             let b{{ column }} = subgroupMatrixLoad<Right, row_major>(b, {{ k * v.b_stride + column * side // 8 }}u, {{ v.b_stride }}u);
+            % endif
             % endfor
             % for row in own_rows
             let a{{ row }} = subgroupMatrixLoad<Left, row_major>(a, {{ row * side * v.a_stride + k // 8 }}u, {{ v.a_stride }}u);
@@ -107,11 +128,12 @@ fn band_total(row: u32, quad: u32) -> vec4f {
         % endfor
         {{ "if id.z == 0u " if has_residual }}{
             % for turn in turns
-            result{{ turn }} = finish(split, batch, row{{ turn }} + {{ row * side }}u, first_quad + quad{{ turn }}, band_total(band_row{{ turn }}, quad{{ turn }}));
+            % set own_row, in_band = "row%d + %du" % (turn, row * side), "band_row%d, quad%d" % (turn, turn)
+            result{{ turn }} = finish(split, batch, {{ own_row }}, {{ first_quad }} + quad{{ turn }}, {{ "product_of(%s, %s)" % (own_row, in_band) if weights else "band_total(%s)" % in_band }});
             % endfor
         }
 % call(turn, at) share(band_quads, threads)
-save(split, batch, row{{ turn }} + {{ row * side }}u, first_quad + quad{{ turn }}, result{{ turn }});
+save(split, batch, row{{ turn }} + {{ row * side }}u, {{ first_quad }} + quad{{ turn }}, result{{ turn }});
 % endcall
     }
     % endfor

@@ -11,12 +11,12 @@
 
 {# The loop over the depth. `fetch(step)` loads a step's tiles into the registers `next_a*` and `next_b*`,
    `stash()` moves those to workgroup memory, and the body multiplies them while the next step's load. #}
-% macro staged_loop(type, a_registers, b_registers, steps, fetch, stash)
+% macro staged_loop(type, a_registers, b_registers, steps, fetch, stash, b_type=None)
     % for number in range(a_registers)
     var next_a{{ number }} = {{ type }}();
     % endfor
     % for number in range(b_registers)
-    var next_b{{ number }} = {{ type }}();
+    var next_b{{ number }} = {{ b_type or type }}();
     % endfor
     let first_step = split * {{ steps }};
 {{ fetch("first_step") }}
