@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable, Mapping
-from functools import cache
 from numbers import Integral
 from typing import Any, Literal, NamedTuple, Self, overload
 
 import numpy.typing as npt
 
 from tinyinfer.compiler import CompileOptions
-from tinyinfer.errors import InputError, NoAdapterError, TinyInferError, TinyInferWarning
+from tinyinfer.errors import InputError, TinyInferError, TinyInferWarning
 from tinyinfer.frontend import ModelSource, read_model
 from tinyinfer.frontend.onnx.model import OnnxModel
 from tinyinfer.gpu import DeviceArray, GPUContext, Resource, activity, device_of
+from tinyinfer.gpu.context import open_context
 from tinyinfer.ir.model import Model, TensorInfo, declared_state
 from tinyinfer.ir.types import FLOAT64, Array
 from tinyinfer.runtime import Feed, NumpyRunner, Runner, checked_feeds
@@ -62,18 +62,12 @@ class InferenceEngine(Resource):
     ) -> None:
         if precision not in ("fp32", "fp16"):
             raise InputError(f"precision must be 'fp32' or 'fp16', not {precision!r}")
-        if device not in ("auto", "gpu", "cpu"):
-            raise InputError(f"device must be 'auto', 'gpu' or 'cpu', not {device!r}")
         for name, count in {"seed": seed or 0, "max_loop_trips": max_loop_trips}.items():
             if not isinstance(count, Integral) or count < 0:
                 raise InputError(f"{name} must be an integer that is not negative, not {count!r}")
         if isinstance(keep_fp32, str) or not isinstance(keep_fp32, Iterable):
             raise InputError(f"keep_fp32 must be a list of node names, not {keep_fp32!r}")
-        if ctx is not None:
-            device_of(ctx)
-            if device == "cpu":
-                raise InputError("pass a GPUContext or device='cpu', not both")
-        self._context = ctx or _open(device)
+        self._context = open_context(ctx, device)
         self._device = device_of(self._context) if self._context else None
         self._half = precision == "fp16" and _offers_half(self._context)
         self._tune, self._seed, self._max_trips = tune, seed, max_loop_trips
@@ -224,21 +218,6 @@ def tune_again(engine: InferenceEngine, inputs: Mapping[str, npt.ArrayLike]) -> 
     return loaded.runner.tune_again(checked_feeds(loaded.model, inputs, engine._device))
 
 
-def _open(device: str) -> GPUContext | None:
-    if device == "cpu":
-        return None
-    try:
-        context = GPUContext()
-    except NoAdapterError as error:
-        if device == "gpu":
-            raise
-        _warn_once(f"running on NumPy, because {error}")
-        return None
-    if device == "auto" and context.info.type == "software":
-        _warn_once(f'{context.info.name} is a software adapter; device="cpu" is faster on this machine')
-    return context
-
-
 def _offers_half(context: GPUContext | None) -> bool:
     """Any sound GPU does: halves are packed and unpacked in core WGSL, and the arithmetic is in float32."""
     if context and vet(device_of(context)).allows_half:
@@ -246,8 +225,3 @@ def _offers_half(context: GPUContext | None) -> bool:
     lack = f"{context.info.name} fails the self-test of halves" if context else "fp16 needs a GPU"
     warnings.warn(f"running in fp32, because {lack}", TinyInferWarning, stacklevel=3)
     return False
-
-
-@cache
-def _warn_once(message: str) -> None:
-    warnings.warn(message, TinyInferWarning, stacklevel=4)

@@ -42,7 +42,9 @@ def depth_for(name):
 
 def check_rounded(ctx, function, *arrays, variant=0, open_sizes=(), tolerance=ROUNDED):
     graph, sizes = graph_of(function, arrays, open_sizes)
-    options = CompileOptions(device_of(ctx).target, rounds_factors=True, choose=lambda _, found: variant % len(found))
+    options = CompileOptions(
+        device_of(ctx).target, rounds_factors=True, choose=lambda _, found: variant % len(found)
+    )
     executable = compile_graph(graph, options)
     for actual, expected in zip(run(ctx, executable, arrays, sizes), meaning(graph, arrays), strict=True):
         assert_close(actual, expected, tolerance, str([d.variant for d in executable.plan.dispatches]))
@@ -119,7 +121,9 @@ def test_a_nan_reaches_its_own_row_alone(ctx, rows):
 
 def test_a_tied_weight_past_one_binding_is_held_once(ctx):
     table, arrays = weight("Q8_0", 700, 64), [np.array([699, 0, 256, 255], np.int32)]
-    graph, _ = graph_of(lambda at: packed.linear(build.maximum(packed.embedding(table, at), 0), table), arrays)
+    graph, _ = graph_of(
+        lambda at: packed.linear(build.maximum(packed.embedding(table, at), 0), table), arrays
+    )
     executable = compile_graph(graph, CompileOptions(replace(device_of(ctx).target, max_binding_bytes=24576)))
     assert [int(part.shape[0]) for part in executable.weights.values()] == [256, 256, 188]
     assert_close(run(ctx, executable, arrays, {})[0], meaning(graph, arrays)[0], 2e-5)

@@ -77,8 +77,15 @@ def _with_norm(node: Node, rewriter: Rewriter) -> Node | None:
         return None
     x, *weights = node.inputs
     for normalized, factors in either_way(x, "mul"):
-        is_vector = factors.key and factors.size == factors.shape[-1:][0] == x.shape[-1] if factors.rank else False
-        if isinstance(op := normalized.op, ops.Normalize) and not op.centered and is_vector and normalized.rank == x.rank:
+        is_vector = (
+            factors.key and factors.size == factors.shape[-1:][0] == x.shape[-1] if factors.rank else False
+        )
+        if (
+            isinstance(op := normalized.op, ops.Normalize)
+            and not op.centered
+            and is_vector
+            and normalized.rank == x.rank
+        ):
             vector = build.reshape(factors, x.shape[-1:])
             return apply(replace(node.op, epsilon=op.epsilon), normalized.inputs[0], *weights, vector)
     return None

@@ -30,7 +30,9 @@ class Precision:
     The results and weights of the model's nodes that are named in `kept` count as wide.
     """
 
-    def __init__(self, nodes: Sequence[Node], half: bool, kept: Set[str] = frozenset(), rounds_factors: bool = False) -> None:
+    def __init__(
+        self, nodes: Sequence[Node], half: bool, kept: Set[str] = frozenset(), rounds_factors: bool = False
+    ) -> None:
         self._half, self._rounds_factors = half, rounds_factors
         self._kept = {node for node in nodes if not kept.isdisjoint(names_of(node)) and _is_made(node)}
         self._wide = self._kept | {x for node in self._kept for x in node.inputs if x.key}
@@ -62,7 +64,9 @@ class Precision:
     def has_half_factors(self, anchor: Node | None) -> bool:
         if anchor is None or anchor in self._kept or not isinstance(anchor.op, PRODUCTS):
             return False
-        if isinstance(anchor.op, ops.PackedMatMul):  # it scales x into range, so no size is too large or small
+        if isinstance(
+            anchor.op, ops.PackedMatMul
+        ):  # it scales x into range, so no size is too large or small
             return (self._rounds_factors or self._may_halve(anchor)) and anchor.inputs[0] not in self._exact
         return self._may_halve(anchor) and all(map(self._fits, anchor.inputs[:3]))
 
@@ -83,7 +87,14 @@ class Precision:
         if node.key:
             return node.dtype != FLOAT16 and not self._magnitudes.peak(node) <= MAX_HALF
         match node.op:
-            case ops.Input() | ops.Softmax(log=False) | ops.Normalize() | ops.MatMul() | ops.PackedMatMul() | ops.Conv():
+            case (
+                ops.Input()
+                | ops.Softmax(log=False)
+                | ops.Normalize()
+                | ops.MatMul()
+                | ops.PackedMatMul()
+                | ops.Conv()
+            ):
                 return False
             case ops.Attention():
                 return node.inputs[2] in self._wide

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from tinyinfer.errors import InputError
+import warnings
+from functools import cache
+
+from tinyinfer.errors import InputError, NoAdapterError, TinyInferWarning
 from tinyinfer.gpu.activity import Gpu
 from tinyinfer.gpu.adapters import AdapterInfo, choose_adapter
 from tinyinfer.gpu.device import Device, Stats
@@ -48,6 +51,29 @@ class GPUContext(Resource):
         return f"<GPUContext on {self.info}>"
 
 
+def open_context(given: GPUContext | None, device: str) -> GPUContext | None:
+    """What an engine's `ctx` and `device` ask for. None means NumPy."""
+    if device not in ("auto", "gpu", "cpu"):
+        raise InputError(f"device must be 'auto', 'gpu' or 'cpu', not {device!r}")
+    if given is not None:
+        device_of(given)
+        if device == "cpu":
+            raise InputError("pass a GPUContext or device='cpu', not both")
+        return given
+    if device == "cpu":
+        return None
+    try:
+        context = GPUContext()
+    except NoAdapterError as error:
+        if device == "gpu":
+            raise
+        _warn_once(f"running on NumPy, because {error}")
+        return None
+    if device == "auto" and context.info.type == "software":
+        _warn_once(f'{context.info.name} is a software adapter; device="cpu" is faster on this machine')
+    return context
+
+
 def another_context(gpu: Gpu) -> GPUContext:
     """On the same adapter, with the same limits."""
     context = object.__new__(GPUContext)
@@ -59,3 +85,8 @@ def device_of(context: GPUContext) -> Device:
     if not isinstance(context, GPUContext):
         raise InputError(f"expected a GPUContext, not {type(context).__name__}")
     return context._device
+
+
+@cache
+def _warn_once(message: str) -> None:
+    warnings.warn(message, TinyInferWarning, stacklevel=4)

@@ -319,12 +319,14 @@ class Device:
             yield
             start, self._is_idle = activity.begin(), False
 
-    def read(self, readback: DeviceBuffer, ranges: Sequence[tuple[int, int]]) -> list[Bytes]:
-        """Wait for the last submit, which must have filled `readback`."""
+    def read(
+        self, readback: DeviceBuffer, ranges: Sequence[tuple[int, int]], is_latest: bool = True
+    ) -> list[Bytes]:
+        """Wait for the submit that filled `readback`. Unless that `is_latest`, later ones may still run."""
         start, (offset, length) = activity.begin(), ranges[-1]
         self.counts["readbacks"] += 1
         data = self.driver.read(readback.handle, ranges, aligned(max(offset + length, 1)))
-        self._is_idle = True
+        self._is_idle |= is_latest
         if start:
             self.report("readback", start, bytes=sum(length for _, length in ranges))
         return data

@@ -42,6 +42,10 @@ _USAGES = {
 }
 
 
+class OutOfMemoryError(DeviceError):
+    """The GPU had no room for a buffer."""
+
+
 class Work(NamedTuple):
     """What a launch does, as a profile tells it."""
 
@@ -69,6 +73,7 @@ class Copy(NamedTuple):
     destination: Handle
     offset: int  # in the destination
     size: int
+    source_offset: int = 0
 
     @staticmethod
     def clearing(buffer: Handle) -> Copy:
@@ -163,7 +168,7 @@ class Driver(ABC):
         return max(smallest, 4)
 
     def create_buffer(self, size: int, usage: Usage) -> Handle:
-        with self._reporting(f"cannot allocate {size:,} bytes of GPU memory"):
+        with self._reporting(f"cannot allocate {size:,} bytes of GPU memory", OutOfMemoryError):
             return self.handle.create_buffer(size=size, usage=_USAGES[usage])
 
     def layout(self, inputs: int, has_status: bool, has_uniforms: bool) -> tuple[Handle, Handle]:
@@ -333,12 +338,20 @@ class Driver(ABC):
         lib.wgpuComputePassEncoderEnd(compute_pass)
         lib.wgpuComputePassEncoderRelease(compute_pass)
 
-    def _encode_copy(self, encoder: Any, source: Handle, destination: Handle, offset: int, size: int) -> None:
+    def _encode_copy(
+        self,
+        encoder: Any,
+        source: Handle,
+        destination: Handle,
+        offset: int,
+        size: int,
+        source_offset: int = 0,
+    ) -> None:
         if source is None:
             self.lib.wgpuCommandEncoderClearBuffer(encoder, destination._internal, offset, size)
         else:
             self.lib.wgpuCommandEncoderCopyBufferToBuffer(
-                encoder, source._internal, 0, destination._internal, offset, size
+                encoder, source._internal, source_offset, destination._internal, offset, size
             )
 
     def _finish(self, encoder: Any, copies: Sequence[Copy]) -> Any:
@@ -354,8 +367,8 @@ class Driver(ABC):
             lib.wgpuCommandEncoderRelease(encoder)
 
     @contextmanager
-    def _reporting(self, what: str) -> Iterator[None]:
+    def _reporting(self, what: str, kind: type[DeviceError] = DeviceError) -> Iterator[None]:
         try:
             yield
         except self.error as error:
-            raise DeviceError(f"{what}: {error}") from error
+            raise kind(f"{what}: {error}") from error

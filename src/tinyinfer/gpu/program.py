@@ -52,9 +52,10 @@ class Program:
         self.plan = plan
         self._device = device
         self._pipelines = self._device.pipelines(plan.dispatches)
-        self._buffers = {
+        self.weights = {
             n: weights[buffer.name] for n, buffer in enumerate(plan.buffers) if buffer.role == "weight"
         }
+        self._buffers = dict(self.weights)
         self._scratch = [n for n, buffer in enumerate(plan.buffers) if buffer.role == "scratch"]
         blocks = dict.fromkeys(dispatch.uniforms for dispatch in plan.dispatches if dispatch.uniforms)
         self._uniform_offsets = {block: number * UNIFORM_BLOCK for number, block in enumerate(blocks)}

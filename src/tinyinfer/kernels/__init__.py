@@ -3,8 +3,17 @@
 from __future__ import annotations
 
 from tinyinfer.ir import ops
-from tinyinfer.kernels import attention, depthwise, elementwise, matmul, ordering, reduce, rows, update
-from tinyinfer.kernels import packed
+from tinyinfer.kernels import (
+    attention,
+    depthwise,
+    elementwise,
+    matmul,
+    ordering,
+    packed,
+    reduce,
+    rows,
+    update,
+)
 from tinyinfer.kernels.kernel import Choose, Group, Kernel, Variant, first_choice, site_of
 from tinyinfer.plan import Target
 

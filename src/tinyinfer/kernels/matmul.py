@@ -87,9 +87,7 @@ def in_splits(
     # Each split leaves its part of the sum in memory. Adding the parts takes the epilogue with it.
     parts = placeholder("parts", FLOAT32, (splits, *anchor.shape))
     stored = group.storing(parts)
-    each = (
-        build.reshape(build.slice_axis(parts, 0, split, 1), anchor.shape) for split in range(splits)
-    )
+    each = (build.reshape(build.slice_axis(parts, 0, split, 1), anchor.shape) for split in range(splits))
     total = functools.reduce(operator.add, each)
     partial = Group(parts, parts, stored)
     return [

@@ -58,11 +58,16 @@ class _Product:
         self.groups, self.factors = -(-self.depth // GROUP), 2 if self.op.gate else 1
         self.flops = 2 * self.rows * self.factors * self.columns * self.depth
         # The result's column at which each weight ends.
-        self.ends = [self.columns] if self.op.gate else [*itertools.accumulate(int(w.shape[0]) for w in self.weights)]
+        self.ends = (
+            [self.columns] if self.op.gate else [*itertools.accumulate(int(w.shape[0]) for w in self.weights)]
+        )
 
     @property
     def problem(self) -> PackedProblem:
-        rows, alignment = typical(element_count(self.anchor.shape[:-1])), int(np.gcd.reduce([4, *self.ends[:-1]]))
+        rows, alignment = (
+            typical(element_count(self.anchor.shape[:-1])),
+            int(np.gcd.reduce([4, *self.ends[:-1]])),
+        )
         return PackedProblem(rows, self.columns, self.groups, self.factors, alignment)
 
     def locate(self, row: Integer, column: Integer) -> Index:
@@ -88,7 +93,10 @@ class _Product:
             f"vec3u({part}u, column - {start}u, {end - start - 1}u)"
             for part, (start, end) in enumerate(itertools.pairwise([0, *self.ends]))
         ]
-        earlier = [f"if column < {end}u {{ return {place}; }}" for end, place in zip(self.ends, places[:-1], strict=False)]
+        earlier = [
+            f"if column < {end}u {{ return {place}; }}"
+            for end, place in zip(self.ends, places[:-1], strict=False)
+        ]
         shader.define("weight_place", ["column: u32"], "vec3u", [*earlier, f"return {places[-1]};"])
         return _weight_values(shader, self.weights, self.op.formats, self.depth) | {
             "operand": operand and shader.quads_of(operand),
@@ -142,11 +150,15 @@ def generate_gather(group: Group, anchor: Node) -> Kernel:
     return shader.kernel(name, name, "", _GATHER_THREADS, workgroups, 0, tasks=tasks, last=last, **values)
 
 
-def _weight_values(shader: Shader, nodes: Sequence[Node], formats: Sequence[Format], depth: int) -> dict[str, Any]:
+def _weight_values(
+    shader: Shader, nodes: Sequence[Node], formats: Sequence[Format], depth: int
+) -> dict[str, Any]:
     """What the macros of `packed.wgsl` need."""
     return {
         "weights": [
-            _Weight(shader.quads_of(node), format, format.row_bytes(depth) // ROW_ALIGNMENT, format.starts(depth))
+            _Weight(
+                shader.quads_of(node), format, format.row_bytes(depth) // ROW_ALIGNMENT, format.starts(depth)
+            )
             for node, format in zip(nodes, formats, strict=True)
         ],
         "groups": -(-depth // GROUP),
@@ -202,7 +214,10 @@ def _on_matrix_units(
 ) -> Kernel:
     shader = Shader(group)
     values = product.load_weights(shader, "halves", operand)
-    row, column = Axis("row", product.rows, tiling.rows), Axis("quad", product.columns, tiling.columns // product.factors)
+    row, column = (
+        Axis("row", product.rows, tiling.rows),
+        Axis("quad", product.columns, tiling.columns // product.factors),
+    )
     shader.epilogue([Axis("split", tiling.splits), Axis("batch", 1), row, column], in_result)
     row_tiles, column_tiles = ceil_div(row.extent, row.tile), ceil_div(column.extent, column.tile)
     return shader.kernel(

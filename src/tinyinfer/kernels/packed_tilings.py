@@ -106,8 +106,14 @@ def matrix_tilings(problem: PackedProblem, target: Target) -> list[MatrixTiling]
         return []
     found = []
     for each in _FRAGMENT_TILINGS:
-        rows, columns, *own = (unit.side * n for n in (each.rows, each.columns, each.own_rows, each.own_columns))
-        tiling = MatrixTiling(unit, rows, columns, GROUP * each.depth, own[0], own[1], each.slices, packed=True)
+        rows, columns, *own = (
+            unit.side * n for n in (each.rows, each.columns, each.own_rows, each.own_columns)
+        )
+        tiling = MatrixTiling(
+            unit, rows, columns, GROUP * each.depth, own[0], own[1], each.slices, packed=True
+        )
         found.append(tiling)
     plain = Problem(1, problem.rows, problem.columns * problem.factors, problem.groups * GROUP)
-    return [tiling for tiling in by_estimate(found, plain, target) if tiling.splits == 1 or problem.factors == 1]
+    return [
+        tiling for tiling in by_estimate(found, plain, target) if tiling.splits == 1 or problem.factors == 1
+    ]

@@ -27,8 +27,12 @@ def from_planes(format: Format, columns: int, planes: Sequence[Node]) -> Packed:
 def from_blocks(format: Format, columns: int, rows: Node) -> Packed:
     """`rows` is uint8 [outputs, bytes], block after block. Floats need not fill their last block."""
     count, size = format.blocks(columns), format.block_bytes
-    blocks = build.reshape(build.pad_axis(rows, 1, 0, count * size - rows.shape[1]), (rows.shape[0], count, size))
-    return from_planes(format, columns, [build.slice_axis(blocks, 2, at, length) for _, at, length in format.fields])
+    blocks = build.reshape(
+        build.pad_axis(rows, 1, 0, count * size - rows.shape[1]), (rows.shape[0], count, size)
+    )
+    return from_planes(
+        format, columns, [build.slice_axis(blocks, 2, at, length) for _, at, length in format.fields]
+    )
 
 
 def linear(x: Node, *weights: Packed, gate: Gate | None = None, int8: bool = False) -> Node:

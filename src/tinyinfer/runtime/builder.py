@@ -46,7 +46,13 @@ class Builder:
     ) -> tuple[Executable, Mapping[str, Stage]]:
         """And, unless it is a saved one, the stages that follow it."""
         options, stages = self._options_for(stage, feeds), dict[str, Stage]()
-        settings = (options.target, options.half, options.rounds_factors, sorted(options.keep_fp32), sorted(self._verdict.failed))
+        settings = (
+            options.target,
+            options.half,
+            options.rounds_factors,
+            sorted(options.keep_fp32),
+            sorted(self._verdict.failed),
+        )
         key = ascii((settings, self._tunes is True, stage.id, stage.input_key(feeds)))
         if not (executable := self._find_saved(key, stage, feeds)):
             with debug.timed("lowering"):

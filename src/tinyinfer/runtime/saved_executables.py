@@ -30,7 +30,7 @@ VERSION = 1
 
 _FOLDER = "executables"
 _ROOMS = ("ir", "nn", "frontend", "compiler", "kernels", "runtime")
-_SOURCES = ("plan.py", "kernels/wgsl/*", *(f"{room}/**/*.py" for room in _ROOMS))
+_SOURCES = ("plan.py", "kernels/wgsl/*", "language/*.py", *(f"{room}/**/*.py" for room in _ROOMS))
 _MAX_PER_KEY = 32
 _SHARE_OF_CACHE = 1 / 16  # beside what the copies of weights may take
 
@@ -83,9 +83,8 @@ class SavedExecutables:
     @cached_property
     def _identity(self) -> str:
         model = self._model
-        return (
-            f"{VERSION} {source_fingerprint(*_SOURCES)} {model.structure} {content_digest(model.constants)}"
-        )
+        read = {key: constant for key, constant in model.constants.items() if key not in model.unread}
+        return f"{VERSION} {source_fingerprint(*_SOURCES)} {model.structure} {content_digest(read)}"
 
     def _path(self, key: str) -> Path:
         return cache_dir() / _FOLDER / hashlib.sha256(ascii((self._identity, key)).encode()).hexdigest()

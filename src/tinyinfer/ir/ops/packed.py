@@ -69,7 +69,9 @@ class PackedMatMul(Op):
         x, weights = operands[0], self.weights_among(operands)
         for format, weight in zip(self.formats, weights, strict=True):
             if 4 * weight.shape[1] != format.row_bytes(int(x.shape[-1])):
-                raise ModelError(f"cannot multiply {x} by rows of {4 * weight.shape[1]} bytes of {format.name}")
+                raise ModelError(
+                    f"cannot multiply {x} by rows of {4 * weight.shape[1]} bytes of {format.name}"
+                )
         outputs = [int(weight.shape[0]) for weight in weights]
         return TensorType(float_dtype(x), (*x.shape[:-1], outputs[0] if self.gate else sum(outputs)))
 

@@ -8,7 +8,8 @@
 % from "packed.wgsl" import byte_product_function, gate_function, run_functions, weight_functions with context
 % set v, form = variant, variant.form
 % set factors = 2 if gate else 1
-% set lines = range(factors * v.own_columns)  {#- the rows of weights that a cluster reads #}
+{# The rows of weights that a cluster reads. -#}
+% set lines = range(factors * v.own_columns)
 % set sums = v.rows * lines | length
 % set near = [v.members, subgroup] | min
 % set far = v.members // near
