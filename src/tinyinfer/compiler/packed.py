@@ -35,7 +35,8 @@ def split_packed_weights(graph: Graph, target: Target) -> Graph:
             return None
         if isinstance(node.op, ops.PackedGather):
             return _gathered_from_parts(node, parts_of(node.inputs[0]))
-        assert isinstance(op := node.op, ops.PackedMatMul)
+        op = node.op
+        assert isinstance(op, ops.PackedMatMul)
         x, weights, norm = node.inputs[0], op.weights_among(node.inputs), node.inputs[1 + len(op.formats) :]
         if op.gate:
             widest = max(weights, key=lambda weight: int(weight.shape[1]))

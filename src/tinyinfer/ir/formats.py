@@ -105,7 +105,7 @@ def _floats(data: Array) -> Array:
 def _fields(data: Array, bits: int, run: int) -> Array:
     """[blocks, fields]: the lowest `bits` of a run of bytes, then their next, and then the next run's."""
     shifts = np.arange(0, 8, bits, dtype=np.uint8)[:, None]
-    return ((data.reshape(len(data), -1, 1, run) >> shifts) & (2**bits - 1)).reshape(len(data), -1)
+    return np.reshape((data.reshape(len(data), -1, 1, run) >> shifts) & (2**bits - 1), (len(data), -1))
 
 
 def _scaled(q: Array, scales: Array, offsets: Array | None = None, zero: int = 0) -> Array:

@@ -79,7 +79,7 @@ def _kernels(group: Group, tiling: AnyTiling, target: Target) -> list[Kernel]:
 def in_splits(
     group: Group, name: str, splits: int, in_result: Locate, multiply: Callable[[Group, Locate], Kernel]
 ) -> list[Kernel]:
-    """`multiply` is given the group to write, and a `Locate` that takes a split before `in_result`'s place."""
+    """`multiply` is given the group to write, and a `Locate` that takes a split and then a place."""
     anchor = group.anchor
     assert anchor
     if splits == 1:

@@ -88,7 +88,7 @@ class _Product:
         return {"epsilon": literal(self.op.epsilon, FLOAT32), "depth": self.depth}
 
     def load_weights(self, shader: Shader, form: Form, operand: Node | None) -> dict[str, Any]:
-        """Defines `weight_place`, which gives a column's weight, its row there, and that weight's last row."""
+        """Defines `weight_place`, which gives a column's weight, its row there, and the last row there."""
         places = [
             f"vec3u({part}u, column - {start}u, {end - start - 1}u)"
             for part, (start, end) in enumerate(itertools.pairwise([0, *self.ends]))
@@ -136,7 +136,8 @@ def generate(group: Group, anchor: Node, target: Target, choose: Choose) -> list
 
 
 def generate_gather(group: Group, anchor: Node) -> Kernel:
-    assert isinstance(op := anchor.op, ops.PackedGather)
+    op = anchor.op
+    assert isinstance(op, ops.PackedGather)
     (weight, indices), shader = anchor.inputs, Shader(group)
     values, rows = _weight_values(shader, [weight], [op.format], op.columns), expr_of(indices.size)
     shader.element_loader("index_at", indices)

@@ -71,8 +71,8 @@ class Decoder:
             )
         if self.max_pages < sizes.context_pages:
             raise LimitError(
-                f"a context of {self.context_length:,} tokens is too long for this device, whose buffers hold "
-                f"{self.max_pages * PAGE_TOKENS:,}: pass a smaller context length"
+                f"a context of {self.context_length:,} tokens is too long for this device, whose "
+                f"buffers hold {self.max_pages * PAGE_TOKENS:,}: pass a smaller context length"
             )
         self._sizes, self._gpu = sizes, gpu.gpu if gpu else None
         self._backend: OnGpu | OnNumpy | None

@@ -59,8 +59,8 @@ class OnGpu:
         except OutOfMemoryError as error:
             cache = pages * self._sizes.page_bytes or sum(self._held[name].size for name in self._caches)
             raise LimitError(
-                f"the model does not fit on {self._device.info.name}: it needs {self.model.weight_bytes / 1e9:.2f} GB for "
-                f"its weights and {cache / 1e9:.2f} GB for its cache"
+                f"the model does not fit on {self._device.info.name}: it needs "
+                f"{self.model.weight_bytes >> 20:,} MiB for its weights and {cache >> 20:,} for its cache"
             ) from error
 
     def _allocate(self) -> None:

@@ -21,6 +21,6 @@ from tinyinfer.ir.ops.movement import (
     stray_among,
 )
 from tinyinfer.ir.ops.ordering import Argsort, Scan, Scatter, Search, Suppress, TopK
-from tinyinfer.ir.ops.sampling import Sample
 from tinyinfer.ir.ops.packed import Pack, PackedGather, PackedMatMul
+from tinyinfer.ir.ops.sampling import Sample
 from tinyinfer.ir.ops.updates import ClearUnused, Update
