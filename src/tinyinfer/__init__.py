@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from tinyinfer.integrations.session import InferenceSession, get_available_providers
     from tinyinfer.integrations.session_options import ExecutionMode, GraphOptimizationLevel, SessionOptions
     from tinyinfer.ir.model import TensorInfo
+    from tinyinfer.language.model import LanguageModel
+    from tinyinfer.language.replies import Reply, ReplyStream
     from tinyinfer.measurement.benchmark import Benchmark, Measurement
     from tinyinfer.measurement.latency import BenchmarkResult, Comparison, Latency, Speedup
     from tinyinfer.measurement.profiler import Profile, mark, measure, profile, span
@@ -65,6 +67,7 @@ __all__ = [
     "InferenceSession",
     "InputError",
     "Kernel",
+    "LanguageModel",
     "Latency",
     "LimitError",
     "MaxPoolOperator",
@@ -75,6 +78,8 @@ __all__ = [
     "PrecisionError",
     "Profile",
     "ReLUOperator",
+    "Reply",
+    "ReplyStream",
     "SessionOptions",
     "ShaderError",
     "SoftmaxOperator",
@@ -102,6 +107,8 @@ _NAMES_BY_HOME = {
     "toolkit.distance": ["DistanceTable"],
     "engine": ["InferenceEngine"],
     "ir.model": ["TensorInfo"],
+    "language.model": ["LanguageModel"],
+    "language.replies": ["Reply", "ReplyStream"],
     "gpu": ["GPUContext"],
     "tensor": ["Tensor"],
     "measurement.latency": ["BenchmarkResult", "Comparison", "Latency", "Speedup"],

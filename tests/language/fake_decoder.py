@@ -1,6 +1,7 @@
 """A decoder whose next token depends on everything that a row's pages really hold, so any mix-up shows."""
 
 import zlib
+from unittest import mock
 
 import numpy as np
 
@@ -94,3 +95,21 @@ class FakeDecoder:
         draw = row.draw if row.sampling.temperature else 0
         self.remembered[row.seat] = token = next_token(held, draw, row.allowed, self.vocabulary)
         return token
+
+
+class ScriptedDecoder(FakeDecoder):
+    """Gives the tokens of `script` after every prompt."""
+
+    script = ()
+
+    def _sample(self, row, held):
+        if row.tokens is not None:
+            self.spoken = iter(self.script)
+        self.remembered[row.seat] = token = next(self.spoken, 0)
+        return token
+
+
+def with_decoder(path, decoder):
+    """A LanguageModel that has the file's vocabulary, and `decoder` in place of its weights."""
+    with mock.patch("tinyinfer.language.model.Decoder", return_value=decoder):
+        return ti.LanguageModel(path)
