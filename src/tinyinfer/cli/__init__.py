@@ -14,6 +14,7 @@ from tinyinfer import __version__
 from tinyinfer.cli import output
 from tinyinfer.cli.batch import batch
 from tinyinfer.cli.bench import bench
+from tinyinfer.cli.chat import chat
 from tinyinfer.cli.check import check
 from tinyinfer.cli.demo import demo
 from tinyinfer.cli.devices import devices
@@ -24,12 +25,15 @@ from tinyinfer.cli.inspect import inspect
 from tinyinfer.cli.profile import profile
 from tinyinfer.cli.report import report
 from tinyinfer.cli.run import run
+from tinyinfer.cli.serve import serve
 from tinyinfer.cli.tune import tune
 from tinyinfer.cli.view import view
 
 COMMANDS = (
     demo,
     devices,
+    chat,
+    serve,
     run,
     batch,
     inspect,
@@ -76,7 +80,7 @@ def _tinyinfer(
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
     ] = False,
 ) -> None:
-    """Run ONNX models on any GPU, through WebGPU.
+    """Run language models and ONNX models on any GPU, through WebGPU.
 
     \b
     Example:

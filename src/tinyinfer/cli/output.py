@@ -10,6 +10,7 @@ import errno
 import io
 import json
 import math
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -20,6 +21,7 @@ Format: TypeAlias = Literal["table", "json", "csv"]
 Row: TypeAlias = Mapping[str, Any]
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # all but tab and newline
 _UNLIMITED_WIDTH = 1 << 20
 _COLUMN_GAP = 2
 _MIN_TEXT_WIDTH = 12
@@ -113,6 +115,11 @@ def print_table(table: Table) -> None:
 
 def print_line(text: str = "") -> None:
     _write(printable(text) + "\n")
+
+
+def print_text(text: str) -> None:
+    """Prose, which keeps its lines and the invisible characters that join emoji and letters."""
+    _write(_CONTROLS.sub(lambda control: printable(control[0]), text))
 
 
 def note(message: str) -> None:
