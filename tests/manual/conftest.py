@@ -8,6 +8,7 @@ from importlib import resources
 import numpy as np
 import pytest
 from PIL import Image
+from tests.language.tiny_models import write_gguf
 
 from tests.cli.conftest import cli  # noqa: F401
 from tests.manual.pages import ROOT
@@ -68,6 +69,7 @@ def originals(tmp_path_factory):
     saved(encoder(), folder / "encoder.onnx")
     saved(decoder(), folder / "decoder.onnx")
     saved(sentence_encoder(), folder / "minilm.onnx")
+    write_gguf(folder / "model.gguf", vocabulary=True, max_position_embeddings=96)
     for name in ("model.onnx", "resnet.onnx"):
         saved(image_classifier(), folder / name)
     for name, array in {"image": floats(3, 16), **tokens(2, 5)}.items():

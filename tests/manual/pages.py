@@ -32,4 +32,5 @@ def offline(code):
     """With a file in the working folder in place of each one on the network."""
     code = re.sub(r"hf://\S*MiniLM\S*\.onnx", "minilm.onnx", code)
     code = re.sub(r"(?:hf|https?)://[^\s\"']+\.onnx", "model.onnx", code)
+    code = re.sub(r"hf://\S*(?:Instruct|GGUF|\.gguf)(?![\w/.-])", "model.gguf", code)
     return code.replace("s3://bucket/", "")

@@ -4,6 +4,7 @@ Those of tinyinfer, and the benchmarks that can be made small, are run. Of the o
 the little that it checks.
 """
 
+import io
 import json
 import os
 import re
@@ -13,6 +14,7 @@ import sys
 import tomllib
 from collections import defaultdict
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -100,6 +102,11 @@ def test_a_command_of_tinyinfer_runs(arguments, environment, cli, monkeypatch):
     monkeypatch.setattr("tinyinfer.viewer.server.Server.run", lambda server: None)
     if arguments[0] == "view":
         arguments = [*arguments, "--host", "127.0.0.1", "--port", "0", "--no-browser"]
+    # So does `serve`. `chat` gets its question from a pipe.
+    monkeypatch.setattr("tinyinfer.language.server.app.server_for", lambda app, listener: mock.Mock())
+    if arguments[0] == "serve":
+        arguments = [*arguments, "--host", "127.0.0.1", "--port", "0"]
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b"Hi")))
     # Ray is replaced by one worker here. tests/batch/test_on_ray.py runs the real one.
     monkeypatch.setattr("tinyinfer.batch.on_ray.require_ray", lambda: None)
     monkeypatch.setattr("tinyinfer.batch.on_ray.outcomes_on_ray", outcomes_here)
