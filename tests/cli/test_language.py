@@ -12,10 +12,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from tests.language.tiny_models import EOS, write_gguf
 
 from tests.language.fake_decoder import ScriptedDecoder
 from tests.language.server.serving import fetch, send
+from tests.language.tiny_models import EOS, write_gguf
 
 ROOT = Path(__file__).parents[2]
 UP, LEFT, CTRL_C, CTRL_D = "\x1b[A", "\x1b[D", "\x03", "\x04"

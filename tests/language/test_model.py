@@ -8,13 +8,13 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from tests.language.tiny_models import EOS, VOCABULARY_SIZE, write_folder, write_gguf
-from tinyinfer.language.files import open_model
 
 import tinyinfer as ti
 from tests.language.fake_decoder import FakeDecoder, ScriptedDecoder, logits_of, next_token, with_decoder
+from tests.language.tiny_models import EOS, VOCABULARY_SIZE, write_folder, write_gguf
 from tests.runtime.test_interrupts import interrupted
 from tinyinfer.language.decoding import Sampling
+from tinyinfer.language.files import open_model
 
 ASK = [{"role": "user", "content": "Hi"}]
 SCHEMA = {

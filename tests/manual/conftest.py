@@ -8,9 +8,9 @@ from importlib import resources
 import numpy as np
 import pytest
 from PIL import Image
-from tests.language.tiny_models import write_gguf
 
 from tests.cli.conftest import cli  # noqa: F401
+from tests.language.tiny_models import write_gguf
 from tests.manual.pages import ROOT
 from tests.onnx_models import classifier, encoder, floats, parse, saved, tokens
 

@@ -106,6 +106,8 @@ def test_a_command_of_tinyinfer_runs(arguments, environment, cli, monkeypatch):
     monkeypatch.setattr("tinyinfer.language.server.app.server_for", lambda app, listener: mock.Mock())
     if arguments[0] == "serve":
         arguments = [*arguments, "--host", "127.0.0.1", "--port", "0"]
+    if arguments[0] in ("chat", "serve"):  # which saves seconds of compiling
+        arguments = [*arguments, "--device", "cpu"]
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b"Hi")))
     # Ray is replaced by one worker here. tests/batch/test_on_ray.py runs the real one.
     monkeypatch.setattr("tinyinfer.batch.on_ray.require_ray", lambda: None)

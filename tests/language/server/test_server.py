@@ -11,12 +11,12 @@ from unittest import mock
 
 import openai
 import pytest
-from tests.language.tiny_models import VOCABULARY_SIZE, write_gguf
 
 import tinyinfer as ti
 from tests.language.fake_decoder import FakeDecoder, with_decoder
 from tests.language.server.serving import alone, fetch, leave, play, send, serving
 from tests.language.test_model import ASK, SCHEMA
+from tests.language.tiny_models import VOCABULARY_SIZE, write_gguf
 from tinyinfer.language.request import Request
 from tinyinfer.language.server import app
 
