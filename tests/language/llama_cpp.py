@@ -25,11 +25,15 @@ def run_tool(name, *arguments):
     return _run(prefix() / "bin" / name, *arguments)
 
 
-def logits(path, tokens, context_length=256, exact=True):
-    """float32 [tokens, vocabulary]. Unless `exact`, with its defaults: a float16 cache, flash attention."""
+def logits(path, tokens, context_length=256, exact=True, chunk=512):
+    """float32 [tokens, vocabulary]. Unless `exact`, with its defaults: a float16 cache, flash attention.
+
+    It reads `chunk` tokens at a time. From 32 on, it unpacks weights to float32 for BLAS.
+    """
     with tempfile.TemporaryDirectory() as folder:
         result = Path(folder, "logits.npy")
-        _run(sys.executable, "-P", __file__, json.dumps([str(path), tokens, context_length, exact]), result)
+        arguments = json.dumps([str(path), tokens, context_length, exact, chunk])
+        _run(sys.executable, "-P", __file__, arguments, result)
         return np.load(result)
 
 
@@ -72,7 +76,7 @@ Batch = _struct(
 _OFF = _FLOAT32 = 0
 
 
-def _logits(path, tokens, context_length, exact):
+def _logits(path, tokens, context_length, exact, chunk):
     library = ctypes.CDLL(
         prefix() / "lib" / ("libllama.dylib" if sys.platform == "darwin" else "libllama.so")
     )
@@ -94,7 +98,7 @@ def _logits(path, tokens, context_length, exact):
     model = pointer("model_load_from_file", c_char_p(os.fsencode(path)), loading)
 
     running = call("context_default_params", ContextParams)
-    running.n_ctx, running.n_threads, running.n_threads_batch = context_length, 1, 1
+    running.n_ctx, running.n_ubatch, running.n_threads, running.n_threads_batch = context_length, chunk, 1, 1
     if exact:
         running.flash_attn_type, running.type_k, running.type_v = _OFF, _FLOAT32, _FLOAT32
     context = pointer("init_from_model", model, running)
