@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 
-from tests.language import llama_cpp, reference
+from tests.language import llama_cpp
 from tests.language.tiny_models import write_gguf
 from tinyinfer.language.files import open_model
 
 pytestmark = pytest.mark.full
 
-TOKENS = np.random.default_rng(0).integers(0, 256, 70).tolist()
+TOKENS = np.random.default_rng(0).integers(0, 256, 64).tolist()
 FACTORS = np.random.default_rng(1).uniform(1, 8, (2, 8)).astype(np.float32)
 
 
@@ -75,25 +75,27 @@ CASES = {
     "longrope, short": ("phi3", 256, longrope(8)),
     "longrope, long and partial": ("phi3", 512, longrope(6) | {"partial_rotary_factor": 0.75}),
 }
+# Compiling takes seconds, so the decoder runs on NumPy unless a case needs kernels that the others do not.
+ON_GPU = ("llama with biases", "smollm3", "gemma3 with other keys", "longrope, long and partial")
 
 
-@pytest.mark.parametrize(("kind", "context_length", "settings"), CASES.values(), ids=CASES)
-def test_logits_are_llama_cpps(tmp_path, kind, context_length, settings):
+@pytest.mark.parametrize("case", CASES)
+def test_logits_are_llama_cpps(tmp_path, check_logits, case):
+    kind, context_length, settings = CASES[case]
     path = write_gguf(tmp_path / "m.gguf", kind, **settings)
     want = llama_cpp.logits(path, TOKENS, context_length)
-    got = reference.logits(open_model(path, context_length).checkpoint, TOKENS)
     # llama.cpp looks GELU up in a table of float16.
-    assert reference.relative_error(got, want) < (3e-3 if kind == "gemma3" else 1e-4)
+    tolerance = 3e-3 if kind == "gemma3" else 1e-4
+    check_logits(path, context_length, TOKENS, want, tolerance, on_gpu=case in ON_GPU)
 
 
-def test_a_file_that_llama_cpp_quantized_and_split(tmp_path):
+def test_a_file_that_llama_cpp_quantized_and_split(tmp_path, check_logits):
     whole = write_gguf(tmp_path / "whole.gguf", "phi3", hidden_size=256, intermediate_size=512)
     llama_cpp.run_tool("llama-quantize", whole, packed := tmp_path / "packed.gguf", "Q4_K_M", "1")
     llama_cpp.run_tool(
         "llama-quantize", "--allow-requantize", packed, unpacked := tmp_path / "f.gguf", "F32", "1"
     )
     llama_cpp.run_tool("llama-gguf-split", "--split-max-tensors", "6", packed, tmp_path / "m")
-    checkpoint = open_model(tmp_path / "m-00002-of-00003.gguf").checkpoint
-    assert {matrix.format for matrix in checkpoint.matrices.values()} == {"Q4_K", "Q6_K"}
-    got = reference.logits(checkpoint, TOKENS)
-    assert reference.relative_error(got, llama_cpp.logits(unpacked, TOKENS)) < 1e-4
+    matrices = open_model(part := tmp_path / "m-00002-of-00003.gguf").checkpoint.matrices
+    assert {matrix.format for matrix in matrices.values()} == {"Q4_K", "Q6_K"}
+    check_logits(part, 256, TOKENS, llama_cpp.logits(unpacked, TOKENS), 1e-4)

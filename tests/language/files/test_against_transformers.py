@@ -5,15 +5,13 @@ import json
 import numpy as np
 import pytest
 
-from tests.language import reference
 from tests.language.tiny_models import write_folder
-from tinyinfer.language.files import open_model
 from tinyinfer.language.files.architectures import MODEL_TYPES
 from tinyinfer.language.files.folder_config import folder_config, read_settings
 
 pytestmark = pytest.mark.full
 
-TOKENS = np.random.default_rng(0).integers(0, 256, 70).tolist()
+TOKENS = np.random.default_rng(0).integers(0, 256, 64).tolist()
 SHORT, LONG = np.random.default_rng(1).uniform(1, 8, (2, 8)).tolist()
 ORIGINAL = "original_max_position_embeddings"
 LLAMA3 = {
@@ -86,12 +84,13 @@ def logits_of(model):
         return model(torch.tensor([TOKENS])).logits[0].numpy()
 
 
-def check(folder, want):
-    assert reference.relative_error(reference.logits(open_model(folder, 96).checkpoint, TOKENS), want) < 1e-5
+@pytest.fixture
+def check(check_logits):
+    return lambda folder, want: check_logits(folder, 96, TOKENS, want, 1e-5)
 
 
 @pytest.mark.parametrize(("kind", "settings"), CASES.values(), ids=CASES)
-def test_logits_are_transformers(tmp_path, kind, settings):
+def test_logits_are_transformers(tmp_path, check, kind, settings):
     model = load(folder := write_folder(tmp_path / "written", kind, **settings))
     check(folder, want := logits_of(model))
     model.save_pretrained(tmp_path / "saved", max_shard_size="200KB")  # in today's spelling
@@ -99,7 +98,7 @@ def test_logits_are_transformers(tmp_path, kind, settings):
 
 
 @pytest.mark.parametrize("save_original_format", [True, False])
-def test_gemma_3_is_read_without_its_image_encoder(tmp_path, save_original_format):
+def test_gemma_3_is_read_without_its_image_encoder(tmp_path, check, save_original_format):
     from transformers import Gemma3Config, Gemma3ForConditionalGeneration
 
     text = load(write_folder(tmp_path / "text", "gemma3"))
@@ -110,7 +109,7 @@ def test_gemma_3_is_read_without_its_image_encoder(tmp_path, save_original_forma
     check(tmp_path / "both", logits_of(model))
 
 
-def test_an_output_that_differs_from_the_embedding_is_not_tied(tmp_path):
+def test_an_output_that_differs_from_the_embedding_is_not_tied(tmp_path, check):
     folder = write_folder(tmp_path)
     config = json.loads((folder / "config.json").read_text())
     (folder / "config.json").write_text(json.dumps(config | {"tie_word_embeddings": True}))
