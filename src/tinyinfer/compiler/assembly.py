@@ -71,6 +71,8 @@ def _bytes_moved(group: kernels.Group, node: Node, dtype: DType) -> Dim:
     if is_updated:
         return byte_size(node.inputs[1], dtype)
     whole = byte_size(node, dtype)
+    if group.anchor and isinstance(group.anchor.op, ops.PackedGather) and node is group.anchor.inputs[0]:
+        return min(whole, whole // node.shape[0] * group.anchor.inputs[1].size, key=hint)
     if group.anchor and isinstance(group.anchor.op, ops.Attention):  # of a paged cache, only what is gathered
         sources = map(under_views, group.anchor.inputs[1:3])
         pages = [x for x in sources if isinstance(x.op, ops.Gather) and under_views(x.inputs[0]) is node]
