@@ -112,7 +112,7 @@ class Table:
         config = open_model(path).checkpoint.config
         cache = self._work.context * config.layers * config.kv_heads * config.head_size * 2 * 2
         share = peak / (path.stat().st_size + cache)
-        return f"{peak / 1e6:,.0f} MB", f"{share:.2f}x the file and {cache / 1e6:,.0f} MB of float16 cache"
+        return f"{peak / 1e6:,.1f} MB", f"{share:.2f}x the file and {cache / 1e6:,.0f} MB of float16 cache"
 
     def _row(self, model: str, case: str, contestant: str, figure: str, against: str = "") -> None:
         title = TITLES.get(case, "").format(**self._work._asdict())
