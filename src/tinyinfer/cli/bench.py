@@ -1,13 +1,20 @@
 """`tinyinfer bench`."""
 
+from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from tinyinfer.cli import options, output
+from tinyinfer.cli import language_options, model_kinds, options, output
 from tinyinfer.cli.output import Column, Table, show_bytes, show_ms
 from tinyinfer.errors import TinyInferError
+
+if TYPE_CHECKING:
+    from tinyinfer.engine import InferenceEngine
+    from tinyinfer.inputs.samples import Shapes
+    from tinyinfer.measurement.baselines import Baseline
 
 _STAGES = {
     "load_ms": "Load",
@@ -27,11 +34,26 @@ _DEFAULT_REGRESSION = 5.0
 
 
 def bench(
-    model: options.ModelArgument,
+    model: model_kinds.ModelArgument,
     files: options.InputsOption = None,
     shapes: options.ShapesOption = None,
-    runs: Annotated[int, typer.Option(min=1, metavar="N", help="How many warm runs to time.")] = 100,
-    warmup: Annotated[int, typer.Option(min=0, metavar="N", help="Untimed runs before those.")] = 5,
+    runs: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help="Warm runs to time. Default: 100, or 5 of a language model."),
+    ] = None,
+    warmup: Annotated[
+        int | None, typer.Option(min=0, metavar="N", help="Untimed runs before those. Default: 5, or 1.")
+    ] = None,
+    prompt_tokens: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="A language model's prompt. Default: 512.")
+    ] = None,
+    tokens: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="How many a language model decodes. Default: 128.")
+    ] = None,
+    depth: model_kinds.DepthOption = None,
+    sequences: model_kinds.SequencesOption = None,
+    context_length: language_options.ContextLengthOption = None,
+    quantize: language_options.QuantizeOption = None,
     baseline: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="An earlier report in JSON, to compare the median with."),
@@ -44,11 +66,11 @@ def bench(
     ] = None,
     device: options.DeviceOption = "auto",
     adapter: options.AdapterOption = None,
-    precision: options.PrecisionOption = "fp32",
+    precision: model_kinds.PrecisionOption = None,
     keep_fp32: options.KeepOption = None,
     format: options.FormatOption = "table",
 ) -> None:
-    """Time a model's load, first run and warm runs.
+    """Time a model's load, first run and warm runs, or a language model's tokens.
 
     Inputs that no file gives are random, and valid as token ids where the model takes those.
 
@@ -56,48 +78,97 @@ def bench(
     Examples:
       tinyinfer bench encoder.onnx --shape ids=1x32 --runs 200
       tinyinfer bench classifier.onnx --against onnxruntime
+      tinyinfer bench model.gguf --prompt-tokens 32 --tokens 16 --sequences 2
     """
     wanted_shapes = options.parse_shapes(shapes)
     allowed = _DEFAULT_REGRESSION if max_regression is None else options.parse_regression(max_regression)
     if max_regression is not None and baseline is None:
         raise typer.BadParameter("it needs --baseline", param_hint="--max-regression")
+    options.require_one_device(device, adapter)
+    for_language = {"--prompt-tokens": prompt_tokens, "--tokens": tokens, "--depth": depth}
+    for_language |= {"--sequences": sequences, "--context-length": context_length}
+    for_others = {"--input": files, "--shape": shapes, "--against": against, "--keep-fp32": keep_fp32}
 
-    from tinyinfer.check.onnx_runtime import fastest_session
-    from tinyinfer.cli.summaries import describe_arrays, device_name
-    from tinyinfer.measurement.baselines import VERSION, read_baseline
-    from tinyinfer.measurement.timing import inputs_to_time, time_model
-    from tinyinfer.storage import is_url, redacted
+    from tinyinfer.measurement.baselines import Baseline, LanguageBaseline, read_baseline
 
-    before = read_baseline(baseline) if baseline else None
-    with options.open_engine(device, adapter, precision, keep_fp32) as engine:
-        feeds, guessed = inputs_to_time(model, files or (), wanted_shapes)
-        options.note_guessed_shapes(guessed)
-        if before:
-            before.require_same_inputs(describe_arrays(feeds))
-        rival = fastest_session(model, feeds) if against else None
-        with output.progress("Timing", warmup + runs) as advance:
-            timings = time_model(engine, model, feeds, runs, warmup, advance, rival.run if rival else None)
-        report: dict[str, Any] = output.versioned(
-            VERSION,
-            model=redacted(model) if is_url(model) else model,
-            device=device_name(engine),
-            precision=engine.precision,
-            inputs=describe_arrays(feeds),
-            **timings.as_data(),
+    before: Baseline | LanguageBaseline | None
+    if model_kinds.is_language_model(model, {**for_language, "--quantize": quantize}, for_others):
+        from tinyinfer.cli import bench_language
+        from tinyinfer.measurement.generation import Workload
+
+        work = Workload(prompt_tokens or 512, tokens or 128, depth or 0, sequences or 1)
+        before = rates = read_baseline(baseline, LanguageBaseline) if baseline else None
+        if rates:
+            rates.require_same_work(asdict(work))
+        report = bench_language.measure(
+            model,
+            work,
+            runs or 5,
+            1 if warmup is None else warmup,
+            context_length=context_length,
+            quantize=quantize,
+            precision=model_kinds.language_precision(precision),
+            device=device,
+            adapter=adapter,
         )
-        if rival and timings.rival:
-            latency, speedup = timings.rival
-            report.update(against=rival.name, against_median_ms=latency.median)
-            report.update(speedup=speedup.ratio, speedup_low=speedup.low, speedup_high=speedup.high)
-            report.update(output_difference=rival.difference(engine.run(feeds)))
+        changes, show = bench_language.compare(report, rates) if rates else {}, bench_language.print_report
+    else:
+        before = read_baseline(baseline, Baseline) if baseline else None
+        with options.open_engine(
+            device, adapter, model_kinds.engine_precision(precision), keep_fp32
+        ) as engine:
+            counts = runs or 100, 5 if warmup is None else warmup
+            report = _measure(engine, model, files or (), wanted_shapes, *counts, against, before)
+        changes, show = {"median": report["change_percent"]} if before else {}, _print
+    for difference in before.differences(report) if before else ():
+        output.note(f"Warning: {difference}")
+    show(format, report)
+    for name, change in changes.items():
+        if change > allowed:
+            raise TinyInferError(
+                f"the {name} is {change:.1f}% above the baseline's, and {allowed:g}% is allowed"
+            )
+
+
+def _measure(
+    engine: "InferenceEngine",
+    model: str,
+    files: Sequence[str],
+    shapes: "Shapes",
+    runs: int,
+    warmup: int,
+    against: str | None,
+    before: "Baseline | None",
+) -> dict[str, Any]:
+    from tinyinfer.check.onnx_runtime import fastest_session
+    from tinyinfer.cli.summaries import describe_arrays, device_name, shown_source
+    from tinyinfer.measurement.baselines import VERSION
+    from tinyinfer.measurement.timing import inputs_to_time, time_model
+
+    feeds, guessed = inputs_to_time(model, files, shapes)
+    options.note_guessed_shapes(guessed)
+    if before:
+        before.require_same_inputs(describe_arrays(feeds))
+    rival = fastest_session(model, feeds) if against else None
+    with output.progress("Timing", warmup + runs) as advance:
+        timings = time_model(engine, model, feeds, runs, warmup, advance, rival.run if rival else None)
+    report = output.versioned(
+        VERSION,
+        model=shown_source(model),
+        device=device_name(engine),
+        precision=engine.precision,
+        inputs=describe_arrays(feeds),
+        **timings.as_data(),
+    )
+    if rival and timings.rival:
+        latency, speedup = timings.rival
+        report.update(against=rival.name, against_median_ms=latency.median)
+        report.update(speedup=speedup.ratio, speedup_low=speedup.low, speedup_high=speedup.high)
+        report.update(output_difference=rival.difference(engine.run(feeds)))
     if before:
         change = 100 * (timings.warm.median / before.median_ms - 1)
         report.update(baseline_median_ms=before.median_ms, change_percent=change)
-        for difference in before.differences(report):
-            output.note(f"Warning: {difference}")
-    _print(format, report)
-    if before and change > allowed:
-        raise TinyInferError(f"the median is {change:.1f}% above the baseline's, and {allowed:g}% is allowed")
+    return report
 
 
 def _print(format: output.Format, report: dict[str, Any]) -> None:

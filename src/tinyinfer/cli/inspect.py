@@ -1,11 +1,11 @@
 """`tinyinfer inspect`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any
 
 import typer
 
-from tinyinfer.cli import options, output
+from tinyinfer.cli import language_options, model_kinds, options, output
 from tinyinfer.cli.output import Column, Table, show_bytes, show_count, show_shape
 
 
@@ -23,52 +23,75 @@ _DISPATCH_COLUMNS = (
     Column("bytes", "Bytes", show_bytes),
     Column("nodes", "Nodes", _show_nodes),
 )
+_FORMAT_COLUMNS = (
+    Column("format", "Format"),
+    Column("tensors", "Tensors"),
+    Column("parameters", "Parameters", show_count),
+    Column("bytes", "Bytes", show_bytes),
+)
 
 
 def inspect(
-    model: options.ModelArgument,
+    model: model_kinds.ModelArgument,
     files: options.InputsOption = None,
     shapes: options.ShapesOption = None,
     wgsl: Annotated[bool, typer.Option("--wgsl", help="Also print the source of each shader.")] = False,
+    context_length: language_options.ContextLengthOption = None,
+    quantize: language_options.QuantizeOption = None,
     adapter: options.AdapterOption = None,
-    precision: options.PrecisionOption = "fp32",
+    precision: model_kinds.PrecisionOption = None,
     format: options.FormatOption = "table",
 ) -> None:
-    """Show a model's inputs, outputs, operators and plan.
+    """Show a model's inputs, outputs, operators and plan, or a language model's sizes and step.
 
     It needs no GPU: the plan is for WebGPU's default limits unless --adapter is given. If the model needs
     operators that tinyinfer lacks, it lists them all and exits with status 1.
 
     \b
-    Example:
+    Examples:
       tinyinfer inspect encoder.onnx --shape ids=1x32 --wgsl
+      tinyinfer inspect model.gguf
     """
     wanted_shapes = options.parse_shapes(shapes)
     if wgsl and format == "csv":
         raise typer.BadParameter("it cannot go with --format csv", param_hint="--wgsl")
+
+    for_language = {"--context-length": context_length, "--quantize": quantize}
+    if model_kinds.is_language_model(model, for_language, {"--input": files, "--shape": shapes}):
+        from tinyinfer.cli.inspection_language import describe_language_model
+        from tinyinfer.language.files import open_model
+
+        wanted = model_kinds.language_precision(precision)
+        found = describe_language_model(open_model(model, context_length), adapter, wanted, quantize, wgsl)
+        _print(format, found, _print_language_model)
+        return
 
     from tinyinfer.cli.inspection import describe_model, describe_plan
     from tinyinfer.frontend import read_model
     from tinyinfer.inputs.files import read_inputs
     from tinyinfer.inputs.samples import sample_inputs
 
+    storage = model_kinds.engine_precision(precision)
     loaded, plan = read_model(model), None
     try:
         loaded.require_support()
         sample = sample_inputs(loaded, read_inputs(files or (), loaded.inputs), wanted_shapes)
         options.note_guessed_shapes(sample.guessed)
-        plan = describe_plan(sample, adapter, precision, wgsl)
+        plan = describe_plan(sample, adapter, storage, wgsl)
     finally:  # a model that has no plan is the one most worth a look
-        _print(format, describe_model(loaded), plan)
+        _print(format, describe_model(loaded) | {"plan": plan}, _print_model)
 
 
-def _print(format: output.Format, model: dict[str, Any], plan: dict[str, Any] | None) -> None:
+def _print(
+    format: output.Format, model: dict[str, Any], print_model: Callable[[dict[str, Any]], None]
+) -> None:
+    plan = model["plan"]
     if format == "json":
-        output.print_json(output.versioned(1, **model, plan=plan))
+        output.print_json(output.versioned(1, **model))
     elif format == "csv":
         output.print_csv(Table(_DISPATCH_COLUMNS, plan["dispatches"] if plan else []))
     else:
-        _print_model(model)
+        print_model(model)
         if plan:
             _print_plan(plan)
 
@@ -88,15 +111,36 @@ def _print_model(model: dict[str, Any]) -> None:
         output.print_table(Table((Column("name", "Unsupported"), Column("count", "Uses")), rows))
 
 
+def _print_language_model(model: dict[str, Any]) -> None:
+    output.print_table(Table(_FORMAT_COLUMNS, model["formats"]))
+    window = f", within a window of {model['window']:,}" if model["window"] else ""
+    each, whole = (show_bytes(model[key]) for key in ("cache_bytes_per_token", "cache_bytes"))
+    for line in (
+        "",
+        "Model:      {name}, of the {architecture} architecture".format(**model),
+        "Layers:     {layers}, of width {width:,}, and {hidden:,} in the feed-forward part".format(**model),
+        "Heads:      {heads} of size {head_size}, with {kv_heads} for keys and values".format(**model)
+        + window,
+        f"Vocabulary: {model['vocabulary']:,}",
+        "Sampling:   temperature {temperature:g}, top-k {top_k}, top-p {top_p:g}, min-p {min_p:g}".format(
+            **model["sampling"]
+        ),
+        f"Weights:    {show_bytes(model['weight_bytes'])} for {show_count(model['parameters'])} parameters",
+        f"Cache:      {each} a token; {whole} for the context of {model['context_length']:,}",
+    ):
+        output.print_line(line)
+
+
 def _print_plan(plan: dict[str, Any]) -> None:
     memory = ", ".join(f"{role} {show_bytes(size)}" for role, size in plan["buffer_bytes"].items())
     output.print_line()
     output.print_table(Table(_DISPATCH_COLUMNS, plan["dispatches"]))
     output.print_line()
-    output.print_line(f"Inputs:     {output.show_tensors(plan['inputs'])}")
+    if "inputs" in plan:
+        output.print_line(f"Inputs:     {output.show_tensors(plan['inputs'])}")
     output.print_line(f"Made for:   {plan['adapter'] or 'WebGPU default limits'}, {plan['precision']}")
     output.print_line(f"Dispatches: {len(plan['dispatches'])}")
-    if plan["first_stage_only"]:
+    if plan.get("first_stage_only"):
         output.print_line(
             "            in the first stage; the rest is planned from the data, as the model runs"
         )

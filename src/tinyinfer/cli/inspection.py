@@ -11,7 +11,7 @@ from tinyinfer.frontend.onnx.model import OnnxModel
 from tinyinfer.gpu import GPUContext, device_of
 from tinyinfer.inputs.samples import SampleInputs
 from tinyinfer.ir.expr import evaluate
-from tinyinfer.plan import Dispatch, Target
+from tinyinfer.plan import Dispatch, Plan, Target
 from tinyinfer.runtime.verdicts import vet
 
 # WebGPU's default limits, but for the size of a buffer: a large model should still show its plan.
@@ -32,14 +32,28 @@ def describe_model(model: OnnxModel | LayerList) -> dict[str, Any]:
 def describe_plan(
     sample: SampleInputs, adapter: str | None, precision: str, with_wgsl: bool
 ) -> dict[str, Any]:
-    target, made_for = _ANY_DEVICE, None
-    if adapter is not None:
-        with GPUContext(adapter) as context:
-            verdict = vet(device_of(context))
-            target, made_for = device_of(context).target, str(context.info)
-            precision = precision if verdict.allows_half else "fp32"
+    target, made_for, allows_half = choose_target(adapter)
+    precision = precision if allows_half else "fp32"
     options = CompileOptions(target, half=precision == "fp16", on_host=frozenset(sample.feeds))
-    plan = sample.specialized.compile(options).plan
+    return {
+        "adapter": made_for,
+        "precision": precision,
+        "inputs": describe_arrays(sample.feeds),
+        "first_stage_only": not sample.is_whole,
+        **describe_dispatches(sample.specialized.compile(options).plan, with_wgsl),
+    }
+
+
+def choose_target(adapter: str | None) -> tuple[Target, str | None, bool]:
+    """With the adapter's name, and whether it may use half precision."""
+    if adapter is None:
+        return _ANY_DEVICE, None, True
+    with GPUContext(adapter) as context:
+        verdict = vet(device_of(context))
+        return device_of(context).target, str(context.info), verdict.allows_half
+
+
+def describe_dispatches(plan: Plan, with_wgsl: bool) -> dict[str, Any]:
     sources = dict.fromkeys(dispatch.source for dispatch in plan.dispatches)
     shaders = {source: number for number, source in enumerate(sources)}
     memory = dict.fromkeys(("weight", "scratch", "input", "output"), 0)
@@ -50,10 +64,6 @@ def describe_plan(
         for index, dispatch in enumerate(plan.dispatches)
     ]
     return {
-        "adapter": made_for,
-        "precision": precision,
-        "inputs": describe_arrays(sample.feeds),
-        "first_stage_only": not sample.is_whole,
         "shaders": len(shaders),
         "flops": sum(dispatch["flops"] for dispatch in dispatches),
         "buffer_bytes": memory,

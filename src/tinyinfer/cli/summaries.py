@@ -9,13 +9,19 @@ import numpy as np
 
 from tinyinfer.ir.model import TensorInfo
 from tinyinfer.ir.types import Array
+from tinyinfer.storage import is_url, redacted
 
 if TYPE_CHECKING:
     from tinyinfer.engine import InferenceEngine
+    from tinyinfer.language.decoder import Decoder
 
 
-def device_name(engine: InferenceEngine) -> str:
+def device_name(engine: InferenceEngine | Decoder) -> str:
     return str(engine.context.info) if engine.context else "NumPy (CPU)"
+
+
+def shown_source(model: str) -> str:
+    return redacted(model) if is_url(model) else model
 
 
 def describe_tensor(info: TensorInfo) -> dict[str, Any]:

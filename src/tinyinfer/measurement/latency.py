@@ -87,12 +87,12 @@ def speedup_of(baseline: Sequence[float], candidate: Sequence[float]) -> Speedup
     return Speedup(float(np.median(baseline) / np.median(candidate)), low, high)
 
 
-def doubts_about(samples: Sequence[float]) -> list[str]:
+def doubts_about(samples: Sequence[float], of: str = "runs") -> list[str]:
     """Reasons not to trust these times."""
     doubts = []
     if len(samples) < _MIN_STEADY_RUNS:
         doubts.append(
-            f"{len(samples)} runs are too few for steady statistics; use at least {_MIN_STEADY_RUNS}"
+            f"{len(samples)} {of} are too few for steady statistics; use at least {_MIN_STEADY_RUNS}"
         )
     if len(samples) >= 3:
         thirds = np.array_split(samples, 3)
@@ -100,7 +100,7 @@ def doubts_about(samples: Sequence[float]) -> list[str]:
         if np.median(slow) > _DRIFT * np.median(fast) and _rank_score(fast, slow) > _BEYOND_CHANCE:
             medians = ", then ".join(f"{np.median(third):.3f}" for third in thirds)
             doubts.append(
-                f"the times drift: the median of each third of the runs is {medians} ms. "
+                f"the times drift: the median of each third of the {of} is {medians} ms. "
                 "Suspect throttling, other load, or too short a warm-up"
             )
     return doubts
