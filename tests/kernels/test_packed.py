@@ -10,7 +10,7 @@ from tinyinfer.gpu import device_of
 from tinyinfer.ir import build
 from tinyinfer.ir.evaluate import value_of
 from tinyinfer.ir.formats import GGUF_FORMATS
-from tinyinfer.ir.graph import constant
+from tinyinfer.ir.graph import constant, elementwise
 from tinyinfer.nn import packed
 from tinyinfer.nn.norms import rms_norm
 
@@ -127,3 +127,15 @@ def test_a_tied_weight_past_one_binding_is_held_once(ctx):
     executable = compile_graph(graph, CompileOptions(replace(device_of(ctx).target, max_binding_bytes=24576)))
     assert [int(part.shape[0]) for part in executable.weights.values()] == [256, 256, 188]
     assert_close(run(ctx, executable, arrays, {})[0], meaning(graph, arrays)[0], 2e-5)
+
+
+@pytest.mark.parametrize("is_gate_read_again", [False, True])
+def test_a_spelled_out_swiglu_and_its_norm_join_the_products(ctx, is_gate_read_again):
+    def feed_forward(x):
+        normed = rms_norm(x, constant(random(96)), 1e-5)
+        gate, up = (packed.linear(normed, weight("Q4_0", 24, 96, seed)) for seed in range(2))
+        hidden = gate * elementwise("sigmoid", gate) * up
+        return (hidden, gate) if is_gate_read_again else hidden
+
+    kernels = [dispatch.kernel for dispatch in check(ctx, feed_forward, random(1, 96)).dispatches]
+    assert kernels == ["packed_matvec"] * (1 + is_gate_read_again)

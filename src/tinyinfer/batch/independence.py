@@ -234,6 +234,8 @@ def _axes_kept(node: Node, number: int, operand: Node) -> dict[int, int]:
             return {0: 0}
         case ops.MatMul():
             return without(last - number)
+        case ops.PackedMatMul() if number == 0:
+            return without(last)
         case ops.Attention():
             return without(last, last - 1)
         case ops.Conv() | ops.Windows() if number == 0:

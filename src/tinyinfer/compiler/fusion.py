@@ -155,7 +155,7 @@ def _frame_of_operand(node: Node, number: int, frame: object) -> object:
             return frame if same_shape(node.inputs[number].shape, node.shape) else None
         case ops.Windows() | ops.Broadcast() | ops.Gather():
             return None
-        case ops.Reduce() | ops.Softmax() | ops.Normalize() | ops.Scan() | ops.Update():
+        case ops.Reduce() | ops.Softmax() | ops.Normalize() | ops.Scan() | ops.Update() | ops.PackedGather():
             return object()
         case ops.Attention() if number == 0:  # a workgroup loads its queries once, and keeps them
             return object()

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 from tinyinfer.ir.formats import GROUP
-from tinyinfer.kernels.kernel import power_of_two
+from tinyinfer.kernels.kernel import BUSY_THREADS_PER_CORE, power_of_two
 from tinyinfer.kernels.tiling_choice import Problem, by_estimate
 from tinyinfer.kernels.tilings import MatrixTiling, Tiling
 from tinyinfer.plan import Target
@@ -16,15 +16,15 @@ Form: TypeAlias = Literal["bytes", "floats", "halves"]  # of x, as the product r
 
 QUADS_IN_A_GROUP: dict[Form, int] = {"bytes": 3, "floats": 8, "halves": 4}  # of 16 bytes each
 MAX_VECTOR_ROWS = 16  # past this, matrix units take over where there are any
+# With more lines of weights, a cluster takes four, so that it reads x a quarter as often.
+_MANY_LINES_PER_CORE = 64
+_MANY_GROUPS = 128  # in a line. Staging x then costs enough to be shared by a larger workgroup
+_MAX_ROWS_OF_WIDE_CLUSTERS = 64
 # Rows and columns count fragments, as in `tiling_choice`. The depth counts groups of weights.
 _FRAGMENT_TILINGS = (
-    Tiling(rows=8, columns=8, depth=2, own_rows=4, own_columns=4),
     Tiling(rows=8, columns=8, depth=1, own_rows=4, own_columns=4),
     Tiling(rows=16, columns=8, depth=1, own_rows=4, own_columns=4),
-    Tiling(rows=16, columns=4, depth=1, own_rows=4, own_columns=4),
     Tiling(rows=8, columns=8, depth=2, own_rows=4, own_columns=4, slices=2),
-    Tiling(rows=8, columns=4, depth=2, own_rows=4, own_columns=2),
-    Tiling(rows=8, columns=4, depth=2, own_rows=4, own_columns=4, slices=2),
     Tiling(rows=4, columns=4, depth=2, own_rows=2, own_columns=2),
     Tiling(rows=4, columns=4, depth=4, own_rows=2, own_columns=2, slices=2),
     Tiling(rows=2, columns=4, depth=4, own_rows=2, own_columns=2, slices=4),
@@ -38,6 +38,11 @@ class PackedProblem:
     groups: int  # in a row of the weights
     factors: int  # rows of the weights that make one column: 2 with a gate
     alignment: int  # where one weight ends and the next begins, the column is a multiple of this
+
+    @property
+    def lines(self) -> int:
+        """The rows of all the weights."""
+        return self.columns * self.factors
 
 
 @dataclass(frozen=True)
@@ -72,33 +77,40 @@ class ClusterTiling:
 
 
 def cluster_tilings(problem: PackedProblem, form: Form, target: Target) -> list[ClusterTiling]:
-    found = _for_one_row(problem, form, target) if problem.rows == 1 else _for_rows(problem, form, target)
-    smallest = ClusterTiling(form, min(found[0].rows, 8), 1, min(found[0].members, 32), 64)
-    return [
-        tiling
-        for tiling in dict.fromkeys([*found, smallest])
-        if tiling.workgroup_bytes(problem, target) <= target.max_workgroup_bytes
-        and problem.alignment % tiling.own_columns == 0
-    ]
-
-
-def _for_one_row(problem: PackedProblem, form: Form, target: Target) -> list[ClusterTiling]:
-    found = []
-    for members in (32, 64, 128):
+    def tiling(rows: int, lines: int, members: int, threads: int, held: int = 1) -> ClusterTiling:
+        own_columns = math.gcd(max(lines // problem.factors, 1), problem.alignment)
         members = power_of_two(problem.groups, members)
-        for lines in (2, 4):
-            held = min(math.ceil(problem.groups / members), 2) if form == "bytes" else 1
-            found.append(ClusterTiling(form, 1, lines // problem.factors, members, 256, held, staged=True))
-    return [*found, *(replace(tiling, staged=False) for tiling in found[:2])]
+        # Floats take four times the registers, and FXC takes long over each copy of a decoder.
+        held = min(held, math.ceil(problem.groups / members)) if form == "bytes" and target.unrolls else 1
+        return ClusterTiling(
+            form, rows, own_columns, members, min(threads, target.max_workgroup_threads), held
+        )
 
-
-def _for_rows(problem: PackedProblem, form: Form, target: Target) -> list[ClusterTiling]:
-    rows = power_of_two(problem.rows, MAX_VECTOR_ROWS if target.subgroup > 1 else 8)
-    lines = 4 if form == "bytes" else 2
+    if problem.rows == 1:
+        plain = [tiling(1, *shape) for shape in _shapes_for_one_row(problem, target)]
+        found = [*(replace(each, staged=True) for each in plain), plain[0]]
+    else:
+        most = MAX_VECTOR_ROWS if target.subgroup > 1 and target.unrolls else MAX_VECTOR_ROWS // 2
+        rows = power_of_two(problem.rows, most)
+        lines = 4 if form == "bytes" and rows > 4 and target.unrolls else 2
+        # A narrow cluster has less to add up, but only many rows of x then keep the cores busy.
+        members = (64, 8) if problem.rows <= _MAX_ROWS_OF_WIDE_CLUSTERS else (8, 64)
+        found = [tiling(rows, lines, each, 128) for each in members]
     return [
-        ClusterTiling(form, rows, lines // problem.factors, power_of_two(problem.groups, members), threads)
-        for members, threads in ((32, 128), (8, 128), (32, 64), (8, 64))
+        x for x in dict.fromkeys(found) if x.workgroup_bytes(problem, target) <= target.max_workgroup_bytes
     ]
+
+
+def _shapes_for_one_row(problem: PackedProblem, target: Target) -> list[tuple[int, int, int, int]]:
+    """A cluster's lines of weights and its members, a workgroup's threads, and the groups that each holds."""
+    for_many_lines, for_long_lines = (4, 32, 128, 1), (1, 32, 512, 2)
+    fills_the_cores = 32 * problem.lines > BUSY_THREADS_PER_CORE * target.cores
+    plain = (1, 16 if fills_the_cores else 32, 256, 2)
+    if problem.lines > _MANY_LINES_PER_CORE * target.cores:
+        return [for_many_lines, plain, for_long_lines]
+    if problem.groups > _MANY_GROUPS:
+        return [for_long_lines, plain, for_many_lines]
+    return [plain, for_many_lines, for_long_lines]
 
 
 def matrix_tilings(problem: PackedProblem, target: Target) -> list[MatrixTiling]:
@@ -113,7 +125,7 @@ def matrix_tilings(problem: PackedProblem, target: Target) -> list[MatrixTiling]
             unit, rows, columns, GROUP * each.depth, own[0], own[1], each.slices, packed=True
         )
         found.append(tiling)
-    plain = Problem(1, problem.rows, problem.columns * problem.factors, problem.groups * GROUP)
+    plain = Problem(1, problem.rows, problem.lines, problem.groups * GROUP)
     return [
         tiling for tiling in by_estimate(found, plain, target) if tiling.splits == 1 or problem.factors == 1
     ]

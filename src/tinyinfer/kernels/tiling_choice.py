@@ -101,6 +101,8 @@ _COSTS = {
         partial_sum_us=2.2e-4,
     ),
 }
+# Decoding is spread over a tile's rows, so a tall tile gains more, even if it then takes a split.
+_PACKED_COSTS = replace(_COSTS[MatrixTiling], partial_sum_us=5.5e-5)
 
 
 def catalog(target: Target, half: bool) -> list[Tiling | MatrixTiling]:
@@ -129,7 +131,8 @@ def by_estimate(tilings: Iterable[T], problem: Problem, target: Target) -> list[
 
 def estimate(tiling: Tiling | MatrixTiling, problem: Problem, target: Target) -> float:
     """The kernel's time in microseconds."""
-    costs, area = _COSTS[type(tiling)], tiling.rows * tiling.columns
+    costs = _PACKED_COSTS if isinstance(tiling, MatrixTiling) and tiling.packed else _COSTS[type(tiling)]
+    area = tiling.rows * tiling.columns
     per_core = math.ceil(_workgroups(tiling, problem) / target.cores)
     steps = math.ceil(problem.depth / (tiling.depth * tiling.splits))
     reads_per_multiply = 1 / tiling.own_rows + 1 / tiling.own_columns

@@ -9,12 +9,14 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from tinyinfer.ir import build, ops
-from tinyinfer.ir.graph import Node, apply, elementwise
+from tinyinfer.ir.formats import GGUF_FORMATS
+from tinyinfer.ir.graph import Node, apply, constant, elementwise
 from tinyinfer.ir.types import FLOAT16, FLOAT32, INT64, Array, DType
+from tinyinfer.nn import packed
 
 Feature: TypeAlias = Literal[
     "subgroups", "matrix units", "packed stores", "half-precision stores", "masks", "infinities",
-    "products", "reductions", "functions", "64-bit integers", "sorting",
+    "products", "packed weights", "reductions", "functions", "64-bit integers", "sorting",
 ]  # fmt: skip
 
 
@@ -41,6 +43,7 @@ def quick_cases() -> list[Case]:
         Case("infinities", "beside finite numbers", lambda x: -x, (infinities,)),
         Case("masks", "softmax", _masked_softmax, (*_random((3, 10)), _mask(3, 10) == 0)),
         Case("masks", "attention", _attention, _attention_operands(4, 12, 4), None),
+        _packed_case("packed weights", "Q4_K", 1),
         Case("matrix units", "product", build.matmul, _random((32, 32), (32, 32), dtype=FLOAT16), None),
         Case("matrix units", "attention", _attention, _attention_operands(16, 40, 16, FLOAT16), None),
     ]
@@ -82,6 +85,9 @@ def all_cases() -> list[Case]:
         Case("matrix units", "long attention", _attention, attention),
         Case("matrix units", "attention in a window", _windowed_attention, windowed),
         *_variants(3, Case("products", "matrices", build.matmul, product)),
+        *(_packed_case("packed weights", name, 2) for name in ("Q6_K", "Q8_0", "IQ4_XS")),
+        _packed_case("subgroups", "Q4_K", 4),
+        _packed_case("matrix units", "Q6_K", 20),
         Case("products", "convolution", conv, image),
         Case("reductions", "sum of long rows", _sum, _random((3, 2048))),
         Case("functions", "tanh, erf and sin", functions, x),
@@ -94,6 +100,23 @@ def all_cases() -> list[Case]:
 
 def _variants(count: int, case: Case) -> Iterator[Case]:
     return (replace(case, name=f"{case.name}, variant {n + 1}", variant=n) for n in range(count))
+
+
+def _packed_case(feature: Feature, name: str, rows: int) -> Case:
+    """Each 16 of x peak at 127 units, so rounding them to 8 bits changes nothing."""
+    format, generator = GGUF_FORMATS[name], np.random.default_rng(0)
+    data = generator.integers(0, 256, (8, 256 // format.block * format.block_bytes), np.uint8)
+    data[:, 1::2] &= 0x9F  # every float16 is then small
+    x = generator.integers(-127, 128, (rows, 256))
+    x[:, ::16] = 127
+    weight = packed.from_blocks(format, 256, constant(data))
+    return Case(
+        feature,
+        f"{rows} x {name}",
+        lambda x: packed.linear(x, weight, int8=True),
+        ((x / 64).astype(FLOAT16),),
+        None,
+    )
 
 
 def _random(*shapes: tuple[int, ...], dtype: DType = FLOAT32) -> tuple[Array, ...]:

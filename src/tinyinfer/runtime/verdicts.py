@@ -36,6 +36,7 @@ _USED_BY: dict[Feature, Callable[[Node], bool]] = {
     ),
     "infinities": lambda node: node.dtype.kind == "f",
     "products": lambda node: isinstance(node.op, ops.MatMul | ops.Conv),
+    "packed weights": lambda node: isinstance(node.op, ops.PackedMatMul | ops.PackedGather),
     "reductions": lambda node: isinstance(node.op, ops.Reduce | ops.Normalize),
     "functions": lambda node: (
         any(node.op == ops.Elementwise(name) for name in ("tanh", "erf", "sin"))

@@ -150,4 +150,6 @@ CASES = [
     n_bits(3, 64, 4, w(4, 4), block_size=16),
     n_bits(3, 64, 4, bits=8),
     n_bits(3, 64, 4, bits=2),
+    n_bits(3, 200, 5, w(5, 2), block_size=128),
+    n_bits(2, 192, 5, fixed(u8(5, 3)), bits=8, block_size=64),
 ]

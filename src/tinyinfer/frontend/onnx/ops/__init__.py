@@ -11,6 +11,7 @@ from tinyinfer.frontend.onnx.ops import (
     linear,
     microsoft,
     microsoft_attention,
+    microsoft_blocks,
     microsoft_grouped,
     microsoft_quantized,
     normalization,

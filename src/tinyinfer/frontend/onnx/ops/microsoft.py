@@ -1,7 +1,7 @@
 """The fused and packed operators that ONNX Runtime's optimizer and quantizer write into models."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any
 
 from tinyinfer.errors import InputError
 from tinyinfer.frontend.onnx.ops.activations import activation_named
@@ -11,11 +11,10 @@ from tinyinfer.frontend.onnx.ops.quantized import dequantize, dynamic_quantize, 
 from tinyinfer.frontend.onnx.ops.registry import operator
 from tinyinfer.frontend.onnx.ops.windows import conv
 from tinyinfer.ir import build
-from tinyinfer.ir.dims import ceil_div
 from tinyinfer.ir.graph import Node, elementwise
 from tinyinfer.ir.types import FLOAT32, INT32
 from tinyinfer.nn.activations import gelu, silu
-from tinyinfer.nn.coordinates import pick, positions, total
+from tinyinfer.nn.coordinates import pick, total
 from tinyinfer.nn.norms import layer_norm, rms_norm
 
 operator("com.microsoft.Gelu")(gelu)
@@ -172,53 +171,6 @@ def dynamic_quantize_matmul(
 ) -> Node:
     steps, a_scale, a_zero = dynamic_quantize(a)
     return matmul_integer_to_float(steps, b, a_scale, b_scale, a_zero, b_zero, bias)
-
-
-@operator("com.microsoft.MatMulNBits")
-def matmul_n_bits(
-    a: Node,
-    b: Node,
-    scales: Node,
-    zero_points: Node | None = None,
-    g_idx: None = None,
-    bias: Node | None = None,
-    *,
-    K: int,
-    N: int,
-    block_size: int,
-    accuracy_level: int = 0,  # it allows less accuracy, and does not ask for it
-    bits: Literal[2, 4, 8] = 4,
-    weight_prepacked: Literal[0] = 0,
-) -> Node:
-    """The weights stay packed in memory, and the product's kernel unpacks what it loads."""
-    if b.size == 0:  # a projection that is left out
-        return _plus(build.full((*a.shape[:-1], N), 0, a.dtype), bias)
-    blocks = ceil_div(K, block_size)
-
-    def by_column(x: Node) -> Node:
-        return build.transpose(build.reshape(x, (N, x.size // N)), (1, 0))
-
-    steps = build.cast(unpacked(build.resident(by_column(b)), bits), a.dtype)
-    steps = build.reshape(steps, (blocks, block_size, N))
-    if zero_points is None:
-        steps = steps - (1 << bits - 1)
-    else:
-        zeros = by_column(zero_points)
-        zeros = zeros if zeros.dtype.kind == "f" else build.slice_axis(unpacked(zeros, bits), 0, 0, blocks)
-        steps = steps - build.cast(build.reshape(build.resident(zeros), (blocks, 1, N)), a.dtype)
-    scaled = steps * build.reshape(by_column(scales), (blocks, 1, N))
-    weights = build.reshape(scaled, (blocks * block_size, N))
-    return _plus(matmul(a, build.slice_axis(weights, 0, 0, K)), bias)
-
-
-def unpacked(x: Node, bits: int) -> Node:
-    """Each row of bytes as several rows of their fields, the lowest first."""
-    (rows, columns), fields = x.shape, 8 // bits
-    if fields == 1:
-        return x
-    shifts = positions(fields, 1, x.dtype) * bits
-    shifted = elementwise("shift_right", build.reshape(x, (rows, 1, columns)), shifts)
-    return build.reshape(elementwise("and", shifted, (1 << bits) - 1), (rows * fields, columns))
 
 
 def _plus(x: Node, bias: Node | None) -> Node:

@@ -7,8 +7,9 @@ from typing import Any, Literal
 from tinyinfer.errors import ModelError
 from tinyinfer.frontend.onnx.ops import activations, recurrent, windows
 from tinyinfer.frontend.onnx.ops.indexing import gather
-from tinyinfer.frontend.onnx.ops.microsoft import matmul_integer_to_float, unpacked
+from tinyinfer.frontend.onnx.ops.microsoft import matmul_integer_to_float
 from tinyinfer.frontend.onnx.ops.microsoft_attention import attend_projected
+from tinyinfer.frontend.onnx.ops.microsoft_blocks import unpacked
 from tinyinfer.frontend.onnx.ops.quantized import dequantize, matmul_integer, quantize, requantized
 from tinyinfer.frontend.onnx.ops.registry import operator
 from tinyinfer.frontend.onnx.ops.shapes import concat
