@@ -1,23 +1,19 @@
-import math
-
 import pytest
 
+import tinyinfer as ti
 from tests.language import reference
-from tinyinfer.language.decoder import Decoder
-from tinyinfer.language.decoding import PAGE_TOKENS, Row, Sampling
 from tinyinfer.language.files import open_model
 
 
 @pytest.fixture
 def check_logits(ctx):
-    """That the plain forward pass and the decoder both give `want`, which tells whose fault a mismatch is."""
+    """That the plain forward pass and the product both give `want`, which tells whose fault a mismatch is."""
 
     def check(source, context_length, tokens, want, tolerance, on_gpu=False):
         checkpoint = open_model(source, context_length).checkpoint
         assert reference.relative_error(reference.logits(checkpoint, tokens), want) < tolerance
-        decoder = Decoder(checkpoint, precision="fp32", **{"ctx": ctx} if on_gpu else {"device": "cpu"})
-        decoder.grow(pages := math.ceil(len(tokens) / PAGE_TOKENS))
-        got = decoder.logits(Row(0, range(pages), 0, tokens, Sampling(), 0.0))
-        assert reference.relative_error(got, want) < tolerance
+        place = {"ctx": ctx} if on_gpu else {"device": "cpu"}
+        with ti.LanguageModel(source, context_length=context_length, precision="fp32", **place) as model:
+            assert reference.relative_error(model.logits(tokens), want) < tolerance
 
     return check
