@@ -38,14 +38,15 @@ def test_bench_computes_every_token_that_it_counts(cli, monkeypatch):
         assert 0 < report[f"{name}_min"] <= report[name] <= report[f"{name}_max"]
 
 
-def test_bench_as_a_table_and_as_csv(cli):
-    result = cli(*BENCH, "--device", "gpu")
+@pytest.mark.parametrize("device", ["cpu", pytest.param("gpu", marks=pytest.mark.full)])
+def test_bench_as_a_table_and_as_csv(cli, device):
+    result = cli(*BENCH, "--device", device)
     assert result.status == 0 and "6 steps are too few" in result.err
     assert [line.split()[:2] for line in result.out.splitlines()[1:3]] == [
         ["Prompt", "20"],
         ["Decoding", "3"],
     ]
-    assert "GPU memory" in result.out
+    assert ("GPU memory" in result.out) == (device == "gpu")
     (row,) = csv.DictReader(cli(*BENCH, "--format", "csv").out.splitlines())
     assert row.keys() == cli(*BENCH, *JSON).json.keys()
 
@@ -110,7 +111,9 @@ def test_an_option_for_the_other_kind_of_model_is_refused_by_name(cli, line):
     assert result.status == 2 and line.split()[2] in result.err and "for a language model" in result.err
 
 
-@pytest.mark.parametrize("more", [("--depth", 16), ("--prompt-tokens", 16)])
+@pytest.mark.parametrize(
+    "more", [("--depth", 16), pytest.param(("--prompt-tokens", 16), marks=pytest.mark.full)]
+)
 def test_profile_has_a_step_for_each_run_and_kernels_in_their_layers(cli, monkeypatch, more):
     monkeypatch.setattr("tinyinfer.measurement.profiler.session.ceilings_of", lambda *_: None)
     report = cli("profile", "tiny.gguf", "--logdir", "logs", "--steps", 3, "--warmup", 1, *more, *JSON).json
