@@ -112,14 +112,16 @@ def assert_cuts_exactly(ctx, logits, filters):
 
 @pytest.mark.parametrize("kind", ROWS)
 def test_filters_cut_exactly_across_segments(ctx, kind):
-    assert_cuts_exactly(ctx, ROWS[kind](3001), [*FILTERS, (1, 3000, 1, 0), (1, 3001, 0.7, 0)])
+    assert_cuts_exactly(
+        ctx, ROWS[kind](3001), [*FILTERS, (1, 2, 1, 0), (9, 3, 0.9, 0), (1, 3000, 1, 0), (1, 3001, 0.7, 0)]
+    )
 
 
 @pytest.mark.full
 @pytest.mark.parametrize("vocabulary", [128_256, 262_208])
 @pytest.mark.parametrize("kind", ["flat", "peaked", "crowded beside an outlier"])
 def test_real_vocabularies(portable_ctx, vocabulary, kind):
-    assert_cuts_exactly(portable_ctx, ROWS[kind](vocabulary), [(0.6, 0, 0.9, 0), (1, 100_000, 0.8, 1e-4)])
+    assert_cuts_exactly(portable_ctx, ROWS[kind](vocabulary), [*FILTERS[1:3], (1, 100_000, 0.8, 1e-4)])
 
 
 def test_greedy_takes_the_first_of_the_largest(any_ctx):

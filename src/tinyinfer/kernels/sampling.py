@@ -10,12 +10,14 @@ Sums of integers do not depend on their order, so atomics leave the result the s
 
 from __future__ import annotations
 
-from tinyinfer.ir.dims import ceil_div, expr_of
-from tinyinfer.ir.expr import Integer
+from functools import partial
+
+from tinyinfer.ir.dims import ceil_div, expr_of, exprs_of
+from tinyinfer.ir.expr import Integer, unravel
 from tinyinfer.ir.graph import Node, placeholder
 from tinyinfer.ir.ops.sampling import MAX_LOGIT, MAX_TEMPERATURE, MIN_TEMPERATURE, SETTINGS
 from tinyinfer.kernels.kernel import Group, Kernel
-from tinyinfer.kernels.shader import Shader
+from tinyinfer.kernels.shader import Axis, Shader
 
 _THREADS = 256  # also the number of bins, and the most segments in a row
 _MIN_TOKENS_PER_THREAD = 4
@@ -35,7 +37,11 @@ def generate(group: Group, anchor: Node) -> list[Kernel]:
     def kernel(name: str, group: Group, workgroups: Integer, **operands: Node) -> Kernel:
         shader = Shader(group)
         for function, operand in {"settings": settings, **operands}.items():
-            shader.element_loader(function, operand)
+            if operand is records:
+                locate = partial(unravel, shape=exprs_of(records.shape))
+                shader.loader(function, records, [Axis("quad", expr_of(records.size))], locate)
+            else:
+                shader.element_loader(function, operand)
         shader.element_epilogue()
         return shader.kernel(
             name,

@@ -10,13 +10,18 @@ var<workgroup> counts: array<atomic<u32>, BINS>;
 var<workgroup> weights: array<atomic<u32>, BINS>;
 var<workgroup> starts: array<u32, BINS>;
 var<workgroup> likely: atomic<u32>;
+var<workgroup> bests: array<u32, {{ threads }}>;  // of each segment
+var<workgroup> floor_key: atomic<u32>;
 
 {{ entry(threads, workgroups, size) }}
     let row = group / SEGMENTS;
     let record = group * RECORD;
     atomicStore(&counts[thread], 0u);
     atomicStore(&weights[thread], 0u);
-    if thread == 0u { atomicStore(&likely, 0u); }
+    if thread == 0u {
+        atomicStore(&likely, 0u);
+        atomicStore(&floor_key, MASKED);
+    }
     if uniformly(thread, is_greedy(row)) { return; }
 
     % for n in range(per_thread)
@@ -26,18 +31,31 @@ var<workgroup> likely: atomic<u32>;
     let min_odds = min(min_p(row), 1.0);
     let own = extremes_of_segment(row, thread);
     let own_sum = bitcast<f32>(summaries(4u * (row * SEGMENTS + min(thread, SEGMENTS - 1u)) + 3u));
+    bests[thread] = select(MASKED, own.x, thread < SEGMENTS);
     let extremes = extremes_of_all(thread, own);
+
+    // Top-k drops all that is worse than the best tokens of k segments. With a small k that is nearly all.
+    if thread < SEGMENTS && top_k(row) >= 1.0 && top_k(row) <= f32(SEGMENTS) {
+        var as_good = 0u;
+        for (var other = 0u; other < SEGMENTS; other += 8u) {
+            % for n in range(8)
+            as_good += u32(bests[other + {{ n }}u] >= own.x);
+            % endfor
+        }
+        if f32(as_good) >= top_k(row) { atomicMax(&floor_key, own.x); }
+    }
     let sum = sum_of_all(thread, select(0.0, own_sum * odds(own.x, extremes.x, heat), thread < SEGMENTS));
     let best_weight = TOTAL_WEIGHT / max(sum, 1.0);
 
     // The bins divide the logits that have a weight evenly, so that flat rows spread over them too.
     let best = logit_of(extremes.x);
-    let reach = clamp(best - logit_of(extremes.z), {{ min_temperature }}, MAX_GAP * heat);
+    let worst = max(extremes.z, atomicLoad(&floor_key));
+    let reach = clamp(best - logit_of(worst), {{ min_temperature }}, MAX_GAP * heat);
     let bins_per_logit = f32(BINS) / reach;
     var own_likely = 0u;
     % for n in range(per_thread)
     let odds{{ n }} = odds(key{{ n }}, extremes.x, heat);
-    let weight{{ n }} = u32(round(odds{{ n }} * best_weight));
+    let weight{{ n }} = select(0u, u32(round(odds{{ n }} * best_weight)), key{{ n }} >= worst);
     let bin{{ n }} = min(u32(clamp(best - logit_of(key{{ n }}), 0.0, reach) * bins_per_logit), BINS - 1u);
     var rank{{ n }} = 0u;
     if weight{{ n }} > 0u {

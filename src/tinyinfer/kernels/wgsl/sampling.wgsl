@@ -1,5 +1,27 @@
 {# What the three kernels of sampling share. `reads_logits` and `scans` say which parts one needs. -#}
-% from "common.wgsl" import cluster_function
+{# Defines `name(thread, value)`, which gives each thread the `combine` of all their values. Only 16 threads
+   do the first round: where many workgroups share a core, reads of workgroup memory are the limit. #}
+% macro reduction(name, type, combine)
+var<workgroup> {{ name }}_values: array<{{ type }}, {{ threads }}>;
+var<workgroup> {{ name }}_parts: array<{{ type }}, 16>;
+fn {{ name }}(thread: u32, own: {{ type }}) -> {{ type }} {
+    {{ name }}_values[thread] = own;
+    workgroupBarrier();
+    if thread < 16u {
+        var part = own;
+        % for other in range(16, threads, 16)
+        part = {{ combine }}(part, {{ name }}_values[thread + {{ other }}u]);
+        % endfor
+        {{ name }}_parts[thread] = part;
+    }
+    workgroupBarrier();
+    var whole = {{ name }}_parts[0];
+    % for other in range(1, 16)
+    whole = {{ combine }}(whole, {{ name }}_parts[{{ other }}]);
+    % endfor
+    return whole;
+}
+% endmacro
 const SPAN = {{ per_thread * threads }}u;  // tokens in a segment
 const SEGMENTS = {{ segments }}u;
 const BINS = {{ threads }}u;
@@ -7,7 +29,7 @@ const BINS = {{ threads }}u;
 // A tally is a count of tokens and the sum of their weights.
 alias Tally = vec2u;
 
-// A segment's record, in words. Tokens whose weight is 0 have no entry.
+// A segment's record, in words. Tokens whose weight is 0 have no entry, nor have some that top-k drops.
 const RECORD = {{ record }}u;
 const TALLIES = 0u;  // for each bin, the tally of it and all better ones
 const ENTRIES = 2u * BINS;  // for each token, bin by bin, its key and its weight
@@ -50,7 +72,7 @@ fn odds(key: u32, best: u32, heat: f32) -> f32 {
 }
 
 fn plus(a: f32, b: f32) -> f32 { return a + b; }
-{{ cluster_function("sum_of_all", "f32", "plus", threads, threads) }}
+{{ reduction("sum_of_all", "f32", "plus") }}
 % endif
 
 // The best key, the first token that has it, and the worst key of a number.
@@ -60,7 +82,7 @@ const NO_EXTREMES = Extremes(MASKED, 0xffffffffu, 0xffffffffu);
 fn joined(a: Extremes, b: Extremes) -> Extremes {
     return Extremes(select(b.xy, a.xy, select(b.y > a.y, a.x > b.x, a.x != b.x)), min(a.z, b.z));
 }
-{{ cluster_function("extremes_of_all", "Extremes", "joined", threads, threads) }}
+{{ reduction("extremes_of_all", "Extremes", "joined") }}
 
 % if scans
 fn extremes_of_segment(row: u32, segment: u32) -> Extremes {
