@@ -8,8 +8,11 @@ import pytest
 from tests.kernels.harness import check, offered, random
 from tests.kernels.test_attention import FORMS, attention, check_with, each, operands, spoilt_past
 from tinyinfer.gpu import device_of
+from tinyinfer.ir.graph import placeholder
+from tinyinfer.ir.types import FLOAT16
 from tinyinfer.kernels import attention as attention_kernels
 from tinyinfer.kernels.attention_tiles import MatrixTile, Tile, VectorTile, variants
+from tinyinfer.plan import Target
 
 
 @pytest.fixture
@@ -87,6 +90,31 @@ def test_a_cache_of_any_length_is_split_and_the_merge_takes_the_epilogue(any_ctx
     arrays = *operands(1, 777, 16, 16), random(2, 1, 777) > -1, random(2, 1, 16)
     plan = check(any_ctx, step, *arrays, open_sizes=(777,), half=half)
     assert [dispatch.kernel for dispatch in plan.dispatches] == ["attention", "attention_merge"]
+
+
+@pytest.mark.parametrize("splits", [1, 2])
+def test_a_result_that_passes_through_the_panel_in_pieces(ctx, force, splits):
+    if not device_of(ctx).target.matrix_unit:
+        pytest.skip("no matrix units")
+    force(MatrixTile, pieces=2, splits=splits)
+    climbing = np.arange(90, dtype=np.float32).reshape(1, 1, 90) / 2  # so that sums are collected on the way
+    check(ctx, attention, *operands(20, 90, 16, 32), climbing, half=True)
+
+
+@pytest.mark.parametrize(("heads", "keys", "threads"), [(8, 1024, 512), (128, 1 << 17, 256)])
+def test_wide_tiles_save_the_merge(heads, keys, threads):
+    shapes = (heads, 4, 64), (heads, keys, 64), (heads, keys, 64)
+    anchor = attention(*(placeholder(str(n), FLOAT16, shape) for n, shape in enumerate(shapes)))
+    best, *_ = variants(anchor, Target(1 << 31, 16, 48 << 10, 1024, cores=128, subgroup=32), False)
+    assert (best.threads, best.splits) == (threads, 1)
+
+
+@pytest.mark.parametrize(("threads", "queries"), [(512, 1), (256, 2)])
+def test_wide_tiles(ctx, force, threads, queries):
+    if device_of(ctx).target.max_workgroup_threads < threads:
+        pytest.skip("too many threads")
+    force(VectorTile, threads=threads, queries=queries, splits=1)
+    check(ctx, attention, *(x.astype(FLOAT16) for x in operands(4, 150, 128, 128)))
 
 
 def test_a_short_cache_takes_one_dispatch(any_ctx):

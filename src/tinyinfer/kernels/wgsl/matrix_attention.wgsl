@@ -12,6 +12,8 @@
 % set members = v.unit.threads // side
 % set own_keys = v.keys // members
 % set score_quads, own_quads = range(own_keys // 4), range(v.width // 4 // members)
+% set piece_width = v.width // v.pieces
+% set piece_quads = piece_width // 4 // members
 % macro fetch(first_key)
 % call(turn, at) share(v.keys * depth_octets, threads)
 next_key{{ turn }} = load_key(head, {{ readable("%s + %s / %du" % (first_key, at, depth_octets)) }}, {{ at }} % {{ depth_octets }}u);
@@ -27,12 +29,17 @@ next_value{{ turn }} = load_value(head, {{ readable("%s + %s / %du" % (first_key
 % endmacro
 {# Moves the fragments' weighted values to the threads' sums. #}
 % macro collect()
-        % for column in range(0, v.width, side)
-        subgroupMatrixStore<row_major>(panel, {{ column // 4 }}u, part{{ column }}, {{ v.panel_stride }}u);
+        % for piece in range(v.pieces)
+        % if not loop.first
+        workgroupBarrier();
+        % endif
+        % for column in range(0, piece_width, side)
+        subgroupMatrixStore<row_major>(panel, {{ column // 4 }}u, part{{ piece * piece_width + column }}, {{ v.panel_stride }}u);
         % endfor
         workgroupBarrier();
-        % for quad in own_quads
-        sum{{ quad }} += bitcast<vec4f>(panel[sums_at + {{ quad }}u]);
+        % for quad in range(piece_quads)
+        sum{{ piece * piece_quads + quad }} += bitcast<vec4f>(panel[sums_at + {{ quad }}u]);
+        % endfor
         % endfor
 % endmacro
 alias Left = subgroup_matrix_left<f16, {{ side }}, {{ side }}>;
@@ -56,7 +63,7 @@ var<workgroup> raised_at: atomic<u32>;  // the first key of the last block in wh
     let row = lane % {{ side }}u;
     let member = lane / {{ side }}u % {{ members }}u;
     let scores_at = row * {{ v.panel_stride }}u + member * {{ score_quads | length }}u;
-    let sums_at = row * {{ v.panel_stride }}u + member * {{ own_quads | length }}u;
+    let sums_at = row * {{ v.panel_stride }}u + member * {{ piece_quads }}u;
     % if skips
 {{ find_span("first_query") }}
     let seen = visible_keys(head, own_first_query + row);
@@ -186,7 +193,7 @@ values[{{ at }} / {{ value_octets }}u * {{ v.value_stride }}u + {{ at }} % {{ va
     % if v.splits > 1
     % for quad in own_quads
     {
-        let quad = member * {{ own_quads | length }}u + {{ quad }}u;
+        let quad = member * {{ piece_quads }}u + {{ quad // piece_quads * piece_width // 4 + quad % piece_quads }}u;
         {{ save_sums("own_first_query + row", "quad", "sum%d" % quad, "total", "peak") | indent(8) }}
     }
     % endfor
@@ -195,18 +202,23 @@ values[{{ at }} / {{ value_octets }}u * {{ v.value_stride }}u + {{ at }} % {{ va
     total += {{ sink_weight("own_first_query + row", "peak") }};
     % endif
     // Through the panel once more, so that neighbouring threads store neighbouring quads.
-    % for quad in own_quads
-    panel[sums_at + {{ quad }}u] = bitcast<vec4u>({{ weighted_mean("sum%d" % quad, "total") }});
+    % for piece in range(v.pieces)
+    % if not loop.first
+    workgroupBarrier();
+    % endif
+    % for quad in range(piece_quads)
+    panel[sums_at + {{ quad }}u] = bitcast<vec4u>({{ weighted_mean("sum%d" % (piece * piece_quads + quad), "total") }});
     % endfor
     workgroupBarrier();
-    % for turn in own_quads
+    % for turn in range(piece_quads)
     {
         let at = lane % {{ v.unit.threads }}u + {{ turn * v.unit.threads }}u;
-        let query = own_first_query + at / {{ v.width // 4 }}u;
-        let quad = at % {{ v.width // 4 }}u;
-        let mean = bitcast<vec4f>(panel[at / {{ v.width // 4 }}u * {{ v.panel_stride }}u + quad]);
+        let query = own_first_query + at / {{ piece_width // 4 }}u;
+        let quad = at % {{ piece_width // 4 }}u + {{ piece * piece_width // 4 }}u;
+        let mean = bitcast<vec4f>(panel[at / {{ piece_width // 4 }}u * {{ v.panel_stride }}u + at % {{ piece_width // 4 }}u]);
         save(head, query, quad, finish(head, query, quad, mean));
     }
+    % endfor
     % endfor
     % endif
 }

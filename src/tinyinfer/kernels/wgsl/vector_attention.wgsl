@@ -1,23 +1,23 @@
 {# Attention for a few queries, as in decoding. Keys and values go from memory straight into registers.
 
-   A cluster takes *runs* of four keys, and each of its members eight elements of each key and value. A vec4f
-   of scores holds a run's. Each cluster keeps a running softmax of its own, and they are merged at the end. -#}
+   A cluster takes a *run* of four keys from each block, and each of its members eight elements of each key and
+   value. A vec4f of scores holds a run's. Each cluster keeps its own running softmax until the end. -#}
 % from "common.wgsl" import entry, share
 % from "masks.wgsl" import attribute_functions, find_span, mask, mask_functions, query_tile with context
 % from "attention_parts.wgsl" import find_tile, merge, save_sums with context
 % set v = variant
-% set rows, runs, quads = range(v.queries), range(v.runs), 2 * v.members
-% macro fetch(name, run, key)
-    % set place = "head, loaded%d, %du" % (run, key)
+% set rows, quads = range(v.queries), 2 * v.members
+% macro fetch(name, key)
+    % set place = "head, loaded, %du" % key
     % if name in packed
-        let {{ name }}{{ run }}_{{ key }} = load_{{ name }}({{ place }}, member);
+        let {{ name }}{{ key }} = load_{{ name }}({{ place }}, member);
     % else
-        let {{ name }}{{ run }}_{{ key }} = mat2x4f(load_{{ name }}({{ place }}, 2u * member), load_{{ name }}({{ place }}, 2u * member + 1u));
+        let {{ name }}{{ key }} = mat2x4f(load_{{ name }}({{ place }}, 2u * member), load_{{ name }}({{ place }}, 2u * member + 1u));
     % endif
 % endmacro
 {# The first or second quad of what was fetched. #}
-% macro fetched(name, run, key, half)
-{{ ("unpacked(%s%d_%d.%s)" % (name, run, key, ("xy", "zw")[half])) if name in packed else "%s%d_%d[%d]" % (name, run, key, half) }}
+% macro fetched(name, key, half)
+{{ ("unpacked(%s%d.%s)" % (name, key, ("xy", "zw")[half])) if name in packed else "%s%d[%d]" % (name, key, half) }}
 %- endmacro
 var<workgroup> queries: array<vec4f, {{ v.queries * quads }}>;  // [query][quad]
 var<workgroup> exchange: array<vec4f, {{ v.exchange_quads }}>;  // of scores, and at the end of parts
@@ -57,80 +57,63 @@ queries[{{ at }}] = load_query(head, first_query + {{ at }} / {{ quads }}u, {{ a
     var sum{{ row }}_1 = vec4f();
     % endfor
     for (var first_key = span.x; first_key < span.y; first_key += {{ v.keys * v.splits }}u) {
-        % for run in runs
-        let run{{ run }} = first_key / 4u + cluster + {{ run * v.clusters }}u;
-        let loaded{{ run }} = min(run{{ run }}, (span.y - 1u) / 4u);
-        let places{{ run }} = vec4u(0u, 1u, 2u, 3u) + 4u * run{{ run }};
-        % endfor
+        let run = first_key / 4u + cluster;
+        let loaded = min(run, (span.y - 1u) / 4u);
+        let places = vec4u(0u, 1u, 2u, 3u) + 4u * run;
         % for name in ("key", "value")
-        % for run in runs
         % for key in range(4)
-{{ fetch(name, run, key) | trim | indent(8, first=True) }}
-        % endfor
+{{ fetch(name, key) | trim | indent(8, first=True) }}
         % endfor
         % endfor
 
         % for row in rows
         let query{{ row }}_0 = queries[{{ row * quads }}u + 2u * member];
         let query{{ row }}_1 = queries[{{ row * quads + 1 }}u + 2u * member];
-        % for run in runs
-        % set score = "score%d_%d" % (row, run)
-        var {{ score }} = vec4f(
+        var score{{ row }} = vec4f(
             % for key in range(4)
-            dot(query{{ row }}_0, {{ fetched("key", run, key, 0) }}) + dot(query{{ row }}_1, {{ fetched("key", run, key, 1) }}),
+            dot(query{{ row }}_0, {{ fetched("key", key, 0) }}) + dot(query{{ row }}_1, {{ fetched("key", key, 1) }}),
             % endfor
         );
         % for power in range(v.near_members.bit_length() - 1)
-        {{ score }} += subgroupShuffleXor({{ score }}, {{ 2 ** power }}u);
+        score{{ row }} += subgroupShuffleXor(score{{ row }}, {{ 2 ** power }}u);
         % endfor
         % if v.near_members < v.members
-        exchange[{{ (row * v.runs + run) * threads }}u + thread] = {{ score }};
-        {{ score }} = vec4f();
+        exchange[{{ row * threads }}u + thread] = score{{ row }};
+        score{{ row }} = vec4f();
         % endif
-        % endfor
         % endfor
         % if v.near_members < v.members
         workgroupBarrier();
         for (var other = 0u; other < {{ v.members }}u; other += {{ v.near_members }}u) {
             % for row in rows
-            % for run in runs
-            score{{ row }}_{{ run }} += exchange[{{ (row * v.runs + run) * threads }}u + cluster * {{ v.members }}u + other];
-            % endfor
+            score{{ row }} += exchange[{{ row * threads }}u + cluster * {{ v.members }}u + other];
             % endfor
         }
         workgroupBarrier();
         % endif
 
         % for row in rows
-        var new_peak{{ row }} = peak{{ row }};
-        % for run in runs
-        % set score = "score%d_%d" % (row, run)
-{{ mask(score, "head, first_query + %du, loaded%d" % (row, run)) }}
-        {{ score }} = select(hidden(), {{ score }}, (vec4u(seen{{ row }}.x) <= places{{ run }}) & (vec4u(seen{{ row }}.y) > places{{ run }}));
-        new_peak{{ row }} = max(new_peak{{ row }}, largest({{ score }}));
-        % endfor
+{{ mask("score%d" % row, "head, first_query + %du, loaded" % row) }}
+        score{{ row }} = select(hidden(), score{{ row }}, (vec4u(seen{{ row }}.x) <= places) & (vec4u(seen{{ row }}.y) > places));
+        let new_peak{{ row }} = max(peak{{ row }}, largest(score{{ row }}));
         let fade{{ row }} = exp(peak{{ row }} - new_peak{{ row }});
         peak{{ row }} = new_peak{{ row }};
         total{{ row }} *= fade{{ row }};
         sum{{ row }}_0 *= fade{{ row }};
         sum{{ row }}_1 *= fade{{ row }};
-        % for run in runs
-        let weights{{ row }}_{{ run }} = exp(score{{ row }}_{{ run }} - peak{{ row }});
-        total{{ row }} += dot(weights{{ row }}_{{ run }}, vec4f(1.0));
-        % endfor
+        let weights{{ row }} = exp(score{{ row }} - peak{{ row }});
+        total{{ row }} += dot(weights{{ row }}, vec4f(1.0));
         % endfor
 
         // Past the end may lie a NaN, which would survive a weight of 0.
-        % for run in runs
         % for key in range(4)
         % for half in range(2)
         {
-            let value = select(vec4f(), {{ fetched("value", run, key, half) }}, places{{ run }}[{{ key }}] < span.y);
+            let value = select(vec4f(), {{ fetched("value", key, half) }}, places[{{ key }}] < span.y);
             % for row in rows
-            sum{{ row }}_{{ half }} = fma(vec4f(weights{{ row }}_{{ run }}[{{ key }}]), value, sum{{ row }}_{{ half }});
+            sum{{ row }}_{{ half }} = fma(vec4f(weights{{ row }}[{{ key }}]), value, sum{{ row }}_{{ half }});
             % endfor
         }
-        % endfor
         % endfor
         % endfor
     }
