@@ -145,7 +145,9 @@ def main(words: list[str] | None = None) -> int:
     parser.add_argument("--folder", type=Path, help="keeps the random models for the next run")
     parser.add_argument("--timeout", type=float, default=120, help="seconds for each process (default: 120)")
     for name, default in Workload()._asdict().items():
-        parser.add_argument(f"--{name}", type=int, default=default, help=f"(default: {default})")
+        parser.add_argument(
+            f"--{name.replace('_', '-')}", type=int, default=default, help=f"(default: {default})"
+        )
     arguments = parser.parse_args(words)
     if PEER in arguments.contestants and not arguments.llama_cpp:
         parser.error(f"give --llama-cpp, or leave {PEER} out of --contestants")

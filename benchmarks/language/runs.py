@@ -93,7 +93,10 @@ def onnx_model(path: str, size: str, precision: Any, cases: Collection[str], wor
 def _medians(tests: dict[str, Any], cases: Collection[str], work: Workload) -> Figures:
     for case, test in tests.items():
         if case in cases:
-            test()
+            test()  # compiles
+            warm = time.perf_counter() + work.warm_up_ms / 1e3
+            while time.perf_counter() < warm:
+                test()
             runs = work.runs * (_PROMPT_RUNS if case == "prompt" else 1)
             yield case, statistics.median(test() for _ in range(runs))
 

@@ -36,6 +36,7 @@ class Workload(NamedTuple):
     sequences: int = 16
     prompt: int = 512
     runs: int = 3  # of which the median counts, after a warm-up
+    warm_up_ms: int = 1000  # an idle H100 drops to a sixth of its clock, and takes a while to recover
 
     @property
     def context(self) -> int:

@@ -32,7 +32,7 @@ def test_a_process_that_fails_keeps_its_earlier_figures(ending, message):
 
 @pytest.mark.full
 def test_every_case_gives_a_figure(capsys):
-    sizes = "--tokens 2 --depth 32 --prompt 16 --sequences 2 --runs 1"
+    sizes = "--tokens 2 --depth 32 --prompt 16 --sequences 2 --runs 1 --warm-up-ms 0"
     assert main(f"--models tiny onnx-tiny --contestants wgpu --precisions fp16 {sizes}".split()) == 0
     rows = [line.split(" | ") for line in capsys.readouterr().out.splitlines()[2:]]
     assert [row[0] for row in rows] == ["| tiny"] * len(TITLES) + ["| onnx-tiny"] * 3
