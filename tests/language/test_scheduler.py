@@ -174,6 +174,15 @@ def test_the_cache_doubles_and_then_evicts_what_was_used_longest_ago():
     assert [run(scheduler, ask(prompt(60, seed), 1)).cached_tokens for seed in (0, 3, 1)] == [59, 59, 0]
 
 
+def test_past_one_context_the_cache_grows_only_for_what_is_in_use():
+    scheduler = Scheduler(decoder := FakeDecoder(context_length=128, max_pages=64))
+    for seed in range(6):
+        run(scheduler, ask(prompt(60, seed), 2))
+    assert decoder.pages == 4
+    run(scheduler, *(ask(prompt(60, seed), 30) for seed in range(6)))
+    assert 18 <= decoder.pages <= 32
+
+
 @pytest.mark.parametrize("limit", ["max_pages", "room"])
 def test_requests_that_do_not_fit_together_take_turns(decoder, scheduler, limit):
     setattr(decoder, limit, 9)

@@ -17,6 +17,8 @@ from operator import eq
 from tinyinfer.errors import LimitError
 from tinyinfer.language.decoding import PAGE_TOKENS, Decoding
 
+_DOUBLING_PAGES = 16  # a small cache grows faster, since growing takes as long as several tokens
+
 
 def pages_for(tokens: int) -> int:
     return -(-tokens // PAGE_TOKENS)
@@ -67,7 +69,7 @@ class PageCache:
             shared.append(page)
             page = page.parent
         new = pages_for(length) - len(shared)
-        if new + sum(not page.users for page in shared) > self._available(new, insist):
+        if new > self._available(new, insist, spared=sum(not page.users for page in shared)):
             return None
         table = PageTable(filled=sum(len(page.tokens) for page in shared))
         for page in reversed(shared):
@@ -120,16 +122,20 @@ class PageCache:
                 break
         return best
 
-    def _available(self, wanted: int, insist: bool) -> int:
-        """How many pages are free or idle. The cache grows first, if it can, rather than evict any."""
-        if (missing := wanted - len(self._free)) > 0 and (self._can_grow or insist):
+    def _available(self, wanted: int, insist: bool, spared: int = 0) -> int:
+        """How many pages are free or idle, less `spared` idle ones.
+
+        Until it holds one context, the cache grows rather than evict any."""
+        keeps_idle = self._decoder.pages < pages_for(self._decoder.context_length)
+        missing = wanted - len(self._free) - (0 if keeps_idle else len(self._idle) - spared)
+        if missing > 0 and (self._can_grow or insist):
             self._grow(missing)
-        return len(self._free) + len(self._idle)
+        return len(self._free) + len(self._idle) - spared
 
     def _grow(self, missing: int) -> None:
-        """Doubles the cache, or adds what the GPU has room for."""
+        """By an eighth, so that little lies unused, or by what the GPU has room for."""
         decoder, before = self._decoder, self._decoder.pages
-        extra = min(max(before, missing), decoder.max_pages - before)
+        extra = min(max(before // 8, min(before, _DOUBLING_PAGES), missing), decoder.max_pages - before)
         while extra and decoder.pages < min(before + missing, decoder.max_pages):
             try:
                 decoder.grow(min(decoder.pages + extra, decoder.max_pages))
