@@ -12,6 +12,9 @@ import pytest
 
 import tinyinfer as ti
 from tests.onnx_models import floats, parse, saved
+from tinyinfer.gpu import device_of, staging
+from tinyinfer.ir.graph import constant
+from tinyinfer.runtime import weights
 from tinyinfer.storage import mapping
 
 TABLE = floats(2048, 512)
@@ -130,3 +133,14 @@ def test_weights_are_read_into_memory_where_there_is_no_cache_folder(ctx, copies
     engine = ti.InferenceEngine(ctx).load_model(path := saved(rows_of(TABLE), tmp_path / "model.onnx"))
     path.write_bytes(b"")
     run_lengths(engine)
+
+
+def test_a_large_model_goes_through_staging_buffers_that_are_not_kept(ctx, monkeypatch):
+    monkeypatch.setattr(weights, "_LARGE_MODEL_BYTES", 0)
+    monkeypatch.setattr(staging, "PIECE", 1 << 16)
+    arrays = {"large": TABLE, "odd": np.arange(7, dtype=np.uint8), "small": TABLE[0]}
+    with device_of(ctx) as device:
+        buffers = weights.Weights(device).upload({name: constant(x) for name, x in arrays.items()})
+        assert not len(device.staging)
+        for name, x in arrays.items():
+            assert device.download([(buffers[name], x.nbytes)])[0].tobytes() == x.tobytes()

@@ -298,6 +298,20 @@ class Device:
         self.write(buffer, array, often=pooled)
         return buffer
 
+    def store_all(self, arrays: Iterable[Array]) -> list[DeviceBuffer]:
+        """Buffers that are to stay, filled through the staging buffers, which are then given up."""
+        buffers: list[DeviceBuffer] = []
+
+        def uploads() -> Iterator[tuple[DeviceBuffer, Array]]:
+            for array in arrays:
+                buffers.append(self.reserve(array.nbytes))
+                yield buffers[-1], array
+
+        for _ in self.write_each(uploads()):
+            pass
+        self.staging.close()
+        return buffers
+
     def write(self, buffer: DeviceBuffer, array: Array, often: bool = True) -> None:
         """`often` says that writes of this size may recur, so that staging buffers are worth keeping."""
         if often and array.nbytes >= _MIN_STAGED_BYTES:

@@ -23,6 +23,8 @@ from tinyinfer.storage.mapping import release_mapped_pages
 
 _THREADS = min(8, os.cpu_count() or 1)
 _SMALL_MODEL_BYTES = 1 << 20  # up to here, neither threads nor returning memory is worth the system calls
+# The queue's own uploads keep a copy of everything until the next submit. Past this, that is too much.
+_LARGE_MODEL_BYTES = 256 << 20
 
 
 class Weights:
@@ -36,9 +38,16 @@ class Weights:
         missing = {key: recipe for key, recipe in recipes.items() if key not in buffers}
         if missing:
             helpers = Helpers(_THREADS, "tinyinfer-weights")
-            for key, value in zip(missing, _values(helpers, list(missing.values())), strict=True):
-                self._buffers[key] = buffers[key] = self._device.store(value)
-            if sum(buffers[key].size for key in missing) > _SMALL_MODEL_BYTES:
+            size = sum(int(recipe.size) * recipe.dtype.itemsize for recipe in missing.values())
+            values = _values(helpers, list(missing.values()))
+            stored = (
+                self._device.store_all(values)
+                if size > _LARGE_MODEL_BYTES
+                else map(self._device.store, values)
+            )
+            buffers.update(zip(missing, stored, strict=True))
+            self._buffers.update(buffers)
+            if size > _SMALL_MODEL_BYTES:
                 _return_free_memory()
         return buffers
 
