@@ -18,7 +18,8 @@ def fetch_from_hub(url: str) -> Path:
     """A local copy of the file at an `hf://` URL."""
     from huggingface_hub import hf_hub_download
 
-    file = _parse(url)
+    if not (file := parse_hub_url(url)).path_in_repo:
+        raise download_error(url, f"expected {_FORM}: it names no file")
     # By default the Hub's own cache, so that a model which another library has fetched is not fetched again.
     chosen = chosen_cache_dir()
     cache = chosen / "huggingface" if chosen else None
@@ -30,7 +31,7 @@ def fetch_from_hub(url: str) -> Path:
         )
     except Exception as error:  # the client lets through the errors of whichever HTTP library it uses
         # Not chained: those errors quote signed URLs.
-        raise download_error(url, _cause(error, file)) from None
+        raise download_error(url, cause_of(error, file)) from None
 
 
 def blob_folders(folder: Path) -> list[Path]:
@@ -42,21 +43,20 @@ def blob_folders(folder: Path) -> list[Path]:
     return [owner / "blobs" for repo in repositories if "--" in repo.name for owner in (repo, repo.parent)]
 
 
-def _parse(url: str) -> HfUri:
+def parse_hub_url(url: str) -> HfUri:
+    """Of a file, a folder or a whole repository."""
     from huggingface_hub import errors, parse_hf_uri
 
     try:
-        file = parse_hf_uri(f"hf{url[2:]}")  # the scheme may be in capitals
+        place = parse_hf_uri(f"hf{url[2:]}".rstrip("/"))  # the scheme may be in capitals
     except errors.HfUriError as error:
         raise download_error(url, f"expected {_FORM}: {error.msg}") from None
-    if file.is_bucket:
+    if place.is_bucket:
         raise download_error(url, "it is in a bucket, not a repository; fetch it with `hf buckets cp`")
-    if not file.path_in_repo:
-        raise download_error(url, f"expected {_FORM}: it names no file")
-    return file
+    return place
 
 
-def _cause(error: Exception, file: HfUri) -> str:
+def cause_of(error: Exception, file: HfUri) -> str:
     from huggingface_hub import errors
 
     match error:

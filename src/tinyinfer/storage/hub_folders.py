@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tinyinfer.storage.files import chosen_cache_dir
-from tinyinfer.storage.hub import _cause
+from tinyinfer.storage.hub import cause_of, parse_hub_url
 from tinyinfer.storage.urls import download_error
 
 if TYPE_CHECKING:
@@ -23,19 +23,6 @@ class HubFolder:
     files: frozenset[str]  # their paths from here
 
 
-def parse_hub_url(url: str) -> HfUri:
-    """Of a file, a folder or a whole repository."""
-    from huggingface_hub import errors, parse_hf_uri
-
-    try:
-        place = parse_hf_uri(f"hf{url[2:]}".rstrip("/"))  # the scheme may be in capitals
-    except errors.HfUriError as error:
-        raise download_error(url, f"expected hf://ORG/REPO[@REVISION][/PATH]: {error.msg}") from None
-    if place.is_bucket:
-        raise download_error(url, "it is in a bucket, not a repository; fetch it with `hf buckets cp`")
-    return place
-
-
 def list_hub_folder(url: str) -> HubFolder:
     """If the Hub does not answer, what the cache holds of it."""
     from huggingface_hub import HfApi
@@ -49,7 +36,7 @@ def list_hub_folder(url: str) -> HubFolder:
         commit, paths = info.sha, [file.rfilename for file in getattr(info, "siblings", None) or ()]
     except Exception as error:  # the client lets through the errors of whichever HTTP library it uses
         if snapshot is None:
-            raise download_error(url, _cause(error, place)) from None
+            raise download_error(url, cause_of(error, place)) from None
         commit = snapshot.name
         paths = [path.relative_to(snapshot).as_posix() for path in snapshot.rglob("*") if path.is_file()]
     # A file that is asked for by its commit comes from the cache with no request. But only one that is asked

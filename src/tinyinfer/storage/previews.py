@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import httpx2
 
-from tinyinfer.storage.hub_folders import cached_snapshot, parse_hub_url
+from tinyinfer.storage.hub import parse_hub_url
+from tinyinfer.storage.hub_folders import cached_snapshot
 from tinyinfer.storage.urls import scheme_of
-from tinyinfer.storage.web import TIMEOUT_SECONDS, _client
+from tinyinfer.storage.web import TIMEOUT_SECONDS, http_client
 from tinyinfer.storage.web_cache import CacheEntry
 
 
@@ -27,7 +28,7 @@ def preview(url: str, count: int) -> Preview | None:
             case "hf":
                 return _from_hub(url, count)
             case "http" | "https" if CacheEntry.of(url).recall() is None:
-                with _client() as client:
+                with http_client() as client:
                     return _request(client, url, {}, count)
     return None
 

@@ -41,7 +41,7 @@ def fetch_from_web(url: str, sources: Sequence[str] = ()) -> tuple[Path, list[st
     """
     entry = CacheEntry.of(url)
     try:
-        with _client() as client:
+        with http_client() as client:
             *earlier, last = sources or [url]
             for source in earlier:
                 try:
@@ -62,7 +62,7 @@ def fetch_from_web(url: str, sources: Sequence[str] = ()) -> tuple[Path, list[st
 
 
 @contextmanager
-def _client() -> Iterator[httpx2.Client]:
+def http_client() -> Iterator[httpx2.Client]:
     """Not the Hub's own session: that obeys HF_HUB_OFFLINE, and its retries log the URL."""
     token = _is_downloading.set(True)
     try:

@@ -11,6 +11,7 @@ from safetensors import SafetensorError, safe_open
 from tinyinfer.errors import InputError, ModelError, StorageError
 from tinyinfer.ir.types import Array
 from tinyinfer.storage.array_files import read_arrays
+from tinyinfer.storage.signatures import SIGNATURE_BYTES, is_lfs_pointer, is_safetensors
 
 _FLOATS = ("BF16", "F16", "F32", "F64")
 
@@ -18,10 +19,10 @@ _FLOATS = ("BF16", "F16", "F32", "F64")
 def read_weights(path: Path) -> dict[str, Array]:
     try:
         with path.open("rb") as file:
-            head = file.read(32)
-        if head[8:9] == b"{":  # the length of a header, then the header
+            head = file.read(SIGNATURE_BYTES)
+        if is_safetensors(head):
             return _read_safetensors(path)
-        if head.startswith(b"version https://git-lfs"):
+        if is_lfs_pointer(head):
             raise ModelError(f"the weights file {path} is a Git LFS pointer; run `git lfs pull`")
         arrays = read_arrays(path) if head.startswith(b"PK") else None
     except OSError as error:
