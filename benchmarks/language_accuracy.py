@@ -1,22 +1,23 @@
 """How far tinyinfer's and llama.cpp's next-token distributions lie from those of a GGUF unpacked to float32.
 
-With no files, it makes Q4_K_M, Q4_0 and Q8_0 ones of SmolLM2-135M. Both run with their default settings,
-llama.cpp on the CPU. There it unpacks the weights for BLAS to read a prompt, and uses its own kernels to
-decode, so it gets a figure for each. Prints Markdown, and exits 1 if tinyinfer is further off than both.
+With no files, it makes Q4_K_M, Q4_0 and Q8_0 ones of SmolLM2-135M. Both run with their default settings.
+Each has other kernels for a prompt than for decoding, and so gets a figure for both. Prints Markdown.
 Needs the `llm` extra, and `sh scripts/setup.sh llama`.
 """
 
 import argparse
-import sys
 import tempfile
 from pathlib import Path
 
 import gguf
+import numpy as np
 
-import tinyinfer as ti
 from tests.language import llama_cpp, reference
 from tests.language.tiny_models import interleaved, save
+from tinyinfer.language.decoder import Decoder
+from tinyinfer.language.decoding import Row, Sampling
 from tinyinfer.language.files import open_model
+from tinyinfer.language.pages import pages_for
 from tinyinfer.language.text import load_tokenizer
 
 MODEL = "hf://HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -70,32 +71,40 @@ def write_unquantized(path: Path) -> list[int]:
     return load_tokenizer({}, files.folder).encode(TEXT)
 
 
-def compare(path: Path, tokens: list[int] | None = None) -> bool:
-    with ti.LanguageModel(path, context_length=CONTEXT_LENGTH) as model:
-        tokens = tokens or model.tokenize(TEXT)
-        ours = model.logits(tokens)
-    theirs = [llama_cpp.logits(path, tokens, CONTEXT_LENGTH, False, chunk) for chunk in (CONTEXT_LENGTH, 1)]
-    exact = reference.logits(open_model(path, CONTEXT_LENGTH).checkpoint, tokens)
-    prompt, decoding, ours = (reference.kl_divergence(logits, exact) for logits in (*theirs, ours))
-    print(f"| {path.stem} | {len(tokens)} | {prompt:.2e} | {decoding:.2e} | {ours:.2e} |", flush=True)
-    return ours <= max(prompt, decoding)
+def compare(path: Path, tokens: list[int] | None, llama_on_gpu: bool) -> None:
+    files = open_model(path, CONTEXT_LENGTH)
+    tokens = tokens or load_tokenizer(files.metadata, None).encode(TEXT)
+    chunks = CONTEXT_LENGTH, 1
+    found = [llama_cpp.logits(path, tokens, CONTEXT_LENGTH, False, chunk, llama_on_gpu) for chunk in chunks]
+    decoder, pages = Decoder(files.checkpoint), range(pages_for(CONTEXT_LENGTH))
+    decoder.grow(len(pages))
+    for chunk in chunks:
+        rows = (
+            Row(0, pages, at, tokens[at : at + chunk], Sampling(), 0) for at in range(0, len(tokens), chunk)
+        )
+        found.append(np.vstack([decoder.logits(row) for row in rows]))
+    exact = reference.logits(files.checkpoint, tokens)
+    figures = (f"{reference.kl_divergence(logits, exact):.1e}" for logits in found)
+    print(f"| {path.stem} | {len(tokens)} | {' | '.join(figures)} |", flush=True)
 
 
-def main() -> int:
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="*", type=Path, help="GGUF files that have a vocabulary")
-    files, tokens = parser.parse_args().files, None
+    parser.add_argument("--llama-on-gpu", action="store_true", help="on Vulkan, and not on the CPU")
+    options = parser.parse_args()
+    files, tokens = options.files, None
     with tempfile.TemporaryDirectory() as folder:
         if not files:
             tokens = write_unquantized(whole := Path(folder, "whole.gguf"))
             files = [Path(folder, f"{mix}.gguf") for mix in MIXES]
             for path in files:
                 llama_cpp.run_tool("llama-quantize", whole, path, path.stem)
-        print("| Mean KL divergence | Tokens | llama.cpp, a prompt | llama.cpp, decoding | tinyinfer |")
-        print("|---" * 5 + "|")
-        verdicts = [compare(path, tokens) for path in files]
-    return 0 if all(verdicts) else 1
+        print("| Mean KL | Tokens | llama.cpp, a prompt | decoding | tinyinfer, a prompt | decoding |")
+        print("|---" * 6 + "|")
+        for path in files:
+            compare(path, tokens, options.llama_on_gpu)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -1,4 +1,4 @@
-"""llama.cpp's own logits, from its library on the CPU. `scripts/setup.sh llama` installs it.
+"""llama.cpp's own logits, from its library. `scripts/setup.sh llama` installs it.
 
 It runs in another process, since it aborts on errors and brings its own OpenMP.
 """
@@ -25,14 +25,14 @@ def run_tool(name, *arguments):
     return _run(prefix() / "bin" / name, *arguments)
 
 
-def logits(path, tokens, context_length=256, exact=True, chunk=512):
+def logits(path, tokens, context_length=256, exact=True, chunk=512, on_gpu=False):
     """float32 [tokens, vocabulary]. Unless `exact`, with its defaults: a float16 cache, flash attention.
 
-    It reads `chunk` tokens at a time. From 32 on, it unpacks weights to float32 for BLAS.
+    It reads `chunk` tokens at a time. From 32 on, its CPU backend unpacks weights to float32 for BLAS.
     """
     with tempfile.TemporaryDirectory() as folder:
         result = Path(folder, "logits.npy")
-        arguments = json.dumps([str(path), tokens, context_length, exact, chunk])
+        arguments = json.dumps([str(path), tokens, context_length, exact, chunk, on_gpu])
         _run(sys.executable, "-P", __file__, arguments, result)
         return np.load(result)
 
@@ -76,7 +76,7 @@ Batch = _struct(
 _OFF = _FLOAT32 = 0
 
 
-def _logits(path, tokens, context_length, exact, chunk):
+def _logits(path, tokens, context_length, exact, chunk, on_gpu):
     library = ctypes.CDLL(
         prefix() / "lib" / ("libllama.dylib" if sys.platform == "darwin" else "libllama.so")
     )
@@ -94,7 +94,8 @@ def _logits(path, tokens, context_length, exact, chunk):
     call("backend_init", None)
     loading = call("model_default_params", ModelParams)
     no_devices = c_void_p()  # an empty list, which leaves the CPU
-    loading.devices, loading.n_gpu_layers = ctypes.addressof(no_devices), 0
+    if not on_gpu:
+        loading.devices, loading.n_gpu_layers = ctypes.addressof(no_devices), 0
     model = pointer("model_load_from_file", c_char_p(os.fsencode(path)), loading)
 
     running = call("context_default_params", ContextParams)

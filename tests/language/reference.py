@@ -42,7 +42,7 @@ def attention(config, q, k, v, window):
     k, v = (np.repeat(x, config.heads // config.kv_heads, axis=0) for x in (k, v))
     count = q.shape[1]
     age = np.arange(count)[:, None] - np.arange(count)
-    scores = capped(q @ k.swapaxes(1, 2) * config.attention_scale, config.attention_softcap)
+    scores = q @ k.swapaxes(1, 2) * config.attention_scale
     scores = np.where((age >= 0) & (age < (window or count)), scores, -np.inf)
     return (np.exp(log_softmax(scores)) @ v).swapaxes(0, 1).reshape(count, -1)
 

@@ -179,8 +179,8 @@ def test_past_one_context_the_cache_grows_only_for_what_is_in_use():
     for seed in range(6):
         run(scheduler, ask(prompt(60, seed), 2))
     assert decoder.pages == 4
-    run(scheduler, *(ask(prompt(60, seed), 30) for seed in range(6)))
-    assert 18 <= decoder.pages <= 32
+    run(scheduler, *(ask(prompt(60, seed), 30) for seed in range(6, 12)))
+    assert 18 <= decoder.pages <= 32 and max(map(len, decoder.made("step"))) == 6
 
 
 @pytest.mark.parametrize("limit", ["max_pages", "room"])

@@ -34,7 +34,6 @@ class Config:
     windows: tuple[int | None, ...]  # for each layer, how many positions a token sees, its own included
     activation: Literal["silu", "gelu_tanh"] = "silu"
     embedding_scale: float = 1.0
-    attention_softcap: float = 0.0
     logit_softcap: float = 0.0
 
     @property

@@ -132,7 +132,6 @@ class Transformer(Model):
             page_tokens=PAGE_TOKENS,
             scale=config.attention_scale,
             window=config.windows[layer],
-            softcap=config.attention_softcap,
         )
         set_origin(attended := merge_heads(build.cast(attended, FLOAT32)), (module,))
         x += self._norm(self._linear(attended, f"{block}.attn_output"), f"{block}.post_attention_norm")
