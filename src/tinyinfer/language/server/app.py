@@ -5,6 +5,7 @@ import socket
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from typing import Any
 from wsgiref.types import StartResponse, WSGIEnvironment
@@ -25,6 +26,7 @@ from tinyinfer.viewer.listening import WsgiServer, wsgi_server
 MAX_BODY_BYTES = 8 << 20
 MAX_REQUESTS = 128  # that are being answered or wait for a seat
 MAX_CONNECTIONS = 400  # Windows can watch 512
+_ENCODING_THREADS = 4  # `tokenizers` keeps a cache of words for each thread that has used it
 _SPARE_THREADS = 4  # which list the model, and refuse, when all others are taken
 
 _ROUTES = Map(
@@ -54,6 +56,7 @@ def server_for(app: "App", listener: socket.socket) -> WsgiServer:
 class App:
     def __init__(self, model: LanguageModel, bound_to: str = "127.0.0.1", api_key: str | None = None) -> None:
         self._model, self._access = model, Access(bound_to, api_key)
+        self._encoders = ThreadPoolExecutor(_ENCODING_THREADS)
         self._places = threading.BoundedSemaphore(MAX_REQUESTS)
         self._card = {
             "id": model.name,
@@ -99,7 +102,8 @@ class App:
             asked = read_parameters(request.get_data(cache=False), is_chat)
             self._require_model(asked.model or self._model.name)
             try:
-                stream = held.enter_context(self._model.stream(asked.prompt, **asked.options))
+                starting = self._encoders.submit(self._model.stream, asked.prompt, **asked.options)
+                stream = held.enter_context(starting.result())
             except LimitError as error:
                 param = "messages" if is_chat else "prompt"
                 raise Refusal(str(error), param=param, code="context_length_exceeded") from None
