@@ -175,7 +175,7 @@ def test_the_cache_doubles_and_then_evicts_what_was_used_longest_ago():
 
 
 def test_past_one_context_the_cache_grows_only_for_what_is_in_use():
-    scheduler = Scheduler(decoder := FakeDecoder(context_length=128, max_pages=64))
+    scheduler = Scheduler(decoder := FakeDecoder(context_length=128, max_pages=64, seats=6))
     for seed in range(6):
         run(scheduler, ask(prompt(60, seed), 2))
     assert decoder.pages == 4

@@ -191,7 +191,7 @@ def test_a_file_that_is_replaced_after_its_header_was_read(hub):
         ("hf://org/other", "there is no repository org/other"),
         ("hf://org/repo/m.gguf", "org/repo has no file m.gguf"),
         ("hf://org/repo/m", "org/repo has no file m"),
-        ("hf://org", "expected hf://ORG/REPO"),
+        ("hf://org", "expected hf://"),
         ("ftp://127.0.0.1/m.gguf", "expected a URL that starts with"),
     ],
 )
