@@ -136,6 +136,20 @@ class Plan:
         return frozenset(name for name, port in self.inputs.items() if port.buffer in written)
 
     @cached_property
+    def flops(self) -> Integer:
+        return sum(dispatch.flops for dispatch in self.dispatches)
+
+    @cached_property
+    def bytes(self) -> Integer:
+        return sum(dispatch.bytes for dispatch in self.dispatches)
+
+    @cached_property
+    def varying(self) -> list[int]:
+        """The dispatches whose work depends on symbolic sizes."""
+        amounts = ((x.workgroups, x.flops, x.bytes) for x in self.dispatches)
+        return [n for n, own in enumerate(amounts) if not all(isinstance(x, int) for x in own)]
+
+    @cached_property
     def uploads(self) -> dict[str, int]:
         """For each part of an input, in the order they are needed, the first dispatch that reads it."""
         waiting = {port.buffer: name for name, port in self.inputs.items() if name in self.input_parts}

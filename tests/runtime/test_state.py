@@ -203,6 +203,27 @@ def test_group_query_attention_appends_in_place_and_needs_few_plans(ctx):
     assert [name for name, size in kernels if size >= k.nbytes] == ["attention"]
 
 
+def test_a_long_plan_follows_its_sizes_and_its_buffers(ctx):
+    """Its launches are kept while its buffers stay, which they do not when the stores grow or are reset."""
+    layers = "\n".join(f"h{n + 1} = Softmax(h{n})" for n in range(16))
+    model = parse(
+        f"""(float[n, 2, new, 8] x, float[n, 2, old, 8] past)
+            => (float[n, 2, total, 8] y, float[n, 2, total, 8] present) {{
+            present = Concat<axis = 2>(past, x)
+            h0 = Neg(present)
+            {layers}
+            y = Add(h16, present)
+        }}"""
+    )
+    engine, runs = ti.InferenceEngine(ctx), steps(70, 2, 3, 2, 4, 30, 2, 3, 300, 2, 2, 3)
+    assert_as_by_hand(engine, model, CACHE, runs, np.zeros((2, 2, 0, 8), "f"))
+    # The outputs stay on the device, and are dropped, so that the same buffers come again.
+    engine.reset_state()
+    for feeds in steps(70, *[2] * 12):
+        result = engine.run({"x": ti.Tensor.from_array(ctx, feeds["x"])})["y"].download()
+        np.testing.assert_allclose(result - engine.get_state()["past"], 1 / 8, atol=1e-5)
+
+
 def test_a_callers_tensor_is_never_written_into(ctx):
     model, feeds = scattering(4, 6), {"x": floats(1, 1, 6), "at": np.array([2]), "past": floats(1, 4, 6)}
     past = ti.Tensor.from_array(ctx, feeds["past"])

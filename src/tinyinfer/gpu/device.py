@@ -243,6 +243,14 @@ class Device:
             self.counts["bind_groups"] += 1
         return group
 
+    def kept_launches(
+        self, serials: tuple[int, ...], owner: Hashable, create: Callable[[], list[Launch]]
+    ) -> list[Launch]:
+        """Those that `create` makes. Like a bind group, they are kept as long as all their buffers are."""
+        if (launches := self._bind_groups.get((serials, owner))) is None:
+            self._bind_groups.add((serials, owner), launches := create())
+        return list(launches)
+
     def encode(self, launches: Sequence[Launch], copies: Sequence[Copy] = ()) -> Encoded:
         """With timestamps, if something listens."""
         detail = activity.detail_wanted(self.gpu)

@@ -20,9 +20,10 @@ from tinyinfer.gpu.status import Call, Status
 from tinyinfer.gpu.submits import Submit, submits_of
 from tinyinfer.ir.expr import evaluate
 from tinyinfer.ir.types import Array
-from tinyinfer.plan import Dispatch, Plan, grid
+from tinyinfer.plan import Buffer, Dispatch, Plan, grid
 
 _MAX_SECONDS_TO_ENCODE_AHEAD = 0.05  # seconds; beside a longer one, encoding takes no time
+_MIN_KEPT_LAUNCHES = 16  # fewer are made anew in about the time that it takes to find them
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +68,12 @@ class Program:
         self._extents: Extents | None = None  # those that the uniforms and scratch buffers are ready for
         self._replay: tuple[list[Launch], list[Copy]] | None = None  # for arrays in and out, at those extents
         self._ahead: dict[int, Encoded] = {}  # the next run's commands by submit, if they were guessed
+        self._last_serials: tuple[int, ...] = ()  # of the buffers that the last queued run was bound to
+        self._identity = object()  # names it in the device's cache, which must not keep it alive
+        # What is the same for all sizes is worked out once: a decoder has new sizes for each token.
+        self._buffer_bytes = [max(n if isinstance(n, int) else 0 for n in x.sizes) for x in plan.buffers]
+        self._varying_buffers = [n for n, buffer in enumerate(plan.buffers) if not _is_fixed(buffer)]
+        self._grids = [grid(x.workgroups if isinstance(x.workgroups, int) else 1) for x in plan.dispatches]
         self._runs_alike, self._runs_before_guessing, self._last_seconds = 0, 2, math.inf
         weakref.finalize(self, self._device.abandoned.append, self._ahead).atexit = False
 
@@ -87,8 +94,11 @@ class Program:
             readback.append((offset, math.prod(shape) * port.dtype.itemsize))
             offset += aligned(readback[-1][1])
         readback += [(offset, self._status.size)] if self._status else []
-        buffer_bytes = [max(map(value, buffer.sizes)) for buffer in plan.buffers]
-        grids = [grid(value(dispatch.workgroups)) for dispatch in plan.dispatches]
+        buffer_bytes, grids = self._buffer_bytes.copy(), self._grids.copy()
+        for number in self._varying_buffers:
+            buffer_bytes[number] = max(map(value, plan.buffers[number].sizes))
+        for number in plan.varying:
+            grids[number] = grid(value(plan.dispatches[number].workgroups))
         submits = submits_of(plan, self._device.target, value, self._device.driver.translates_at_submit)
         fits = not plan.output_parts and offset <= self._device.target.max_binding_bytes
         return Extents(sizes, buffer_bytes, grids, uniforms, shapes, readback, submits, fits)
@@ -154,7 +164,9 @@ class Program:
             outputs.append(DeviceArray(device, borrowed[port.buffer], shape, port.dtype))
         held = self._status_buffer
         copies = [device.log.copy_in(held.handle, size), Copy.clearing(held.handle)] if held else []
-        self._submit(extents, arrays, self.launches(extents, self._buffers | borrowed), copies, {})
+        buffers = self._buffers | borrowed
+        launches = self._launches_again(extents, buffers) if keep else self.launches(extents, buffers)
+        self._submit(extents, arrays, launches, copies, {})
         self._status_is_clear = True
         run = device.log.add(earlier, size, partial(status.fault, extents.sizes) if status else None, call)
         for output in outputs:
@@ -197,6 +209,23 @@ class Program:
                 self._uniforms = self._uniforms or self._device.allocate(size, "uniform", pooled)
                 self._device.write(self._uniforms, extents.uniforms)
             self._extents = extents
+
+    def _launches_again(self, extents: Extents, buffers: Mapping[int, DeviceBuffer]) -> list[Launch]:
+        """Like `launches`, but those of buffers that come twice in a row, as a state's do, are kept."""
+        if len(self.plan.dispatches) < _MIN_KEPT_LAUNCHES:
+            return self.launches(extents, buffers)
+        own = [buffer for buffer in (self._uniforms, self._status_buffer) if buffer]
+        serials = tuple([buffers[n].serial for n in sorted(buffers)] + [buffer.serial for buffer in own])
+        if serials != self._last_serials:
+            self._last_serials = serials
+            return self.launches(extents, buffers)
+        launches = self._device.kept_launches(
+            serials, self._identity, partial(self.launches, extents, buffers)
+        )
+        for number in self.plan.varying:
+            describe = partial(_work_of, self.plan.dispatches[number], extents.sizes)
+            launches[number] = Launch(*launches[number][:2], *extents.grids[number], 1, describe)
+        return launches
 
     def _to_overwrite(
         self, feeds: Mapping[str, Array | DeviceArray], writable: Container[str]
@@ -285,10 +314,14 @@ class Program:
     def _capacity(self, number: int, extents: Extents) -> int:
         """A size that may change is rounded up, by half at most, so that it seldom needs a new buffer."""
         size = extents.buffer_bytes[number]
-        if all(isinstance(held, int) for held in self.plan.buffers[number].sizes):
+        if _is_fixed(self.plan.buffers[number]):
             return size
         step = 1 << max(size.bit_length() - 2, 0)
         return min(size + -size % step, self._device.target.max_binding_bytes)
+
+
+def _is_fixed(buffer: Buffer) -> bool:
+    return all(isinstance(size, int) for size in buffer.sizes)
 
 
 def _work_of(dispatch: Dispatch, sizes: Mapping[str, int]) -> Work:

@@ -40,6 +40,8 @@ def submits_of(
 def submit_starts(plan: Plan, target: Target, value: Callable[[Integer], int]) -> list[int]:
     """The dispatch at which each submit must begin, if none is to take too long."""
     starts, work, most = [0], 0, _FLOPS_OF_A_CORE_IN_A_SUBMIT * target.cores
+    if value(plan.flops) + _FLOPS_IN_A_BYTE * value(plan.bytes) <= most:
+        return starts
     for number, dispatch in enumerate(plan.dispatches):
         own = value(dispatch.flops) + _FLOPS_IN_A_BYTE * value(dispatch.bytes)
         if work and work + own > most:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -38,22 +40,30 @@ class Guards:
         if any(isinstance(feeds[name], np.ndarray) != was for name, was in self.on_host.items()):
             return None
         pairs: list[tuple[Integer, int]] = []
-        for name, (dtype, shape) in self.types.items():
-            if feeds[name].dtype != dtype or len(feeds[name].shape) != len(shape):
-                return None
-            pairs += zip(shape, feeds[name].shape, strict=True)
+        for (dtype, shape), names in self._by_type.items():  # a decoder's many caches have one type
+            for given_dtype, given_shape in {(feeds[name].dtype, feeds[name].shape) for name in names}:
+                if given_dtype != dtype or len(given_shape) != len(shape):
+                    return None
+                pairs += zip(shape, given_shape, strict=True)
         for name, value in self.values.items():
             given = np.asarray(feeds[name])
             if given.shape != value.shape or (value.dtype != object and given.tobytes() != value.tobytes()):
                 return None
             pairs += zip(value.flat, given.ravel().tolist(), strict=True) if value.dtype == object else []
         found: dict[str, int] = {}
-        for dim, size in set(pairs):  # a decoder's many caches have few sizes
+        for dim, size in set(pairs):
             if isinstance(dim, Expr):
                 dim = found.setdefault(str(dim), min(size, MAX_SYMBOLIC_SIZE))
             if dim != size:
                 return None
         return found if all(relation.holds(found) for relation in self.relations) else None
+
+    @cached_property
+    def _by_type(self) -> dict[tuple[DType, tuple[Integer, ...]], list[str]]:
+        names = defaultdict(list)
+        for name, type in self.types.items():
+            names[type].append(name)
+        return names
 
     def check_indices(self, feeds: Mapping[str, Any], sizes: Mapping[str, int]) -> None:
         for limit in self.index_limits:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from tinyinfer.ir import build, ops
 from tinyinfer.ir.dims import Dim, exprs_of, hint
@@ -30,12 +31,12 @@ class State:
     shape: tuple[int | str | None, ...] | None  # as the model declares the input
     axis: int | None  # along which it grows
 
-    @property
+    @cached_property
     def feeds(self) -> tuple[str, ...]:
         """The names of its store and, if it grows, of its length."""
         return (f"{self.input}#store", f"{self.input}#length")[: 1 if self.axis is None else 2]
 
-    @property
+    @cached_property
     def results(self) -> tuple[str, ...]:
         return tuple(f"{name}#next" for name in self.feeds)
 
