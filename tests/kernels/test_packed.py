@@ -14,8 +14,6 @@ from tinyinfer.ir.graph import constant, elementwise
 from tinyinfer.nn import packed
 from tinyinfer.nn.norms import rms_norm
 
-ROUNDED = 1.5e-2  # of the largest result, where x has 8 bits
-
 
 def blocks(name, outputs, columns, seed=0):
     """Random bytes, but for the scales, which must be finite."""
@@ -40,12 +38,13 @@ def depth_for(name):
     return 768 if GGUF_FORMATS[name].block == 256 else 96
 
 
-def check_rounded(ctx, function, *arrays, variant=0, open_sizes=(), tolerance=ROUNDED):
+def check_rounded(ctx, function, *arrays, variant=0, open_sizes=()):
     graph, sizes = graph_of(function, arrays, open_sizes)
     options = CompileOptions(
         device_of(ctx).target, rounds_factors=True, choose=lambda _, found: variant % len(found)
     )
     executable = compile_graph(graph, options)
+    tolerance = 3e-3 if any("matrix unit" in d.variant for d in executable.plan.dispatches) else 1e-4
     for actual, expected in zip(run(ctx, executable, arrays, sizes), meaning(graph, arrays), strict=True):
         assert_close(actual, expected, tolerance, str([d.variant for d in executable.plan.dispatches]))
     return executable.plan
@@ -65,21 +64,21 @@ def test_a_format_means_what_gguf_says(any_ctx, name):
 def test_a_product_with_each_format(ctx, name):
     columns = depth_for(name)
     matrix = weight(name, 21, columns)
-    check_rounded(ctx, lambda x: packed.linear(x, matrix, int8=True), random(1, columns))
+    check_rounded(ctx, lambda x: packed.linear(x, matrix), random(1, columns))
     if device_of(ctx).target.matrix_unit:
-        plan = check_rounded(ctx, lambda x: packed.linear(x, matrix), random(19, columns), tolerance=3e-3)
+        plan = check_rounded(ctx, lambda x: packed.linear(x, matrix), random(19, columns))
         assert "packed_matmul" in [dispatch.kernel for dispatch in plan.dispatches]
 
 
 def projections(x, residual):
     """Three weights in two formats, behind a norm and before a residual."""
     weights = weight("Q4_K", 40, 2304), weight("Q4_K", 8, 2304, 1), weight("Q6_K", 7, 2304, 2)
-    return packed.linear(rms_norm(x, constant(random(2304)), 1e-5), *weights, int8=True) + residual
+    return packed.linear(rms_norm(x, constant(random(2304)), 1e-5), *weights) + residual
 
 
 def gated(x, gate="silu"):
     weights = weight("Q5_0", 37, 160), weight("Q8_0", 37, 160, 1)
-    return packed.linear(rms_norm(x, constant(random(160)), 1e-5), *weights, gate=gate, int8=True)
+    return packed.linear(rms_norm(x, constant(random(160)), 1e-5), *weights, gate=gate)
 
 
 @pytest.mark.parametrize("rows", [1, 3, 37])
@@ -90,7 +89,7 @@ def test_every_variant(any_ctx, rows):
             check_rounded(any_ctx, function, *arrays, variant=variant)
 
 
-@pytest.mark.parametrize("rows", [1, 5])
+@pytest.mark.parametrize("rows", [1, 5, 20])
 def test_nothing_is_rounded_unless_asked(any_ctx, rows):
     check(any_ctx, projections, random(rows, 2304), random(rows, 55))
     check(any_ctx, lambda x: gated(x, "gelu_tanh"), random(rows, 160))
@@ -109,14 +108,14 @@ def test_floats_need_not_fill_a_block(any_ctx):
 @pytest.mark.parametrize("size", [1e-12, 1e12])
 def test_rounding_keeps_any_size(ctx, rows, size):
     matrix = weight("Q4_0", 16, 64)
-    check_rounded(ctx, lambda x: packed.linear(x, matrix, int8=True), random(rows, 64) * np.float32(size))
+    check_rounded(ctx, lambda x: packed.linear(x, matrix), random(rows, 64) * np.float32(size))
 
 
 @pytest.mark.parametrize("rows", [2, 20])
 def test_a_nan_reaches_its_own_row_alone(ctx, rows):
     matrix, x = weight("Q4_0", 16, 64), random(rows, 64)
     x[1, 40] = np.nan
-    check_rounded(ctx, lambda x: packed.linear(x, matrix, int8=True), x)
+    check_rounded(ctx, lambda x: packed.linear(x, matrix), x)
 
 
 def test_a_tied_weight_past_one_binding_is_held_once(ctx):

@@ -46,7 +46,7 @@ def test_rounding_changes_little(tmp_path, any_ctx):
     decoder = Decoder(checkpoint, any_ctx)
     decoder.grow(3)
     got = np.vstack([decoder.logits(row(TOKENS[:80])), decoder.logits(row(TOKENS[80:81], 80))])
-    assert reference.relative_error(got, reference.logits(checkpoint, TOKENS[:81])) < 2e-2
+    assert reference.relative_error(got, reference.logits(checkpoint, TOKENS[:81])) < 3e-3
 
 
 def test_sequences_keep_to_their_own_pages_and_seats(tmp_path, place):

@@ -12,7 +12,7 @@ from tinyinfer.plan import Target
 class CompileOptions:
     target: Target = field(default_factory=Target)
     half: bool = False  # store float32 weights and activations in half precision where that is safe
-    rounds_factors: bool = False  # without `half`, still let products with packed weights round x
+    rounds_factors: bool = False  # without `half`, still let products with packed weights round x to 16 bits
     keep_fp32: frozenset[str] = frozenset()  # the model's nodes that `half` leaves alone
     choose: Choose = first_choice  # among the variants of each kernel
     on_host: frozenset[str] = frozenset()  # inputs that each run uploads; a large batch may start early

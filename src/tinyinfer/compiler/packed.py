@@ -63,7 +63,7 @@ def _with_gate(node: Node, rewriter: Rewriter) -> Node | None:
             if (
                 operands_of(sigmoid, "sigmoid") == (gate,)
                 and isinstance(gate.op, ops.PackedMatMul)
-                and gate.op == up.op == ops.PackedMatMul(gate.op.formats[:1], int8=gate.op.int8)
+                and gate.op == up.op == ops.PackedMatMul(gate.op.formats[:1])
                 and gate.inputs[0] is up.inputs[0]
                 and gate.inputs[1].shape == up.inputs[1].shape
                 and all(map(rewriter.read_once, (activated, sigmoid, up)))

@@ -26,11 +26,11 @@ from tinyinfer.kernels.packed_tilings import (
     Form,
     PackedProblem,
     cluster_tilings,
-    matrix_tilings,
+    tilings,
 )
 from tinyinfer.kernels.scalars import literal
 from tinyinfer.kernels.shader import Axis, Locate, Shader
-from tinyinfer.kernels.tilings import MatrixTiling
+from tinyinfer.kernels.tilings import MatrixTiling, Tiling
 from tinyinfer.plan import Target
 
 _GATHER_THREADS = 64
@@ -107,19 +107,19 @@ class _Product:
         }
 
 
-def variants(group: Group, anchor: Node, target: Target) -> list[ClusterTiling | MatrixTiling]:
+def variants(group: Group, anchor: Node, target: Target) -> list[ClusterTiling | Tiling | MatrixTiling]:
     product = _Product(anchor)
     problem, op = product.problem, product.op
-    rounds = group.half and op.int8 and all(format.is_integer for format in op.formats)
-    on_matrix_units = matrix_tilings(problem, target) if group.half and problem.rows > MAX_VECTOR_ROWS else []
-    return [*on_matrix_units, *cluster_tilings(problem, "bytes" if rounds else "floats", target)]
+    rounds = group.half and all(format.is_integer for format in op.formats)
+    tiled = tilings(problem, target, group.half) if problem.rows > MAX_VECTOR_ROWS else []
+    return [*tiled, *cluster_tilings(problem, "integers" if rounds else "floats", target)]
 
 
 def generate(group: Group, anchor: Node, target: Target, choose: Choose) -> list[Kernel]:
     product, tiling = _Product(anchor), chosen(group, variants(group, anchor, target), choose)
     if isinstance(tiling, ClusterTiling) and tiling.staged:
         return [_in_clusters(group, product, tiling, target, None)]
-    form = tiling.form if isinstance(tiling, ClusterTiling) else "halves"
+    form = _form_for(tiling)
     shape = (*anchor.shape[:-1], 4 * product.row_quads(form))
     operand = placeholder("operand", np.dtype(np.uint32), shape)
     prepared = _prepare(Group(operand, None, group.storing(operand)), product, form, target)
@@ -127,7 +127,7 @@ def generate(group: Group, anchor: Node, target: Target, choose: Choose) -> list
         return [prepared, _in_clusters(group, product, tiling, target, operand)]
 
     def multiply(own: Group, in_result: Locate) -> Kernel:
-        return _on_matrix_units(own, product, tiling, operand, in_result)
+        return _in_tiles(own, product, tiling, operand, in_result)
 
     def in_result(batch: Integer, row: Integer, column: Integer) -> Index:
         return product.locate(row, column)
@@ -149,6 +149,12 @@ def generate_gather(group: Group, anchor: Node) -> Kernel:
     workgroups = ceil_div(tasks, _GATHER_THREADS)
     last = weight.shape[0] - 1
     return shader.kernel(name, name, "", _GATHER_THREADS, workgroups, 0, tasks=tasks, last=last, **values)
+
+
+def _form_for(tiling: ClusterTiling | Tiling | MatrixTiling) -> Form:
+    if isinstance(tiling, ClusterTiling):
+        return tiling.form
+    return "halves" if isinstance(tiling, MatrixTiling) else "quads"
 
 
 def _weight_values(
@@ -210,19 +216,21 @@ def _in_clusters(
     )
 
 
-def _on_matrix_units(
-    group: Group, product: _Product, tiling: MatrixTiling, operand: Node, in_result: Locate
+def _in_tiles(
+    group: Group, product: _Product, tiling: Tiling | MatrixTiling, operand: Node, in_result: Locate
 ) -> Kernel:
-    shader = Shader(group)
-    values = product.load_weights(shader, "halves", operand)
+    shader, on_matrix_units = Shader(group), isinstance(tiling, MatrixTiling)
+    values = product.load_weights(shader, _form_for(tiling), operand)
     row, column = (
         Axis("row", product.rows, tiling.rows),
-        Axis("quad", product.columns, tiling.columns // product.factors),
+        Axis("column", product.columns, tiling.columns // product.factors),
     )
-    shader.epilogue([Axis("split", tiling.splits), Axis("batch", 1), row, column], in_result)
+    shader.epilogue(
+        [Axis("split", tiling.splits), Axis("batch", 1), row, column], in_result, 4 if on_matrix_units else 1
+    )
     row_tiles, column_tiles = ceil_div(row.extent, row.tile), ceil_div(column.extent, column.tile)
     return shader.kernel(
-        "matrix_matmul",
+        "matrix_matmul" if on_matrix_units else "packed_matmul",
         "packed_matmul",
         tiling,
         tiling.threads,

@@ -12,14 +12,21 @@ from tinyinfer.kernels.tiling_choice import Problem, by_estimate
 from tinyinfer.kernels.tilings import MatrixTiling, Tiling
 from tinyinfer.plan import Target
 
-Form: TypeAlias = Literal["bytes", "floats", "halves"]  # of x, as the product reads it
+Form: TypeAlias = Literal["integers", "floats", "quads", "halves"]  # of x, as the product reads it
 
-QUADS_IN_A_GROUP: dict[Form, int] = {"bytes": 3, "floats": 8, "halves": 4}  # of 16 bytes each
-MAX_VECTOR_ROWS = 16  # past this, matrix units take over where there are any
+QUADS_IN_A_GROUP: dict[Form, int] = {"integers": 5, "floats": 8, "quads": 8, "halves": 4}  # of 16 bytes each
+MAX_VECTOR_ROWS = 16  # past this, tiles in workgroup memory take over
 # With more lines of weights, a cluster takes four, so that it reads x a quarter as often.
 _MANY_LINES_PER_CORE = 64
 _MANY_GROUPS = 128  # in a line. Staging x then costs enough to be shared by a larger workgroup
-_MAX_ROWS_OF_WIDE_CLUSTERS = 64
+_TILINGS = (
+    Tiling(rows=128, columns=128, depth=GROUP, own_rows=8, own_columns=8, packed=True),
+    Tiling(rows=128, columns=64, depth=GROUP, own_rows=8, own_columns=8, packed=True),
+    Tiling(rows=64, columns=64, depth=GROUP, own_rows=8, own_columns=8, packed=True),
+    Tiling(rows=64, columns=64, depth=GROUP, own_rows=8, own_columns=4, packed=True),
+    Tiling(rows=64, columns=32, depth=GROUP, own_rows=4, own_columns=4, packed=True),
+    Tiling(rows=32, columns=32, depth=GROUP, own_rows=4, own_columns=4, packed=True),
+)
 # Rows and columns count fragments, as in `tiling_choice`. The depth counts groups of weights.
 _FRAGMENT_TILINGS = (
     Tiling(rows=8, columns=8, depth=1, own_rows=4, own_columns=4),
@@ -81,7 +88,7 @@ def cluster_tilings(problem: PackedProblem, form: Form, target: Target) -> list[
         own_columns = math.gcd(max(lines // problem.factors, 1), problem.alignment)
         members = power_of_two(problem.groups, members)
         # Floats take four times the registers, and FXC takes long over each copy of a decoder.
-        held = min(held, math.ceil(problem.groups / members)) if form == "bytes" and target.unrolls else 1
+        held = min(held, math.ceil(problem.groups / members)) if form == "integers" and target.unrolls else 1
         return ClusterTiling(
             form, rows, own_columns, members, min(threads, target.max_workgroup_threads), held
         )
@@ -92,10 +99,8 @@ def cluster_tilings(problem: PackedProblem, form: Form, target: Target) -> list[
     else:
         most = MAX_VECTOR_ROWS if target.subgroup > 1 and target.unrolls else MAX_VECTOR_ROWS // 2
         rows = power_of_two(problem.rows, most)
-        lines = 4 if form == "bytes" and rows > 4 and target.unrolls else 2
-        # A narrow cluster has less to add up, but only many rows of x then keep the cores busy.
-        members = (64, 8) if problem.rows <= _MAX_ROWS_OF_WIDE_CLUSTERS else (8, 64)
-        found = [tiling(rows, lines, each, 128) for each in members]
+        lines = 4 if form == "integers" and rows > 4 and target.unrolls else 2
+        found = [tiling(rows, lines, each, 128) for each in (64, 8)]
     return [
         x for x in dict.fromkeys(found) if x.workgroup_bytes(problem, target) <= target.max_workgroup_bytes
     ]
@@ -113,18 +118,20 @@ def _shapes_for_one_row(problem: PackedProblem, target: Target) -> list[tuple[in
     return [plain, for_many_lines, for_long_lines]
 
 
-def matrix_tilings(problem: PackedProblem, target: Target) -> list[MatrixTiling]:
-    if not (unit := target.matrix_unit):
-        return []
-    found = []
-    for each in _FRAGMENT_TILINGS:
-        rows, columns, *own = (
-            unit.side * n for n in (each.rows, each.columns, each.own_rows, each.own_columns)
-        )
-        tiling = MatrixTiling(
-            unit, rows, columns, GROUP * each.depth, own[0], own[1], each.slices, packed=True
-        )
-        found.append(tiling)
+def tilings(problem: PackedProblem, target: Target, half: bool) -> list[Tiling | MatrixTiling]:
+    """With `half`, those for matrix units where there are any."""
+    found: list[Tiling | MatrixTiling] = [*_TILINGS[0 if target.unrolls else -2 :]]
+    if half and (unit := target.matrix_unit):
+        found = []
+        for each in _FRAGMENT_TILINGS:
+            rows, columns, *own = (
+                unit.side * n for n in (each.rows, each.columns, each.own_rows, each.own_columns)
+            )
+            found.append(
+                MatrixTiling(
+                    unit, rows, columns, GROUP * each.depth, own[0], own[1], each.slices, packed=True
+                )
+            )
     plain = Problem(1, problem.rows, problem.lines, problem.groups * GROUP)
     return [
         tiling for tiling in by_estimate(found, plain, target) if tiling.splits == 1 or problem.factors == 1

@@ -21,6 +21,7 @@ class Tiling:
     own_columns: int
     slices: int = 1  # sets of threads in the workgroup that each take a part of `depth`
     splits: int = 1  # workgroups that each take a part of the whole sum; a second kernel adds the parts
+    packed: bool = False  # whether B is a packed weight, whose tile is stored column by column
 
     @property
     def slice_threads(self) -> int:
@@ -52,6 +53,8 @@ class Tiling:
     @property
     def workgroup_bytes(self) -> int:
         """Workgroup memory holds the tiles of A and B, and afterwards the slices' partial sums."""
+        if self.packed:
+            return 16 * (self.rows + self.columns) * (self.depth // 4 + 1)
         return 16 * max(self.a_quads + self.depth * self.columns // 4, self.threads * self.sums_at_once)
 
     def __str__(self) -> str:
@@ -70,7 +73,7 @@ class MatrixTiling:
     own_columns: int
     slices: int = 1
     splits: int = 1
-    packed: bool = False  # whether B is a packed weight, whose tile is stored column by column
+    packed: bool = False
 
     @property
     def down(self) -> int:

@@ -160,7 +160,7 @@ class Transformer(Model):
     def _linear(self, x: Node, *names: str, gate: Gate | None = None) -> Node:
         """Their products, side by side."""
         weights = [self._matrices[f"{name}.weight"] for name in names]
-        y = packed.linear(x, *weights, gate=gate, int8=True)
+        y = packed.linear(x, *weights, gate=gate)
         if not any(biases := [self._vectors.get(f"{name}.bias") for name in names]):
             return y
         zeros = (build.full(weight.words.shape[:1], 0, FLOAT32) for weight in weights)

@@ -35,9 +35,9 @@ def from_blocks(format: Format, columns: int, rows: Node) -> Packed:
     )
 
 
-def linear(x: Node, *weights: Packed, gate: Gate | None = None, int8: bool = False) -> Node:
+def linear(x: Node, *weights: Packed, gate: Gate | None = None) -> Node:
     """See `ops.PackedMatMul`."""
-    op = ops.PackedMatMul(tuple(weight.format for weight in weights), gate, int8=int8)
+    op = ops.PackedMatMul(tuple(weight.format for weight in weights), gate)
     return apply(op, x, *(weight.words for weight in weights))
 
 

@@ -103,18 +103,15 @@ def _variants(count: int, case: Case) -> Iterator[Case]:
 
 
 def _packed_case(feature: Feature, name: str, rows: int) -> Case:
-    """Each 16 of x peak at 127 units, so rounding them to 8 bits changes nothing."""
     format, generator = GGUF_FORMATS[name], np.random.default_rng(0)
     data = generator.integers(0, 256, (8, 256 // format.block * format.block_bytes), np.uint8)
     data[:, 1::2] &= 0x9F  # every float16 is then small
-    x = generator.integers(-127, 128, (rows, 256))
-    x[:, ::16] = 127
     weight = packed.from_blocks(format, 256, constant(data))
     return Case(
         feature,
         f"{rows} x {name}",
-        lambda x: packed.linear(x, weight, int8=True),
-        ((x / 64).astype(FLOAT16),),
+        lambda x: packed.linear(x, weight),
+        _random((rows, 256), dtype=FLOAT16),
         None,
     )
 

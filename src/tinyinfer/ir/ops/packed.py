@@ -60,7 +60,6 @@ class PackedMatMul(Op):
     formats: tuple[Format, ...]
     gate: Gate | None = None
     epsilon: float | None = None
-    int8: bool = False  # whether x may be rounded to 8 bits by block, wherever it may be rounded at all
 
     def weights_among(self, operands: Sequence[T]) -> Sequence[T]:
         return operands[1 : 1 + len(self.formats)]

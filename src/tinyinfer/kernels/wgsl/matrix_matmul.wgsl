@@ -4,7 +4,7 @@
    Workgroup memory is cut into *panels*, each the part of A or B that one subgroup reads. Offsets within a
    panel are then constants, which spares every fragment a bounds check that would halve the speed.
 
-   B may be packed `weights`. With a gate, the two halves of its tile are the same columns of two weights. -#}
+   B may be packed `weights`; see `packed_tiles.wgsl`. -#}
 % from "common.wgsl" import entry, share
 % from "products.wgsl" import product_tile, staged_loop
 % set v, side = variant, variant.unit.side

@@ -139,6 +139,36 @@ fn halves_of_floats(quad: vec4f) -> vec2u { return vec2u(pack2x16float(quad.xz),
 % endcall
 % endmacro
 
+{# Defines `load_a` and `load_b` for a tiled product. A group of x takes so many `quads`. A *line* is a column
+   of B's tile, and a row of a weight. With a gate, the tile's halves are the same columns of two weights. #}
+% macro tile_functions(v, quads)
+% set depth_groups = v.depth // 32
+fn row_start(row: u32) -> u32 { return min(row, {{ size(rows - 1) }}) * {{ row_quads }}u; }
+
+fn load_a(batch: u32, row: u32, step: u32, quad: u32) -> vec4u {
+    let at = step * {{ depth_groups * quads }}u + quad;
+    % if groups % (depth_groups * v.splits)
+    if at >= {{ quads * groups }}u { return vec4u(); }
+    % endif
+    return {{ operand }}[row_start(row) + at];
+}
+
+fn line_place(first_column: u32, line: u32) -> vec2u {
+    let place = weight_place(min(first_column + line % {{ v.columns // (2 if gate else 1) }}u, {{ columns - 1 }}u));
+    return vec2u({{ "line / %du" % (v.columns // 2) if gate else "place.x" }}, place.y);
+}
+
+fn group_at(step: u32, own: u32) -> u32 {
+    let group = step * {{ depth_groups }}u + own;
+    return {{ "min(group, %du)" % (groups - 1) if groups % (depth_groups * v.splits) else "group" }};
+}
+
+fn load_b(first_column: u32, line: u32, step: u32, own: u32) -> Raw {
+    let place = line_place(first_column, line);
+    return fetch(place.x, place.y, group_at(step, own));
+}
+% endmacro
+
 {# Defines `gated(gate, up)`. #}
 % macro gate_function(terms, type)
 fn gated(gate: {{ type }}, up: {{ type }}) -> {{ type }} {
@@ -148,7 +178,7 @@ fn gated(gate: {{ type }}, up: {{ type }}) -> {{ type }} {
 % endmacro
 
 {# Defines `load_run`, which gives 16 elements of a row of x, times their factors if there is a norm, and
-   `rounded`, which makes bytes of those. #}
+   `rounded`, which makes 16-bit integers of those. #}
 % macro run_functions(has_norm, form)
 struct Run { quads: mat4x4f, squares: f32 }  // the sum of the squares is from before the factors
 
@@ -167,23 +197,29 @@ fn peak_of(quads: mat4x4f) -> f32 {
     return max(max(peaks.x, peaks.y), max(peaks.z, peaks.w));
 }
 
-% if form == "bytes"
-struct Rounded { bytes: vec4u, scale_and_sum: vec2f }
+% if form == "integers"
+// Each element is (256 * upper + lower) * scale, in signed bytes. One byte would be an eighth faster, but its
+// error is thousands of times that of the cache's halves, by KL divergence.
+struct Rounded { upper: vec4u, lower: vec4u, scale_and_sum: vec2f }
 
 fn rounded(run: Run) -> Rounded {
-    let peak = max(peak_of(run.quads), 1e-35);
+    let peak = max(peak_of(run.quads), 1e-30);
     let units = run.quads * (1.0 / peak);
-    let bytes = vec4u(pack4x8snorm(units[0]), pack4x8snorm(units[1]), pack4x8snorm(units[2]), pack4x8snorm(units[3]));
-    let scale = select(peak / 127.0, run.squares, is_nan_f32(run.squares));  // `max` has dropped any NaN
-    return Rounded(bytes, vec2f(scale, scale * byte_product(bytes, vec4u(0x01010101u))));
+    let upper = vec4u({% for n in range(4) %}pack4x8snorm(units[{{ n }}]), {% endfor %});
+    let lower = vec4u({% for n in range(4) %}pack4x8snorm(256.0 * (units[{{ n }}] - unpack4x8snorm(upper[{{ n }}]))), {% endfor %});
+    let scale = select(peak / {{ 127 * 256 }}.0, run.squares, is_nan_f32(run.squares));  // `max` has dropped any NaN
+    return Rounded(upper, lower, vec2f(scale, scale * run_product(vec4u(0x01010101u), upper, lower)));
 }
 % endif
 % endmacro
 
-% macro byte_product_function()
-// Of 16 signed bytes with 16 more. Summing in the mantissa of 1.5 x 2²³ spares a conversion.
-fn byte_product(a: vec4u, b: vec4u) -> f32 {
-    let bits = 0x4b400000 + dot4I8Packed(a.x, b.x) + dot4I8Packed(a.y, b.y) + dot4I8Packed(a.z, b.z) + dot4I8Packed(a.w, b.w);
-    return bitcast<f32>(bits) - 12582912.0;
+{# Defines `run_product`, of 16 signed bytes with 16 rounded elements. #}
+% macro run_product_function()
+fn plus_product(sum: i32, a: vec4u, b: vec4u) -> i32 {
+    return sum + dot4I8Packed(a.x, b.x) + dot4I8Packed(a.y, b.y) + dot4I8Packed(a.z, b.z) + dot4I8Packed(a.w, b.w);
+}
+
+fn run_product(bytes: vec4u, upper: vec4u, lower: vec4u) -> f32 {
+    return f32(plus_product(256 * plus_product(0, bytes, upper), bytes, lower));
 }
 % endmacro

@@ -1,11 +1,12 @@
 {# A few rows of x times packed weights, where the time goes in reading those once. A cluster of threads takes
    a few columns of the result, and each member some of their groups of 32 weights.
 
-   A row of x lies in planes, so that neighbouring members read neighbouring memory. As bytes, the planes hold
-   each group's first 16, its other 16, and the scales and sums of both. As floats, each holds one quad of it.
+   A row of x lies in planes, so that neighbouring members read neighbouring memory. As floats, each holds one
+   quad of a group. As integers, they hold the upper and the lower bytes of its first 16, those of its other 16,
+   and the scales and sums of both.
    A single row is `staged` in workgroup memory, which spares a kernel. -#}
 % from "common.wgsl" import entry, cluster_function
-% from "packed.wgsl" import byte_product_function, gate_function, run_functions, weight_functions with context
+% from "packed.wgsl" import run_product_function, gate_function, run_functions, weight_functions with context
 % set v, form = variant, variant.form
 % set factors = 2 if gate else 1
 {# The rows of weights that a cluster reads. -#}
@@ -22,8 +23,8 @@
     % endfor
 % endmacro
 {{ weight_functions(weights, form) }}
-% if form == "bytes"
-{{ byte_product_function() }}
+% if form == "integers"
+{{ run_product_function() }}
 % endif
 % if gate
 {{ gate_function(gate, "f32") }}
@@ -35,14 +36,14 @@ fn plus(a: f32, b: f32) -> f32 { return a + b; }
 % if epsilon
 {{ cluster_function("row_total", "f32", "plus", threads, threads, 1, subgroup) }}
 % endif
-var<workgroup> planes: array<vec4u, {{ (2 if form == "bytes" else 8) * groups }}>;
-% if form == "bytes"
+var<workgroup> planes: array<vec4u, {{ (4 if form == "integers" else 8) * groups }}>;
+% if form == "integers"
 var<workgroup> scales: array<vec2f, {{ 2 * groups }}>;
 % endif
 
 fn x_quad(row: u32, plane: u32, group: u32) -> vec4u {
-    % if form == "bytes"
-    if plane == 2u { return bitcast<vec4u>(vec4f(scales[2u * group], scales[2u * group + 1u])); }
+    % if form == "integers"
+    if plane == 4u { return bitcast<vec4u>(vec4f(scales[2u * group], scales[2u * group + 1u])); }
     % endif
     return planes[plane * {{ groups }}u + group];
 }
@@ -88,9 +89,10 @@ fn total_of(cluster: u32, sum: u32) -> f32 {
     for (var run = thread; run < {{ 2 * groups }}u; run += {{ threads }}u) {
         let x = load_run(row0, run);
         squares += x.squares;
-        % if form == "bytes"
+        % if form == "integers"
         let made = rounded(x);
-        planes[(run & 1u) * {{ groups }}u + run / 2u] = made.bytes;
+        planes[(run & 1u) * {{ 2 * groups }}u + run / 2u] = made.upper;
+        planes[(run & 1u) * {{ 2 * groups }}u + {{ groups }}u + run / 2u] = made.lower;
         scales[run] = made.scale_and_sum;
         % else
         % for n in range(4)
@@ -112,20 +114,21 @@ fn total_of(cluster: u32, sum: u32) -> f32 {
         {{ "if first + member + %du < %du " % (turn * v.members, groups) if groups % stride }}{
             let at = first + member + {{ turn * v.members }}u;
             % for line in lines
-            let w{{ line }} = {{ "decode" if form == "bytes" else "quads_of" }}({{ "%du" % (line % 2) if gate else "part" }}, raw{{ turn }}_{{ line }}, at);
-            % if form == "bytes"
+            let w{{ line }} = {{ "decode" if form == "integers" else "quads_of" }}({{ "%du" % (line % 2) if gate else "part" }}, raw{{ turn }}_{{ line }}, at);
+            % if form == "integers"
             let offset{{ line }} = w{{ line }}.offset - w{{ line }}.zero * w{{ line }}.scale;
             % endif
             % endfor
             % for row in range(v.rows)
             {
-                % if form == "bytes"
-                let low = x_quad(row{{ row }}, 0u, at);
-                let high = x_quad(row{{ row }}, 1u, at);
-                let x = bitcast<vec4f>(x_quad(row{{ row }}, 2u, at));
+                % if form == "integers"
+                % for plane in range(4)
+                let x{{ plane }} = x_quad(row{{ row }}, {{ plane }}u, at);
+                % endfor
+                let x = bitcast<vec4f>(x_quad(row{{ row }}, 4u, at));
                 % for line in lines
                 % set sum = "sum%d" % (row * lines | length + line)
-                % set products = "vec2f(byte_product(w%d.low, low), byte_product(w%d.high, high))" % (line, line)
+                % set products = "vec2f(run_product(w%d.low, x0, x1), run_product(w%d.high, x2, x3))" % (line, line)
                 % if has_one_scale
                 {{ sum }} += w{{ line }}.scale.x * dot({{ products }}, x.xz){{ " + offset%d.x * (x.y + x.w)" % line if has_offsets }};
                 % else

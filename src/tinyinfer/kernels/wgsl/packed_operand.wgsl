@@ -1,12 +1,12 @@
 {# Prepares x for a product with packed weights: a workgroup takes one row through the norm, and stores it in
-   the `form` that the product reads. `packed_matvec.wgsl` says how bytes and floats lie.
+   the `form` that the product reads. `packed_matvec.wgsl` says how integers and floats lie. Quads are in order.
 
    Halves lie in the order of `octets_of`. The row is scaled by a power of two, so that no value is too large
    or too small for them, and that power's exponent follows it. -#}
 % from "common.wgsl" import entry, cluster_function
-% from "packed.wgsl" import byte_product_function, run_functions
-% if form == "bytes"
-{{ byte_product_function() }}
+% from "packed.wgsl" import run_product_function, run_functions
+% if form == "integers"
+{{ run_product_function() }}
 % endif
 {{ run_functions(epsilon, form) }}
 fn combined(a: vec2f, b: vec2f) -> vec2f { return vec2f(a.x + b.x, max(a.y, b.y)); }
@@ -40,19 +40,21 @@ fn combined(a: vec2f, b: vec2f) -> vec2f { return vec2f(a.x + b.x, max(a.y, b.y)
         ));
         % endfor
     }
-    % elif form == "bytes"
+    % elif form == "integers"
     for (var at = thread; at < {{ groups }}u; at += {{ threads }}u) {
         let low = rounded(load_run(row, 2u * at));
         let high = rounded(load_run(row, 2u * at + 1u));
-        put_quad(first + at, low.bytes);
-        put_quad(first + {{ groups }}u + at, high.bytes);
-        put_quad(first + {{ 2 * groups }}u + at, bitcast<vec4u>(vec4f(low.scale_and_sum, high.scale_and_sum) * factor));
+        % for plane in ("low.upper", "low.lower", "high.upper", "high.lower")
+        put_quad(first + {{ loop.index0 * groups }}u + at, {{ plane }});
+        % endfor
+        put_quad(first + {{ 4 * groups }}u + at, bitcast<vec4u>(vec4f(low.scale_and_sum, high.scale_and_sum) * factor));
     }
     % else
     for (var run = thread; run < {{ 2 * groups }}u; run += {{ threads }}u) {
         let x = load_run(row, run).quads * factor;
         % for n in range(4)
-        put_quad(first + ((run & 1u) * 4u + {{ n }}u) * {{ groups }}u + run / 2u, bitcast<vec4u>(x[{{ n }}]));
+        % set at = "run * 4u + %du" % n if form == "quads" else "((run & 1u) * 4u + %du) * %du + run / 2u" % (n, groups)
+        put_quad(first + {{ at }}, bitcast<vec4u>(x[{{ n }}]));
         % endfor
     }
     % endif

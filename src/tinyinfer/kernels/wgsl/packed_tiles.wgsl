@@ -1,32 +1,7 @@
-{# The part of `matrix_matmul.wgsl` that reads packed weights, and x as `packed_operand.wgsl` left it. A *line*
-   is a column of B's tile, and a row of a weight. -#}
-% from "packed.wgsl" import gate_function, weight_functions with context
+{# The part of `matrix_matmul.wgsl` that reads packed weights, and x as `packed_operand.wgsl` left it. -#}
+% from "packed.wgsl" import gate_function, tile_functions, weight_functions with context
 {{ weight_functions(weights, "halves") }}
-fn row_start(row: u32) -> u32 { return min(row, {{ size(rows - 1) }}) * {{ row_quads }}u; }
-
-fn load_a(batch: u32, row: u32, step: u32, octet: u32) -> vec4u {
-    let at = step * {{ depth_octets }}u + octet;
-    % if groups % (depth_groups * v.splits)
-    if at >= {{ 4 * groups }}u { return vec4u(); }
-    % endif
-    return {{ operand }}[row_start(row) + at];
-}
-
-fn line_place(first_column: u32, line: u32) -> vec2u {
-    let place = weight_place(min(first_column + line % {{ v.columns // factors }}u, {{ columns - 1 }}u));
-    return vec2u({{ "line / %du" % (v.columns // 2) if gate else "place.x" }}, place.y);
-}
-
-fn group_at(step: u32, own: u32) -> u32 {
-    let group = step * {{ depth_groups }}u + own;
-    return {{ "min(group, %du)" % (groups - 1) if groups % (depth_groups * v.splits) else "group" }};
-}
-
-fn load_b(first_column: u32, line: u32, step: u32, own: u32) -> Raw {
-    let place = line_place(first_column, line);
-    return fetch(place.x, place.y, group_at(step, own));
-}
-
+{{ tile_functions(v, 4) }}
 fn stash_b(first_column: u32, line: u32, step: u32, own: u32, raw: Raw) {
     let octets = octets_of(line_place(first_column, line).x, raw, group_at(step, own));
     let panel = {{ first_b_panel }}u + own / {{ v.own_depth // 32 }}u * {{ v.across }}u + line / {{ v.own_columns }}u;

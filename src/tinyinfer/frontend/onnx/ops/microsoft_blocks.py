@@ -17,7 +17,6 @@ from tinyinfer.nn.coordinates import positions
 
 # Matrix units decode in half precision, which holds the weights if their largest scale lies between these.
 _MIN_SCALE, _MAX_SCALE = 2.0**-14, 128.0
-_INT8_LEVEL = 4
 
 
 @operator("com.microsoft.MatMulNBits")
@@ -32,7 +31,7 @@ def matmul_n_bits(
     K: int,
     N: int,
     block_size: int,
-    accuracy_level: int = 0,  # it allows less accuracy, which only half precision takes up
+    accuracy_level: int = 0,  # it allows less accuracy, and does not ask for it
     bits: Literal[2, 4, 8] = 4,
     weight_prepacked: Literal[0] = 0,
 ) -> Node:
@@ -56,7 +55,7 @@ def matmul_n_bits(
     is_fixed = all(x.key for x in (b, scales, zeros) if x)
     if is_fixed and bits > 2 and block_size % formats.GROUP == 0 and _fits_half(scales):
         weight = _in_a_format(b, scales, zeros, K, block_size, bits)
-        y = packed.linear(a, weight, int8=accuracy_level == _INT8_LEVEL)
+        y = packed.linear(a, weight)
     else:
         y = matmul(a, build.slice_axis(_spelled_out(b, scales, zeros, block_size, bits), 0, 0, K))
     return y if bias is None else y + bias
