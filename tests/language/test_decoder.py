@@ -68,6 +68,20 @@ def test_sequences_keep_to_their_own_pages_and_seats(tmp_path, place):
         assert own == [greedy(checkpoint, text + own[:n]) for n in range(4)]
 
 
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-5), ("auto", 2e-2)])
+def test_a_nan_that_one_sequence_left_in_the_cache_reaches_no_other(tmp_path, ctx, precision, tolerance):
+    """The second prompt is padded over those positions, and past its own window."""
+
+    def edit(tensors):
+        tensors["token_embd.weight"][255] = np.nan
+
+    checkpoint = checkpoint_of(tmp_path, "mistral", sliding_window=4, edit=edit)
+    decoder = Decoder(checkpoint, ctx, precision=precision)
+    assert np.isnan(decoder.logits(row([255] * 16, pages=[0]))).all()
+    got = decoder.logits(row([1, 2, 3], pages=[0]))
+    assert reference.relative_error(got, reference.logits(checkpoint, [1, 2, 3])) < tolerance
+
+
 def test_a_mask_holds_for_one_call(tmp_path, place):
     checkpoint = checkpoint_of(tmp_path)
     decoder = Decoder(checkpoint, precision="fp32", **place)

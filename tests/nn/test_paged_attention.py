@@ -30,6 +30,7 @@ def operands(starts, queries, dtype=np.float32, heads=(6, 2), width=16, pages=7)
         cache,
         table,
         np.array(starts, np.int32),
+        np.array(starts, np.int32) + queries,
     )
 
 
@@ -37,7 +38,7 @@ def layer(*operands, **options):
     return paged_attention(*operands, page_tokens=PAGE, scale=0.3, **options)
 
 
-def by_hand(query, cache, table, starts, window, softcap):
+def by_hand(query, cache, table, starts, lengths, window, softcap):
     result, shared = np.zeros_like(query), cache.shape[1] // 2
     for item, head, row in np.ndindex(query.shape[:-1]):
         seen, own = (
@@ -70,6 +71,7 @@ def test_the_cache_is_read_in_place_and_the_query_is_turned_on_the_way(batch, qu
         "cache": TensorType(FLOAT16, (1 << 16, 64, 128)),
         "table": TensorType(INT32, (batch, pages)),
         "starts": TensorType(INT32, (batch,)),
+        "lengths": TensorType(INT32, (batch,)),
     }
     inputs = {name: apply(ops.Input(name, each)) for name, each in types.items()}
     query, angles, *rest = inputs.values()
@@ -77,8 +79,7 @@ def test_the_cache_is_read_in_place_and_the_query_is_turned_on_the_way(batch, qu
     target = Target(1 << 31, 16, 48 << 10, 1024, 132, 32, unit)
     plan = compile_graph(Graph(inputs, {"y": result}), CompileOptions(target)).plan
 
-    lengths, first, *others = plan.dispatches
-    assert lengths.bytes == 8 * batch
+    first, *others = plan.dispatches
     assert all("attention" in x.kernel and not x.checks for x in (first, *others))
     assert ("matrix units" in first.variant) == (unit is not None) or queries == 1
     assert pages > 8 or 1 < first.bytes / (pages * PAGE * 64 * 128 * 2) < 1.1

@@ -129,6 +129,7 @@ class Transformer(Model):
             cache,
             batch.table,
             batch.starts,
+            batch.lengths,
             page_tokens=PAGE_TOKENS,
             scale=config.attention_scale,
             window=config.windows[layer],

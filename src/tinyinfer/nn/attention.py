@@ -85,6 +85,7 @@ def paged_attention(
     cache: Node,
     table: Node,
     starts: Node,
+    lengths: Node,
     *,
     page_tokens: int,
     scale: float | None = None,
@@ -96,7 +97,8 @@ def paged_attention(
     `cache` is [slot, head, width], with one position's key heads and then its value heads in each slot.
     `table` [batch, pages] lists each sequence's pages of `page_tokens` slots, and `starts` [batch] has the
     position of its first query. `window` counts the positions that a query sees, with its own.
-    All entries of the table must name pages. What lies past a sequence's last query may be anything.
+    All entries of the table must name pages. What lies past a sequence's `lengths` [batch] may be anything,
+    and queries there are padding, whose results mean nothing.
     """
     (slots, heads, width), (batch, pages) = cache.shape, table.shape
     whole = build.slice_axis(cache, 0, 0, slots // page_tokens * page_tokens)
@@ -114,7 +116,7 @@ def paged_attention(
         causal=True,
         window=(None if window is None else window - 1, None),
         starts=starts,
-        lengths=starts + sizes(query.shape[2], starts.dtype),
+        lengths=lengths,
         softcap=softcap,
     )
 
