@@ -172,6 +172,21 @@ def test_sizes_may_cross_the_limit_in_both_directions(portable_ctx):
             assert_runs(engine, model, {"x": floats(rows, 8)})
 
 
+def test_a_packed_product_is_cut_where_only_its_prepared_operand_is_too_large(portable_ctx):
+    """A row of 33 takes 64 floats. The weight is past one binding too."""
+    model = parse(
+        """(float[n, 33] x) => (float[n, 40] y) {
+            y = com.microsoft.MatMulNBits<K = 33, N = 40, bits = 4, block_size = 32>(x, codes, scales)
+        }""",
+        codes=np.random.default_rng(0).integers(0, 256, (40, 2, 16), np.uint8),
+        scales=floats(80),
+    )
+    with binding_at_most(portable_ctx, 1792):
+        engine = ti.InferenceEngine(portable_ctx).load_model(model)
+        for rows in (2, 10):
+            assert_runs(engine, model, {"x": floats(rows, 33)})
+
+
 def test_a_large_value_crosses_a_graph_break(portable_ctx):
     model = parse(
         """(float[40, 32] x) => (float[40, 32] y) {

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 
 from tinyinfer.compiler.fusion import Fused, members
 from tinyinfer.compiler.memory import byte_size, too_large
+from tinyinfer.compiler.packed import operand_bytes
 from tinyinfer.compiler.regions import Box, volume, whole, with_axis
 from tinyinfer.compiler.tiles import Tiled, Tiler, regions_read
 from tinyinfer.ir.graph import Node
@@ -25,10 +26,13 @@ _COST_OF_AN_INNER_AXIS = 1 / 16  # outer axes leave long runs in memory
 
 
 def large_values(fused: Fused, target: Target) -> list[Node]:
-    """The inputs and results that no binding holds. For symbolic sizes, guards keep the answer true."""
+    """The inputs and results that no binding holds, and the results of products whose prepared operand none
+    holds. For symbolic sizes, guards keep the answer true."""
     stored = fused.groups[0].stored if fused.groups else {}
     values = [*(x for x in fused.inputs.values() if x in stored), *(group.root for group in fused.groups)]
-    return [x for x in values if byte_size(x, stored[x]) > target.max_binding_bytes]
+    limit = target.max_binding_bytes
+    products = {group.root for group in fused.groups if operand_bytes(group.anchor, group.root.shape) > limit}
+    return [x for x in values if x in products or byte_size(x, stored[x]) > limit]
 
 
 def split_large_values(fused: Fused, target: Target) -> Tiled:
@@ -70,10 +74,13 @@ class _Halving:
         """The regions in memory that might be too large, with their bytes."""
         group = self._group
         read = [(x, own) for x, own in regions_read(group, box) if x in self._large or x is group.anchor]
-        return [
+        held = [
             (x, own, volume(own) * group.stored.get(x, x.dtype).itemsize)
             for x, own in [*read, (group.root, box)]
         ]
+        if prepared := int(operand_bytes(group.anchor, tuple(map(len, box)))):
+            held.append((group.root, box, prepared))
+        return held
 
     def _excess(self, held: list[tuple[Node, Box, int]]) -> int:
         return sum(max(size - self._limit // TILES_IN_A_BINDING, 0) for _, _, size in held)

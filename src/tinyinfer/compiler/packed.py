@@ -6,7 +6,10 @@ from dataclasses import replace
 
 from tinyinfer.compiler.rewriting import Rewriter, either_way, operands_of, rewrite
 from tinyinfer.ir import build, ops
+from tinyinfer.ir.dims import Dim, Shape, ceil_div, element_count, same_shape
+from tinyinfer.ir.formats import GROUP
 from tinyinfer.ir.graph import Graph, Node, apply
+from tinyinfer.ir.types import FLOAT32
 from tinyinfer.plan import Target
 
 _PART_ALIGNMENT = 256  # rows
@@ -52,6 +55,13 @@ def split_packed_weights(graph: Graph, target: Target) -> Graph:
     return rewrite(graph, split) if any(map(is_large, graph.nodes)) else graph
 
 
+def operand_bytes(anchor: Node | None, shape: Shape) -> Dim:
+    """The most that x takes once it is prepared, for a result of this shape: whole groups of float32."""
+    if not (anchor and isinstance(anchor.op, ops.PackedMatMul)):
+        return 0
+    return element_count(shape[:-1]) * ceil_div(anchor.inputs[0].shape[-1], GROUP) * GROUP * FLOAT32.itemsize
+
+
 def _has_any(graph: Graph) -> bool:
     return any(isinstance(node.op, ops.PackedMatMul) for node in graph.nodes)
 
@@ -78,14 +88,12 @@ def _with_norm(node: Node, rewriter: Rewriter) -> Node | None:
         return None
     x, *weights = node.inputs
     for normalized, factors in either_way(x, "mul"):
-        is_vector = (
-            factors.key and factors.size == factors.shape[-1:][0] == x.shape[-1] if factors.rank else False
-        )
         if (
             isinstance(op := normalized.op, ops.Normalize)
             and not op.centered
-            and is_vector
-            and normalized.rank == x.rank
+            and same_shape(normalized.shape, x.shape)
+            and factors.key
+            and factors.shape[-1:] == x.shape[-1:] == (factors.size,)
         ):
             vector = build.reshape(factors, x.shape[-1:])
             return apply(replace(node.op, epsilon=op.epsilon), normalized.inputs[0], *weights, vector)
