@@ -13,6 +13,7 @@ from tinyinfer.ir.formats import GGUF_FORMATS
 from tinyinfer.ir.graph import constant, elementwise
 from tinyinfer.nn import packed
 from tinyinfer.nn.norms import rms_norm
+from tinyinfer.plan import Target
 
 
 def blocks(name, outputs, columns, seed=0):
@@ -95,8 +96,27 @@ def test_nothing_is_rounded_unless_asked(any_ctx, rows):
     check(any_ctx, lambda x: gated(x, "gelu_tanh"), random(rows, 160))
 
 
+@pytest.mark.parametrize("columns", [32, 64, 8192])
+@pytest.mark.parametrize("subgroup", [1, 4, 128])
+def test_some_variant_fits_the_least_workgroup_memory(columns, subgroup):
+    matrix, options = (
+        weight("Q4_0", 8, columns),
+        CompileOptions(Target(subgroup=subgroup), rounds_factors=True),
+    )
+    graph, _ = graph_of(lambda x: packed.linear(x, matrix, int8=True), [random(16, columns)])
+    assert compile_graph(graph, options).plan.dispatches[-1].kernel == "packed_matvec"
+
+
 def test_one_row_takes_one_dispatch(ctx):
     assert len(check_rounded(ctx, projections, random(1, 2304), random(1, 55)).dispatches) == 1
+
+
+def test_a_weight_may_be_made_of_one_repeated_value(ctx):
+    codes = build.broadcast(constant(0x3A, np.uint8), (130, 128))
+    matrix = packed.from_planes(
+        GGUF_FORMATS["Q4_0"], 256, [codes, constant(random(130, 8, dtype=np.float16))]
+    )
+    check(ctx, lambda x: packed.linear(x, matrix), random(1, 256))
 
 
 def test_floats_need_not_fill_a_block(any_ctx):

@@ -92,7 +92,7 @@ def fixed_nodes(graph: Graph) -> set[Node]:
         given = sum(hint(x.size) for x in node.inputs)
         most = 0 if isinstance(node.op, ops.Broadcast) else 4 * given
         spreads = not isinstance(node.op, ops.Constant) and hint(node.size) > max(most, _MAX_SPREAD_CONSTANT)
-        if node.key and not spreads and fixed.issuperset(node.inputs):
+        if isinstance(node.op, ops.Pack) or (node.key and not spreads and fixed.issuperset(node.inputs)):
             fixed.add(node)
     return fixed
 

@@ -97,7 +97,8 @@ def cluster_tilings(problem: PackedProblem, form: Form, target: Target) -> list[
         plain = [tiling(1, *shape) for shape in _shapes_for_one_row(problem, target)]
         found = [*(replace(each, staged=True) for each in plain), plain[0]]
     else:
-        most = MAX_VECTOR_ROWS if target.subgroup > 1 and target.unrolls else MAX_VECTOR_ROWS // 2
+        shuffles = min(target.subgroup, problem.groups) > 1  # if not, all sums go through workgroup memory
+        most = MAX_VECTOR_ROWS if shuffles and target.unrolls else MAX_VECTOR_ROWS // 2
         rows = power_of_two(problem.rows, most)
         lines = 4 if form == "integers" and rows > 4 and target.unrolls else 2
         found = [tiling(rows, lines, each, 128) for each in (64, 8)]
