@@ -64,9 +64,7 @@ class Precision:
     def has_half_factors(self, anchor: Node | None) -> bool:
         if anchor is None or anchor in self._kept or not isinstance(anchor.op, PRODUCTS):
             return False
-        if isinstance(
-            anchor.op, ops.PackedMatMul
-        ):  # it scales x into range, so no size is too large or small
+        if isinstance(anchor.op, ops.PackedMatMul):  # it scales x into range, so any size fits
             return (self._rounds_factors or self._may_halve(anchor)) and anchor.inputs[0] not in self._exact
         return self._may_halve(anchor) and all(map(self._fits, anchor.inputs[:3]))
 

@@ -53,11 +53,10 @@ class Replay:
         (name, port), (_, size) = next(iter(plan.outputs.items())), extents.readback[0]
         output = held.get(name) or self._buffers[port.buffer]
         readback = device.allocate(size, "readback", pooled=True)
+        copies = [Copy(output.handle, readback.handle, 0, aligned(size))]
         for submit in extents.submits:
-            copies = [Copy(output.handle, readback.handle, 0, aligned(size))] * (
-                submit is extents.submits[-1]
-            )
-            encoded = device.encode(launches[submit.dispatches], copies)
+            is_last = submit is extents.submits[-1]
+            encoded = device.encode(launches[submit.dispatches], copies if is_last else ())
             if submit.waits:
                 device.sync()
             device.dispatch(encoded)
@@ -70,6 +69,7 @@ class Replay:
 
     def _bind(self, held: Mapping[str, DeviceBuffer]) -> list[Launch]:
         plan, sizes = self._program.plan, self._extents.buffer_bytes
+        assert held.keys() & plan.outputs.keys() <= set(plan.overwritten), "what is held changes in place"
         buffers = {port.buffer: held[name] for name, port in plan.inputs.items() if name in held}
         for number, buffer in enumerate(plan.buffers):
             if buffer.role in ("input", "output") and number not in buffers and number not in self._buffers:

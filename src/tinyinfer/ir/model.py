@@ -41,9 +41,7 @@ class Model(ABC):
     modules: Mapping[str, str]  # by a node's name, the dotted path of the module that it came from
     constants: Mapping[str, Constant]  # all its data, by key
     structure: str  # two models that have the same, and equal `constants`, are the same model
-    unread: frozenset[str] = (
-        frozenset()
-    )  # the constants that are only uploaded: no plan depends on their values
+    unread: frozenset[str] = frozenset()  # constants that are only uploaded, so no plan depends on them
     optional_inputs: tuple[TensorInfo, ...] = ()  # inputs that have a default in the model
     state: tuple[State, ...] = ()  # their stores are further inputs and outputs of `lower`
     is_random = False  # whether it takes `RANDOM_KEY` as a further input
