@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from tinyinfer.ir.formats import GROUP
-from tinyinfer.kernels.kernel import BUSY_THREADS_PER_CORE, power_of_two
+from tinyinfer.kernels.kernel import power_of_two
 from tinyinfer.kernels.tiling_choice import Problem, by_estimate
 from tinyinfer.kernels.tilings import MatrixTiling, Tiling
 from tinyinfer.plan import Target
@@ -16,14 +16,12 @@ Form: TypeAlias = Literal["integers", "floats", "quads", "halves"]  # of x, as t
 
 QUADS_IN_A_GROUP: dict[Form, int] = {"integers": 5, "floats": 8, "quads": 8, "halves": 4}  # of 16 bytes each
 MAX_VECTOR_ROWS = 16  # past this, tiles in workgroup memory take over
-# With more lines of weights, a cluster takes four, so that it reads x a quarter as often.
-_MANY_LINES_PER_CORE = 64
+_FEW_LINES_PER_CORE = 16  # of weights. With four to a cluster, so few would leave cores idle
+_MANY_LINES_PER_CORE = 256  # staging x in so many workgroups costs more than a kernel that does it once
 _MANY_GROUPS = 128  # in a line. Staging x then costs enough to be shared by a larger workgroup
 _TILINGS = (
     Tiling(rows=128, columns=128, depth=GROUP, own_rows=8, own_columns=8, packed=True),
-    Tiling(rows=128, columns=64, depth=GROUP, own_rows=8, own_columns=8, packed=True),
     Tiling(rows=64, columns=64, depth=GROUP, own_rows=8, own_columns=8, packed=True),
-    Tiling(rows=64, columns=64, depth=GROUP, own_rows=8, own_columns=4, packed=True),
     Tiling(rows=64, columns=32, depth=GROUP, own_rows=4, own_columns=4, packed=True),
     Tiling(rows=32, columns=32, depth=GROUP, own_rows=4, own_columns=4, packed=True),
 )
@@ -61,7 +59,6 @@ class ClusterTiling:
     own_columns: int
     members: int
     threads: int
-    held: int = 1  # groups of each column that a member fetches at once
     staged: bool = False  # whether each workgroup prepares x for itself, and not a kernel before it
 
     @property
@@ -80,43 +77,34 @@ class ClusterTiling:
 
     def __str__(self) -> str:
         shares = f"{self.rows}x{self.own_columns} for {self.members} of {self.threads} threads"
-        return f"{self.form}, {shares}, holding {self.held}" + ", staged" * self.staged
+        return f"{self.form}, {shares}" + ", staged" * self.staged
 
 
 def cluster_tilings(problem: PackedProblem, form: Form, target: Target) -> list[ClusterTiling]:
-    def tiling(rows: int, lines: int, members: int, threads: int, held: int = 1) -> ClusterTiling:
-        own_columns = math.gcd(max(lines // problem.factors, 1), problem.alignment)
-        members = power_of_two(problem.groups, members)
+    def tiling(rows: int, lines: int, members: int, threads: int, staged: bool = False) -> ClusterTiling:
         # Floats take four times the registers, and FXC takes long over each copy of a decoder.
-        held = min(held, math.ceil(problem.groups / members)) if form == "integers" and target.unrolls else 1
-        return ClusterTiling(
-            form, rows, own_columns, members, min(threads, target.max_workgroup_threads), held
-        )
+        lines = lines if form == "integers" and target.unrolls else 2
+        own_columns = math.gcd(lines // problem.factors, problem.alignment)
+        members, threads = power_of_two(problem.groups, members), min(threads, target.max_workgroup_threads)
+        return ClusterTiling(form, rows, own_columns, members, threads, staged)
 
-    if problem.rows == 1:
-        plain = [tiling(1, *shape) for shape in _shapes_for_one_row(problem, target)]
-        found = [*(replace(each, staged=True) for each in plain), plain[0]]
+    most = MAX_VECTOR_ROWS if target.subgroup > 1 and target.unrolls else MAX_VECTOR_ROWS // 2
+    rows, lines_per_core = power_of_two(problem.rows, most), problem.lines / target.cores
+    if rows > 1:
+        found = [tiling(rows, 4 if rows > 4 else 2, members, 128) for members in (64, 8)]
     else:
-        shuffles = min(target.subgroup, problem.groups) > 1  # if not, all sums go through workgroup memory
-        most = MAX_VECTOR_ROWS if shuffles and target.unrolls else MAX_VECTOR_ROWS // 2
-        rows = power_of_two(problem.rows, most)
-        lines = 4 if form == "integers" and rows > 4 and target.unrolls else 2
-        found = [tiling(rows, lines, each, 128) for each in (64, 8)]
+        short = tiling(1, lines=2, members=32, threads=256, staged=True)
+        long = tiling(
+            1, lines=4 if lines_per_core > _FEW_LINES_PER_CORE else 2, members=64, threads=512, staged=True
+        )
+        unstaged = tiling(1, lines=4, members=32, threads=128)
+        if lines_per_core > _MANY_LINES_PER_CORE:
+            found = [unstaged, short, long]
+        else:
+            found = [long, short, unstaged] if problem.groups > _MANY_GROUPS else [short, long, unstaged]
     return [
         x for x in dict.fromkeys(found) if x.workgroup_bytes(problem, target) <= target.max_workgroup_bytes
     ]
-
-
-def _shapes_for_one_row(problem: PackedProblem, target: Target) -> list[tuple[int, int, int, int]]:
-    """A cluster's lines of weights and its members, a workgroup's threads, and the groups that each holds."""
-    for_many_lines, for_long_lines = (4, 32, 128, 1), (1, 32, 512, 2)
-    fills_the_cores = 32 * problem.lines > BUSY_THREADS_PER_CORE * target.cores
-    plain = (1, 16 if fills_the_cores else 32, 256, 2)
-    if problem.lines > _MANY_LINES_PER_CORE * target.cores:
-        return [for_many_lines, plain, for_long_lines]
-    if problem.groups > _MANY_GROUPS:
-        return [for_long_lines, plain, for_many_lines]
-    return [plain, for_many_lines, for_long_lines]
 
 
 def tilings(problem: PackedProblem, target: Target, half: bool) -> list[Tiling | MatrixTiling]:

@@ -102,7 +102,9 @@ _COSTS = {
     ),
 }
 # Decoding is spread over a tile's rows, so a tall tile gains more, even if it then takes a split.
-_PACKED_COSTS = replace(_COSTS[MatrixTiling], partial_sum_us=5.5e-5)
+_PACKED_COSTS = {
+    kind: replace(costs, partial_sum_us=costs.partial_sum_us / 4) for kind, costs in _COSTS.items()
+}
 
 
 def catalog(target: Target, half: bool) -> list[Tiling | MatrixTiling]:
@@ -131,7 +133,7 @@ def by_estimate(tilings: Iterable[T], problem: Problem, target: Target) -> list[
 
 def estimate(tiling: Tiling | MatrixTiling, problem: Problem, target: Target) -> float:
     """The kernel's time in microseconds."""
-    costs = _PACKED_COSTS if isinstance(tiling, MatrixTiling) and tiling.packed else _COSTS[type(tiling)]
+    costs = (_PACKED_COSTS if tiling.packed else _COSTS)[type(tiling)]
     area = tiling.rows * tiling.columns
     per_core = math.ceil(_workgroups(tiling, problem) / target.cores)
     steps = math.ceil(problem.depth / (tiling.depth * tiling.splits))

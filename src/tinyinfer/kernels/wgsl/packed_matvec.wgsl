@@ -14,12 +14,9 @@
 % set sums = v.rows * lines | length
 % set near = [v.members, subgroup] | min
 % set far = v.members // near
-% set stride = v.members * v.held
 % macro fetch_all(first)
-    % for turn in range(v.held)
     % for line in lines
-    raw{{ turn }}_{{ line }} = fetch({{ "%du" % (line % 2) if gate else "part" }}, weight_row{{ line // factors }}, min({{ first }} + {{ turn * v.members }}u, {{ groups - 1 }}u));
-    % endfor
+    raw{{ line }} = fetch({{ "%du" % (line % 2) if gate else "part" }}, weight_row{{ line // factors }}, min({{ first }}, {{ groups - 1 }}u));
     % endfor
 % endmacro
 {{ weight_functions(weights, form) }}
@@ -77,10 +74,8 @@ fn total_of(cluster: u32, sum: u32) -> f32 {
     let row{{ row }} = min(first_row + {{ row }}u, {{ size(rows - 1) }});
     % endfor
 
-    % for turn in range(v.held)
     % for line in lines
-    var raw{{ turn }}_{{ line }}: Raw;
-    % endfor
+    var raw{{ line }}: Raw;
     % endfor
 {{ fetch_all("member") }}
     var norm = 1.0;
@@ -109,12 +104,11 @@ fn total_of(cluster: u32, sum: u32) -> f32 {
     % for sum in range(sums)
     var sum{{ sum }} = 0.0;
     % endfor
-    for (var first = 0u; first < {{ groups }}u; first += {{ stride }}u) {
-        % for turn in range(v.held)
-        {{ "if first + member + %du < %du " % (turn * v.members, groups) if groups % stride }}{
-            let at = first + member + {{ turn * v.members }}u;
+    for (var first = 0u; first < {{ groups }}u; first += {{ v.members }}u) {
+        let at = first + member;
+        {{ "if at < %du " % groups if groups % v.members }}{
             % for line in lines
-            let w{{ line }} = {{ "decode" if form == "integers" else "quads_of" }}({{ "%du" % (line % 2) if gate else "part" }}, raw{{ turn }}_{{ line }}, at);
+            let w{{ line }} = {{ "decode" if form == "integers" else "quads_of" }}({{ "%du" % (line % 2) if gate else "part" }}, raw{{ line }}, at);
             % if form == "integers"
             let offset{{ line }} = w{{ line }}.offset - w{{ line }}.zero * w{{ line }}.scale;
             % endif
@@ -146,10 +140,9 @@ fn total_of(cluster: u32, sum: u32) -> f32 {
             }
             % endfor
         }
-        % endfor
-        % if groups > stride
-        if first + {{ stride }}u < {{ groups }}u {
-        {{ fetch_all("first + %du + member" % stride) | indent(8) }}}
+        % if groups > v.members
+        if first + {{ v.members }}u < {{ groups }}u {
+        {{ fetch_all("first + %du + member" % v.members) | indent(8) }}}
         % endif
     }
 
