@@ -103,7 +103,7 @@ def test_some_variant_fits_the_least_workgroup_memory(columns, subgroup):
         weight("Q4_0", 8, columns),
         CompileOptions(Target(subgroup=subgroup), rounds_factors=True),
     )
-    graph, _ = graph_of(lambda x: packed.linear(x, matrix, int8=True), [random(16, columns)])
+    graph, _ = graph_of(lambda x: packed.linear(x, matrix), [random(16, columns)])
     assert compile_graph(graph, options).plan.dispatches[-1].kernel == "packed_matvec"
 
 

@@ -57,6 +57,9 @@ class FakeDecoder:
         self.note("grow", pages)
         self.cache += [[None] * PAGE_TOKENS for _ in range(pages - self.pages)]
 
+    def warm_up(self):
+        pass
+
     def copy_page(self, source, target):
         assert source != target
         self.note("copy_page", (source, target))

@@ -141,3 +141,14 @@ def test_a_cache_that_cannot_grow_says_what_it_needs_and_stays_whole(tmp_path, c
         decoder.grow(4)
     assert decoder.pages == 1
     assert decoder.step([row(TOKENS[9:10], 9, [0])]).tokens() == [greedy(checkpoint, TOKENS[:10])]
+
+
+@pytest.mark.full
+def test_after_a_warm_up_nothing_is_compiled(tmp_path, ctx):
+    decoder = Decoder(checkpoint_of(tmp_path, num_hidden_layers=1), ctx)
+    decoder.warm_up()
+    decoder.grow(3)
+    before = ctx.stats
+    decoder.read(row(TOKENS)).tokens()
+    decoder.step([row([1], 0, [seat], seat) for seat in range(3)]).tokens()
+    assert (ctx.stats.plans, ctx.stats.pipelines) == (before.plans, before.pipelines)

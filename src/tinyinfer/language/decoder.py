@@ -111,6 +111,12 @@ class Decoder:
             parts.append(self._alive().run({"batch": batch}, None)()[0, : len(piece.tokens or ())])
         return np.concatenate(parts)
 
+    def warm_up(self) -> None:
+        """Makes every plan now. Any thread may call this."""
+        chunks = [(1, length) for length in _CHUNK_TOKENS if length <= self.chunk_tokens]
+        for count, length in (*chunks, *((count, 1) for count in _STEP_ROWS)):
+            self._alive().prepare(self._feeds([], count, length))
+
     def destroy(self) -> None:
         self._backend = None
 

@@ -153,7 +153,8 @@ class LanguageModel(Resource):
         return self._stream(prompt, options)
 
     def warm_up(self) -> None:
-        """Does now what a first long text would set off, while other requests waited for it."""
+        """Does now what a first long text or batch would set off, while other requests waited for it."""
+        self._decoder.warm_up()
         if self._tokenizer:
             self._tokenizer.prepare()
 
