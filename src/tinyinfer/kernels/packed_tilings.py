@@ -18,6 +18,7 @@ QUADS_IN_A_GROUP: dict[Form, int] = {"integers": 5, "floats": 8, "quads": 8, "ha
 MAX_VECTOR_ROWS = 16  # past this, tiles in workgroup memory take over
 _FEW_LINES_PER_CORE = 16  # of weights. With four to a cluster, so few would leave cores idle
 _MANY_LINES_PER_CORE = 256  # staging x in so many workgroups costs more than a kernel that does it once
+_MIN_MEMBERS = 4  # with fewer, a workgroup's sums would not fit in 16 KiB
 _MANY_GROUPS = 128  # in a line. Staging x then costs enough to be shared by a larger workgroup
 _TILINGS = (
     Tiling(rows=128, columns=128, depth=GROUP, own_rows=8, own_columns=8, packed=True),
@@ -85,7 +86,10 @@ def cluster_tilings(problem: PackedProblem, form: Form, target: Target) -> list[
         # Floats take four times the registers, and FXC takes long over each copy of a decoder.
         lines = lines if form == "integers" and target.unrolls else 2
         own_columns = math.gcd(lines // problem.factors, problem.alignment)
-        members, threads = power_of_two(problem.groups, members), min(threads, target.max_workgroup_threads)
+        members, threads = (
+            power_of_two(max(problem.groups, _MIN_MEMBERS), members),
+            min(threads, target.max_workgroup_threads),
+        )
         return ClusterTiling(form, rows, own_columns, members, threads, staged)
 
     most = MAX_VECTOR_ROWS if target.subgroup > 1 and target.unrolls else MAX_VECTOR_ROWS // 2
