@@ -1,3 +1,5 @@
+import weakref
+
 import numpy as np
 import pytest
 
@@ -118,6 +120,18 @@ def test_quantizing_at_load(tmp_path, ctx):
     assert reference.relative_error(got, reference.logits(checkpoint, TOKENS[:9])) < 3e-2
     decoder.destroy()
     assert ctx.stats.bytes_in_use <= before
+
+
+def test_destroying_gives_back_the_memory_and_the_file_at_once(tmp_path, ctx):
+    checkpoint = checkpoint_of(tmp_path)
+    weight, before = weakref.ref(checkpoint.matrices["token_embd.weight"].rows), ctx.stats.bytes_in_use
+    decoder = Decoder(checkpoint, ctx, precision="fp32")
+    del checkpoint
+    decoder.step([row([1], pages=[0])])
+    assert weight() is not None
+    decoder.destroy()
+    assert weight() is None
+    assert device_of(ctx)._allocator.bytes_in_use <= before  # `stats` would itself release what was dropped
 
 
 def test_quantizing_twice_is_refused(tmp_path):
