@@ -10,7 +10,7 @@ import tinyinfer as ti
 from tests.frontend.onnx.operator_cases import Case, f, fixed, ints, of, w
 from tests.frontend.onnx.quantized_cases import i8, scales
 from tests.frontend.onnx.transformer_cases import ms
-from tests.onnx_models import assert_same, reference
+from tests.onnx_models import assert_same, parse, reference
 
 TABLE, ZEROS = (fixed(ints(*shape, low=0, high=16)) for shape in ((5, 33), (5, 3)))
 
@@ -65,3 +65,16 @@ def test_a_quantized_lstm_is_the_float_one_with_its_weights(shape, engine):
     assert_same(results, reference(plain.model, plain.feeds))
     rounded = reference(case.model, case.feeds)["y0"]  # ONNX Runtime also rounds the states to 8 bits
     assert np.linalg.norm(results["y0"] - rounded) < 0.05 * np.linalg.norm(rounded)
+
+
+@pytest.mark.parametrize(("code_type", "scale_type"), [(np.int8, np.float32), (np.uint8, np.int32)])
+def test_blocks_of_other_types_are_refused_and_not_read_as_bytes(code_type, scale_type):
+    model = parse(
+        """(float[1, 32] x) => (float[1, 2] y) {
+            y = com.microsoft.MatMulNBits<K = 32, N = 2, bits = 4, block_size = 32>(x, codes, scales)
+        }""",
+        codes=np.ones((2, 1, 16), code_type),
+        scales=np.ones(2, scale_type),
+    )
+    with pytest.raises(ti.ModelError, match="must be uint8 and its scales floats"):
+        ti.InferenceEngine(device="cpu").load_model(model).infer(np.ones((1, 32), np.float32))

@@ -41,14 +41,15 @@ def matmul_n_bits(
         return y if bias is None else y + bias
     if a.rank == 0 or a.shape[-1] != K:
         raise ModelError(f"K is {K}, so it cannot multiply {a.type}")
+    if b.dtype != np.uint8 or scales.dtype.kind != "f":
+        raise ModelError(f"its weights must be uint8 and its scales floats, not {b.dtype} and {scales.dtype}")
     blocks = int(ceil_div(K, block_size))
     b, scales = (build.reshape(x, (N, x.size // N)) for x in (b, scales))
     zeros = zero_points and build.reshape(zero_points, (N, zero_points.size // N))
     if zeros and zeros.dtype.kind != "f":
         zeros = build.slice_axis(_turned(unpacked(_turned(zeros), bits)), 1, 0, blocks)
-    if (b.shape[1], scales.shape[1]) != (blocks * block_size * bits // 8, blocks) or (
-        zeros or scales
-    ).size != scales.size:
+    has_one_for_each_block = all(x.shape[1] == blocks for x in (scales, zeros) if x)
+    if b.shape[1] != blocks * block_size * bits // 8 or not has_one_for_each_block:
         raise ModelError(
             f"its weights, scales or zero points do not make {N} rows of {blocks} blocks of {block_size}"
         )
