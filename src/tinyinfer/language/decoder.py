@@ -12,6 +12,7 @@ import numpy as np
 from tinyinfer.errors import DeviceError, InputError, LimitError, TinyInferError
 from tinyinfer.gpu import GPUContext, activity, device_of
 from tinyinfer.gpu.context import open_context
+from tinyinfer.ir.ops.sampling import SETTINGS
 from tinyinfer.ir.types import FLOAT16, FLOAT32, Array
 from tinyinfer.language.batch_layout import batch_of
 from tinyinfer.language.checkpoint import Checkpoint
@@ -132,23 +133,18 @@ class Decoder:
         if any(row.allowed is not None for row in rows):
             allowed = self._sizes.all_allowed(count)
             for own, row in zip(allowed, rows, strict=False):
-                own[:] = own if row.allowed is None else row.allowed
+                if row.allowed is not None:
+                    own[:] = row.allowed
         wait = self._alive().run(feeds, allowed)
         if start:
             activity.report_operation(self._gpu, name, start, (), self._modules)
         return _Sampled(wait, [row.seat for row in rows])
 
     def _feeds(self, rows: Sequence[Row], count: int, length: int) -> dict[str, Array]:
-        settings = np.zeros((count, 5), FLOAT32)
+        settings = np.zeros((count, len(SETTINGS)), FLOAT32)
         for own, row in zip(settings, rows, strict=False):
-            how = row.sampling
-            own[:] = (
-                how.temperature,
-                min(how.top_k, self._sizes.config.vocabulary),
-                how.top_p,
-                how.min_p,
-                row.draw,
-            )
+            how, top_k = row.sampling, min(row.sampling.top_k, self._sizes.config.vocabulary)
+            own[:] = how.temperature, top_k, how.top_p, how.min_p, row.draw
         return {"batch": batch_of(rows, count, length, self._sizes.context_pages), "settings": settings}
 
     def _pieces(self, row: Row, most: int) -> Iterator[tuple[Row, int]]:

@@ -29,11 +29,8 @@ class OnNumpy:
             for name, x in weights.items()
         }
         self.model = Transformer(config, held, vectors)
-        self._runner, self._sizes, self._sampled = (
-            NumpyRunner(self.model),
-            sizes,
-            np.zeros(sizes.seats, INT32),
-        )
+        self._runner, self._sizes = NumpyRunner(self.model), sizes
+        self._sampled = np.zeros(sizes.seats, INT32)
         self._caches = {
             cache_name(n): np.zeros(sizes.cache_shape(0), sizes.cache_dtype) for n in range(config.layers)
         }
