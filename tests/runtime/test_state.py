@@ -224,6 +224,25 @@ def test_a_long_plan_follows_its_sizes_and_its_buffers(ctx):
         np.testing.assert_allclose(result - engine.get_state()["past"], 1 / 8, atol=1e-5)
 
 
+def test_a_decoders_run_is_submitted_in_steps(ctx):
+    layers = "\n".join(f"h{n + 1} = Softmax(h{n})" for n in range(100))
+    model = parse(
+        f"""(float[1, 1, 6] x, int64[1] at, float[1, 4, 6] past)
+            => (float[1, 4, 6] y, float[1, 4, 6] present) {{
+            present = TensorScatter(past, x, at)
+            h0 = Neg(present)
+            {layers}
+            y = Add(h100, present)
+        }}""",
+        opset=24,
+    )
+    engine, runs = ti.InferenceEngine(ctx), [{"x": floats(1, 1, 6, seed=n), "at": [n]} for n in range(4)]
+    assert_as_by_hand(engine, model, CACHE, runs, np.zeros((1, 4, 6), "f"))
+    before = ctx.stats.submits
+    engine.run(runs[0])
+    assert ctx.stats.submits - before == 3 + 1  # the last is the readback
+
+
 def test_a_callers_tensor_is_never_written_into(ctx):
     model, feeds = scattering(4, 6), {"x": floats(1, 1, 6), "at": np.array([2]), "past": floats(1, 4, 6)}
     past = ti.Tensor.from_array(ctx, feeds["past"])

@@ -6,7 +6,7 @@ import math
 import time
 import weakref
 from collections.abc import Container, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 
 import numpy as np
@@ -17,7 +17,7 @@ from tinyinfer.gpu.device import Device, Encoded
 from tinyinfer.gpu.driver import UNIFORM_BLOCK, Copy, Launch, Work
 from tinyinfer.gpu.parts import whole_outputs
 from tinyinfer.gpu.status import Call, Status
-from tinyinfer.gpu.submits import Submit, submits_of
+from tinyinfer.gpu.submits import Submit, in_steps, submits_of
 from tinyinfer.ir.expr import evaluate
 from tinyinfer.ir.types import Array
 from tinyinfer.plan import Buffer, Dispatch, Plan, grid
@@ -166,6 +166,8 @@ class Program:
         copies = [device.log.copy_in(held.handle, size), Copy.clearing(held.handle)] if held else []
         buffers = self._buffers | borrowed
         launches = self._launches_again(extents, buffers) if keep else self.launches(extents, buffers)
+        if self.plan.overwritten:  # as by a decoder, whose next run waits for this one's result
+            extents = replace(extents, submits=in_steps(extents.submits))
         self._submit(extents, arrays, launches, copies, {})
         self._status_is_clear = True
         run = device.log.add(earlier, size, partial(status.fault, extents.sizes) if status else None, call)
