@@ -125,7 +125,7 @@ class Transformer(Model):
         set_origin(cache, (f"{module}.cache",))
 
         attended = paged_attention(
-            _like(cache, query),
+            query if query.shape[2] == 1 else _like(cache, query),  # only matrix units need halves
             cache,
             batch.table,
             batch.starts,

@@ -10,7 +10,7 @@ from tinyinfer.errors import ModelError
 from tinyinfer.ir import build, ops
 from tinyinfer.ir.dims import Dim, is_one, same_shape
 from tinyinfer.ir.graph import Node, apply, elementwise, sizes
-from tinyinfer.ir.types import BOOL, INT64
+from tinyinfer.ir.types import BOOL, FLOAT16, INT64
 from tinyinfer.nn.coordinates import positions
 
 # What attention computes, in order. All but the last are [batch, head, query, key].
@@ -55,7 +55,9 @@ def attention(
     if heads % shared != 0:
         raise ModelError(f"{int(heads)} query heads cannot share {int(shared)} key heads")
     dtype, group = query.dtype, int(heads // shared)
-    if values.dtype != dtype:
+    fits = max(query.shape[-1], values.shape[-1]) <= ops.Attention.MAX_WIDTH and 0 not in keys.shape
+    is_one_kernel = fits and until == "result"
+    if values.dtype != dtype and not (is_one_kernel and keys.dtype == values.dtype == FLOAT16):
         query, keys, values = map(build.widened, (query, keys, values))
 
     extras = {}
@@ -75,8 +77,7 @@ def attention(
     operands = [query, build.move_axis(keys, -1, -2), values, *extras.values()]
     if group > 1:  # its heads get an axis of their own, along which the keys and values broadcast
         operands = [_grouped(x, 1 if n in (1, 2) else group) for n, x in enumerate(operands)]
-    fits = max(query.shape[-1], values.shape[-1]) <= op.MAX_WIDTH and 0 not in keys.shape
-    y = apply(op, *operands) if fits and until == "result" else _spelled_out(op, operands)[until]
+    y = apply(op, *operands) if is_one_kernel else _spelled_out(op, operands)[until]
     return build.cast(build.reshape(y, (y.shape[0], heads, *y.shape[-2:])), dtype)
 
 

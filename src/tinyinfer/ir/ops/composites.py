@@ -13,7 +13,7 @@ from tinyinfer.errors import ModelError
 from tinyinfer.ir.dims import show_shape
 from tinyinfer.ir.ops.base import Op, widened
 from tinyinfer.ir.ops.contractions import MatMul, float_dtype
-from tinyinfer.ir.types import Array, TensorType, broadcast_shapes
+from tinyinfer.ir.types import FLOAT16, Array, TensorType, broadcast_shapes
 
 T = TypeVar("T")
 
@@ -62,7 +62,8 @@ class Attention(Op):
     """softmax(scale * query x keys + bias) x values, over the keys that each query sees.
 
     The operands are query [..., Q, D], keys [..., D, K] and values [..., K, E]. Their leading axes broadcast,
-    which is how a group of heads shares its keys and values. `extras` names the operands that follow:
+    which is how a group of heads shares its keys and values. Those two may be float16 under a float32 query.
+    `extras` names the operands that follow:
 
     - bias [..., Q, K] is added to the scores.
     - visible [..., Q, K]: where it is false, a score is `fill` before the bias is added.
@@ -95,6 +96,8 @@ class Attention(Op):
 
     def infer(self, *operands: TensorType) -> TensorType:
         query, keys, values = operands[:3]
+        if keys.dtype == values.dtype == FLOAT16:
+            keys, values = (TensorType(query.dtype, x.shape) for x in (keys, values))
         result = MatMul().infer(MatMul().infer(query, keys), values)
         scores = (*result.shape[:-1], keys.shape[-1])
         for name, x in self.extras_among(operands).items():
