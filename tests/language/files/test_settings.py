@@ -78,6 +78,12 @@ def test_sampling_of_a_gguf(tmp_path):
     assert astuple(sampling) == pytest.approx((0.6, 20, 0.95, 0))
 
 
+def test_the_keys_of_gemmas_image_encoder_change_nothing(tmp_path):
+    keys = {"{arch}.mm.tokens_per_image": 256, "{arch}.vision.block_count": 27}
+    plain = open_model(write_gguf(tmp_path / "a.gguf", "gemma3")).checkpoint.config
+    assert open_model(write_gguf(tmp_path / "b.gguf", "gemma3", metadata=keys)).checkpoint.config == plain
+
+
 def test_metadata_holds_plain_values_and_outlives_its_file(tmp_path):
     extra = {"a.floats": [0.5, 2.0], "a.flags": [True, False], "a.texts": ["", "\0", "你好", ""]}
     extra["a.controls"] = ["a", "".join(map(chr, range(32))), "b"]

@@ -69,6 +69,14 @@ def test_phi_3_swallows_white_space_after_its_tokens():
     assert spelled(metadata, tokens) == ["<s>", "<|user|>", "▁hi", "<|end|>"]
 
 
+def test_gemmas_turns_in_a_file_that_types_them_as_text_and_states_no_space_prefix():
+    pieces = ("▁", "h", "i", "hi", "▁hi", "<start_of_turn>", "<end_of_turn>")
+    template = "{{ bos_token }}<start_of_turn>{{ messages[0].content }}<end_of_turn>"
+    metadata = sentencepiece(pieces, template) | {"general.architecture": "gemma3"}
+    tokens = tokenizer_of(metadata).encode_chat([{"role": "user", "content": "hi hi"}])
+    assert spelled(metadata, tokens) == ["<s>", "<start_of_turn>", "hi", "▁hi", "<end_of_turn>"]
+
+
 def test_end_tokens():
     assert end_tokens(byte_level(eos_token_id=7, eot_token_id=8, eom_token_id=9), None) == {0, 2, 7, 8, 9}
     assert sorted(spelled(sentencepiece(), end_tokens(sentencepiece(), None))) == ["</s>", "<|end|>"]

@@ -25,6 +25,7 @@ _IGNORED = {
     "rope.scaling.yarn_attn_factor",
     "attn_logit_softcapping",
 }
+_IMAGE_ENCODER = ("vision.", "mm.")  # Google's own Gemma 3 files describe it, though another file holds it
 
 
 class Keys(msgspec.Struct, frozen=True, kw_only=True):
@@ -59,7 +60,8 @@ class Keys(msgspec.Struct, frozen=True, kw_only=True):
         prefix = f"{architecture.name}."
         values = {key.removeprefix(prefix): metadata[key] for key in metadata if key.startswith(prefix)}
         for key, value in values.items():
-            if value and key not in cls.__struct_encode_fields__ and key not in _IGNORED:
+            is_known = key in cls.__struct_encode_fields__ or key in _IGNORED
+            if value and not is_known and not key.startswith(_IMAGE_ENCODER):
                 raise UnsupportedError(f"the setting {prefix + key!r} is not supported")
         return checked(values, cls, "its metadata")
 

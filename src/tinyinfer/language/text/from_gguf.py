@@ -22,6 +22,7 @@ T = TypeVar("T")
 
 _NORMAL, _UNKNOWN, _CONTROL, _USER_DEFINED, _UNUSED, _BYTE = range(1, 7)  # token types
 _SENTENCEPIECE_IDS = {"unknown": 0, "bos": 1, "eos": 2}
+_ALWAYS_CONTROL = END_TEXTS | {"<start_of_turn>"}  # whatever type a file gives them
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,9 @@ def read_vocabulary(metadata: Mapping[str, Any]) -> tuple[Vocabulary, ChatFormat
         )
     else:
         scores = _for_each_token(metadata, "ggml.scores", list[float], [0.0] * len(tokens))
-        space_prefix = _field(metadata, "ggml.add_space_prefix", bool, True)
+        # Gemma was trained with no space before a text, and Google's own files do not say so.
+        is_gemma = metadata.get("general.architecture") == "gemma3"
+        space_prefix = _field(metadata, "ggml.add_space_prefix", bool, not is_gemma)
         steps = [{"type": "Prepend", "prepend": SPACE}] if space_prefix else []
         spaces = {"type": "Replace", "pattern": {"String": " "}, "content": SPACE}
         vocabulary = Vocabulary(
@@ -168,11 +171,11 @@ def _added(metadata: Mapping[str, Any], tokens: list[str], types: list[int]) -> 
         AddedToken(
             text,
             token,
-            special=kind != _USER_DEFINED or text in END_TEXTS,
+            special=kind != _USER_DEFINED or text in _ALWAYS_CONTROL,
             rstrip=strips and text not in ("<unk>", "<s>", "<|endoftext|>"),
         )
         for token, (text, kind) in enumerate(zip(tokens, types, strict=True))
-        if (_UNKNOWN <= kind <= _USER_DEFINED and text) or text in END_TEXTS
+        if (_UNKNOWN <= kind <= _USER_DEFINED and text) or text in _ALWAYS_CONTROL
     ]
 
 
