@@ -163,6 +163,7 @@ def test_what_clients_send_without_asking_for_anything_is_accepted(chat):
     answer = chat(messages=parts, response_format={"type": "text"}, **neutral).choices[0].message
     assert answer == chat().choices[0].message
     assert chat(messages=[*ASK, answer.model_dump(), *ASK]).choices
+    assert chat(messages=[*ASK, answer.model_dump() | {"parsed": {"wet": True}}, *ASK]).choices
 
 
 @pytest.mark.parametrize(

@@ -115,6 +115,7 @@ def _messages(messages: list[dict[str, Any]]) -> list[dict[str, Any]]:
                 "the results of tools are not supported", param="messages", code="unsupported_value"
             )
         message.pop("content", None)
+        message.pop("parsed", None)  # a copy of the content, which OpenAI's client adds to a structured reply
         _require_neutral(message, "messages.")
     return [{name: message.get(name) for name in ("role", "content")} for message in messages]
 
