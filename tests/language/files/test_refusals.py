@@ -106,7 +106,8 @@ def test_a_gguf_that_cannot_be_run(tmp_path, settings, cause):
     ("data", "cause"),
     [
         (b"", "is empty"),
-        (b"<html>", "not a GGUF file"),
+        (b"PK\3\4", "not a GGUF file"),
+        (b"<!doctype html>", "a web page, .* write hf://ORG/REPO"),
         (LFS_POINTER.encode(), "Git LFS pointer"),
         (b"GGUF" + struct.pack("<IQQ", 1, 0, 0), "version 1"),
         (b"GGUF" + struct.pack(">IQQ", 3, 0, 0), "big-endian"),
@@ -117,7 +118,7 @@ def test_a_gguf_that_cannot_be_run(tmp_path, settings, cause):
         (b"GGUF" + struct.pack("<IQQ", 3, 0, 0), "no architecture"),
         (struct.pack("<Q", 2) + b"{}", "safetensors are read from a folder"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_a_file_that_is_no_gguf_model(tmp_path, data, cause):
     (path := tmp_path / "m.gguf").write_bytes(data)

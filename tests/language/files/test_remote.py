@@ -202,6 +202,6 @@ def test_what_is_not_there_gets_one_line(hub, url, cause):
 
 def test_a_secret_in_a_url_is_not_shown(hub):
     (hub.folder / "m.gguf").write_text("<html>Log in</html>")
-    with pytest.raises(ModelError, match=r"m\.gguf is not a GGUF file") as refusal:
+    with pytest.raises(ModelError, match=r"m\.gguf is a web page") as refusal:
         open_model(f"{hub.url}/m.gguf?token=secret")
     assert "secret" not in str(refusal.value)

@@ -76,6 +76,9 @@ def read_header(file: File) -> Header:
             raise ModelError(
                 f"safetensors are read from a folder, or hf:// repository, with {CONFIG} and {WEIGHTS}"
             )
+        if bytes(data[:1]) == b"<":
+            hint = "for a model on the Hugging Face Hub, write hf://ORG/REPO[/FILE]"
+            raise ModelError(f"{file.name} is a web page, not a GGUF file; {hint}")
         if not is_gguf(bytes(data[:SIGNATURE_BYTES])):
             raise ModelError(f"{file.name} is {'not a GGUF file' if data else 'empty'}")
         try:
