@@ -84,12 +84,12 @@ def test_clusters_with_scattered_lanes(ctx, monkeypatch, function, shapes):
 
 def test_split_attention_with_scattered_lanes(ctx, monkeypatch):
     miscompile(monkeypatch, ctx, scattered_lanes)
-    assert len(check(ctx, attention, *operands(2, 700, 32, 32)).dispatches) == 2
+    assert len(check(ctx, attention, *operands(2, 2100, 32, 32)).dispatches) == 2
 
 
 def test_split_attention_under_fast_math(ctx, monkeypatch):
     miscompile(monkeypatch, ctx, fast_math)
-    assert len(check(ctx, attention, *operands(6, 700, 8, 8), masks(700)).dispatches) == 2
+    assert len(check(ctx, attention, *operands(6, 2100, 8, 8), masks(2100)).dispatches) == 2
 
 
 def test_products_with_scattered_lanes(ctx, monkeypatch):

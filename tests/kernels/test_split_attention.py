@@ -29,8 +29,8 @@ def force(monkeypatch):
 
 
 def test_every_vector_tile(any_ctx):
-    extras = {"starts": each(290, 2), "lengths": each(294, 6)}
-    arrays = spoilt_past(extras["lengths"], *operands(5, 299, 64, 64))
+    extras = {"starts": each(1290, 2), "lengths": each(1294, 6)}
+    arrays = spoilt_past(extras["lengths"], *operands(5, 1299, 64, 64))
     tiles = [tile for tile in offered(any_ctx, attention, *arrays) if isinstance(tile, VectorTile)]
     assert {tile.splits > 1 for tile in tiles} == {False, True}
     for tile in tiles:
