@@ -106,3 +106,10 @@ def test_a_context_that_is_dropped_is_freed():
     del ctx
     gc.collect()
     assert device() is None
+
+
+def test_destroying_an_engine_releases_its_buffers_at_once(ctx):
+    before = ctx.stats.bytes_in_use
+    with ti.InferenceEngine(ctx).load_model({"version": 1, "layers": [{"type": "relu"}]}) as engine:
+        engine.infer(IMAGE)
+    assert device_of(ctx)._allocator.bytes_in_use <= before  # `stats` would itself release what was dropped

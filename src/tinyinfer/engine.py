@@ -189,6 +189,8 @@ class InferenceEngine(Resource):
     def destroy(self) -> None:
         """Free the model's memory. Tensors that it returned stay valid."""
         self._loaded, self._is_destroyed = None, True
+        if self._device:
+            self._device.give_back_memory()
 
     def _returned(self, info: TensorInfo, result: Feed) -> Array | Tensor:
         if isinstance(result, DeviceArray):

@@ -387,6 +387,11 @@ class Device:
         if start:
             self.report("synchronize", start)
 
+    def give_back_memory(self) -> None:
+        """What is dropped is released at the device's next use, and there may be none. It takes the lock."""
+        with contextlib.suppress(DeviceError):  # a closed or lost device holds nothing
+            self.locked(self.sync)
+
     def collect(self) -> None:
         """Release what has been dropped."""
         while self.abandoned:

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import gc
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tinyinfer.errors import DeviceError, InputError, LimitError, TinyInferError
+from tinyinfer.errors import InputError, LimitError, TinyInferError
 from tinyinfer.gpu import GPUContext, activity, device_of
 from tinyinfer.gpu.context import open_context
 from tinyinfer.ir.ops.sampling import SETTINGS
@@ -123,10 +122,8 @@ class Decoder:
     def destroy(self) -> None:
         self._backend = None
         gc.collect()  # compiling leaves cycles that keep the file mapped, and Windows cannot delete it then
-        if self.context:  # a device gives memory back only when it is used, and this may be its last use
-            device = device_of(self.context)
-            with suppress(DeviceError):
-                device.locked(device.sync)
+        if self.context:
+            device_of(self.context).give_back_memory()
 
     def _sample(self, name: str, rows: Sequence[Row], count: int, length: int) -> _Sampled:
         start, feeds, allowed = activity.begin(), self._feeds(rows, count, length), None
