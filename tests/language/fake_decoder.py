@@ -32,6 +32,8 @@ class FakePending:
 
 
 class FakeDecoder:
+    is_asynchronous = True
+
     def __init__(self, context_length=256, seats=4, chunk_tokens=48, max_pages=64, vocabulary=VOCABULARY):
         self.context_length, self.seats, self.chunk_tokens = context_length, seats, chunk_tokens
         self.max_pages, self.room, self.vocabulary = max_pages, max_pages, vocabulary

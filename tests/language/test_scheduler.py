@@ -104,6 +104,12 @@ def test_the_host_runs_one_step_behind(decoder, scheduler):
     assert [rows[0].tokens for rows in decoder.made("step")] == [None] * 3
 
 
+def test_a_decoder_that_works_within_its_calls_gives_each_token_before_the_next_step(decoder, scheduler):
+    decoder.is_asynchronous = False
+    run(scheduler, ask(prompt(5), 3))
+    assert [name for name, _ in decoder.calls] == ["read", "wait", "step", "wait", "step", "wait"]
+
+
 def test_the_step_after_an_end_token_is_dropped(decoder, scheduler):
     end = expected(ask(prompt(5), 9))[8]
     request = run(scheduler, ask(prompt(5), 9, end_tokens={end}))
@@ -228,9 +234,11 @@ def mixed_request(chance, earlier):
     )
 
 
-@pytest.mark.parametrize("max_pages", [8, 13, 64])
-def test_nothing_is_mixed_up_or_leaked_by_arrivals_cancellations_and_preemption(max_pages):
-    scheduler = Scheduler(FakeDecoder(max_pages=max_pages))
+@pytest.mark.parametrize(("max_pages", "is_asynchronous"), [(8, True), (13, True), (64, True), (8, False)])
+def test_nothing_is_mixed_up_or_leaked_by_arrivals_cancellations_and_preemption(max_pages, is_asynchronous):
+    decoder = FakeDecoder(max_pages=max_pages)
+    decoder.is_asynchronous = is_asynchronous
+    scheduler = Scheduler(decoder)
     chance, requests, cancelled = random.Random(max_pages), [], set()
     for _ in range(120):
         requests.append(mixed_request(chance, requests))

@@ -80,6 +80,8 @@ class Batcher:
             if len(self._seated) < min(len(self.requests), self._decoder.seats):
                 self._admit()
             self._queue_reads()
+            if not self._decoder.is_asynchronous:  # the tokens are there, and would wait a round for nothing
+                earlier, self._calls = self._calls, []
             for call in earlier:
                 self._collect(*call)
             self._is_unfinished = False

@@ -76,7 +76,7 @@ class Decoder:
                 f"a context of {self.context_length:,} tokens is too long for this device, whose "
                 f"buffers hold {self.max_pages * PAGE_TOKENS:,}: pass a smaller context length"
             )
-        self._sizes, self._gpu = sizes, gpu.gpu if gpu else None
+        self._sizes, self._gpu, self.is_asynchronous = sizes, gpu.gpu if gpu else None, gpu is not None
         self._backend: OnGpu | OnNumpy | None
         if gpu:
             self._backend = OnGpu(

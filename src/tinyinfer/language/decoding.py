@@ -40,8 +40,9 @@ class Pending(Protocol):
 
 
 class Decoding(Protocol):
-    """Calls queue work and return at once. Work runs in the order of the calls."""
+    """Work runs in the order of the calls."""
 
+    is_asynchronous: bool  # whether calls only queue their work, and return at once
     context_length: int
     seats: int  # the most rows in a step
     chunk_tokens: int  # the most tokens that one call reads
