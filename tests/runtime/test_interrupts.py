@@ -191,3 +191,15 @@ def test_a_forked_child_is_told_to_use_spawn_and_the_parent_goes_on():
     """
     said = python("-c", textwrap.dedent(script)).stdout.split()
     assert said == ["[1.]", *["True"] * 4, "[4.]", "0", "[5.]", "[3.]"]
+
+
+def test_an_interrupt_in_an_inner_block_leaves_the_outer_one_its_lock(ctx):
+    device = device_of(ctx)
+    with device:
+        for moment in itertools.count():
+            bytecodes = interrupted(device.__enter__, moment)
+            assert not is_free(ctx), f"the lock was given up at bytecode {moment}"
+            if bytecodes <= moment:
+                break
+    while not is_free(ctx):  # those entries that succeeded
+        device._lock.release()

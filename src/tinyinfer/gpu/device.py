@@ -120,14 +120,15 @@ class Device:
 
     def __enter__(self) -> Device:
         forks.claim()
+        taken: list[bool] = []
         try:
-            self._lock.acquire()
+            taken.extend(map(self._lock.acquire, [True]))  # one call of C, so Ctrl-C cannot part the two
             if not self.is_open:
                 raise DeviceError("the GPUContext was destroyed")
             self.collect()
             return self
         except BaseException:
-            if self._is_held():  # not if Ctrl-C ended the wait for it
+            if taken:  # an outer block may hold it too
                 self._lock.release()
             raise
 
