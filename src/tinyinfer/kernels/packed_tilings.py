@@ -10,7 +10,7 @@ from tinyinfer.ir.formats import GROUP
 from tinyinfer.kernels.kernel import power_of_two
 from tinyinfer.kernels.tiling_choice import Problem, by_estimate
 from tinyinfer.kernels.tilings import MatrixTiling, Tiling
-from tinyinfer.plan import Target
+from tinyinfer.plan import MatrixUnit, Target
 
 Form: TypeAlias = Literal["integers", "floats", "quads", "halves"]  # of x, as the product reads it
 
@@ -86,10 +86,8 @@ def cluster_tilings(problem: PackedProblem, form: Form, target: Target) -> list[
         # Floats take four times the registers, and FXC takes long over each copy of a decoder.
         lines = lines if form == "integers" and target.unrolls else 2
         own_columns = math.gcd(lines // problem.factors, problem.alignment)
-        members, threads = (
-            power_of_two(max(problem.groups, _MIN_MEMBERS), members),
-            min(threads, target.max_workgroup_threads),
-        )
+        members = power_of_two(max(problem.groups, _MIN_MEMBERS), members)
+        threads = min(threads, target.max_workgroup_threads)
         return ClusterTiling(form, rows, own_columns, members, threads, staged)
 
     most = MAX_VECTOR_ROWS if target.subgroup > 1 and target.unrolls else MAX_VECTOR_ROWS // 2
@@ -98,34 +96,30 @@ def cluster_tilings(problem: PackedProblem, form: Form, target: Target) -> list[
         found = [tiling(rows, 4 if rows > 4 else 2, members, 128) for members in (64, 8)]
     else:
         short = tiling(1, lines=2, members=32, threads=256, staged=True)
-        long = tiling(
-            1, lines=4 if lines_per_core > _FEW_LINES_PER_CORE else 2, members=64, threads=512, staged=True
-        )
+        lines = 4 if lines_per_core > _FEW_LINES_PER_CORE else 2
+        long = tiling(1, lines, members=64, threads=512, staged=True)
         unstaged = tiling(1, lines=4, members=32, threads=128)
         if lines_per_core > _MANY_LINES_PER_CORE:
             found = [unstaged, short, long]
         else:
             found = [long, short, unstaged] if problem.groups > _MANY_GROUPS else [short, long, unstaged]
-    return [
-        x for x in dict.fromkeys(found) if x.workgroup_bytes(problem, target) <= target.max_workgroup_bytes
-    ]
+    room = target.max_workgroup_bytes
+    return [each for each in dict.fromkeys(found) if each.workgroup_bytes(problem, target) <= room]
 
 
 def tilings(problem: PackedProblem, target: Target, half: bool) -> list[Tiling | MatrixTiling]:
     """With `half`, those for matrix units where there are any."""
-    found: list[Tiling | MatrixTiling] = [*_TILINGS[0 if target.unrolls else -2 :]]
+    found: list[Tiling | MatrixTiling]
     if half and (unit := target.matrix_unit):
-        found = []
-        for each in _FRAGMENT_TILINGS:
-            rows, columns, *own = (
-                unit.side * n for n in (each.rows, each.columns, each.own_rows, each.own_columns)
-            )
-            found.append(
-                MatrixTiling(
-                    unit, rows, columns, GROUP * each.depth, own[0], own[1], each.slices, packed=True
-                )
-            )
-    plain = Problem(1, problem.rows, problem.lines, problem.groups * GROUP)
-    return [
-        tiling for tiling in by_estimate(found, plain, target) if tiling.splits == 1 or problem.factors == 1
-    ]
+        found = [_for_unit(unit, each) for each in _FRAGMENT_TILINGS]
+    else:  # FXC takes long over a thread with many sums
+        found = [each for each in _TILINGS if target.unrolls or each.own_rows <= 4]
+    ranked = by_estimate(found, Problem(1, problem.rows, problem.lines, problem.groups * GROUP), target)
+    return [each for each in ranked if each.splits == 1 or problem.factors == 1]  # a gate needs whole sums
+
+
+def _for_unit(unit: MatrixUnit, counts: Tiling) -> MatrixTiling:
+    sides = (counts.rows, counts.columns, counts.own_rows, counts.own_columns)
+    rows, columns, own_rows, own_columns = (unit.side * count for count in sides)
+    depth = GROUP * counts.depth
+    return MatrixTiling(unit, rows, columns, depth, own_rows, own_columns, counts.slices, packed=True)
