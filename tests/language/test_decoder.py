@@ -143,7 +143,7 @@ def test_a_cache_that_cannot_grow_says_what_it_needs_and_stays_whole(tmp_path, c
     checkpoint = checkpoint_of(tmp_path)
     decoder, device = Decoder(checkpoint, ctx, precision="fp32"), device_of(ctx)
     decoder.read(row(TOKENS[:9], pages=[0]))
-    room, allocate = iter([True, False]), device.allocate
+    room, allocate, before = iter([True, False, True]), device.allocate, ctx.stats.bytes_in_use
 
     def scarce(size):
         if next(room):
@@ -153,7 +153,7 @@ def test_a_cache_that_cannot_grow_says_what_it_needs_and_stays_whole(tmp_path, c
     with monkeypatch.context() as patch, pytest.raises(ti.LimitError, match="MiB for its weights"):
         patch.setattr(device, "allocate", scarce)
         decoder.grow(4)
-    assert decoder.pages == 1
+    assert (decoder.pages, ctx.stats.bytes_in_use) == (1, before)
     assert decoder.step([row(TOKENS[9:10], 9, [0])]).tokens() == [greedy(checkpoint, TOKENS[:10])]
 
 

@@ -201,7 +201,7 @@ def test_a_request_that_the_gpu_has_no_room_for_fails_until_it_has(decoder, sche
     decoder.room = 2
     scheduler.add(request := ask(prompt(length), count))
     finish(scheduler, request)
-    assert isinstance(request.error, ti.LimitError) and "only 64" in str(request.error)
+    assert isinstance(request.error, ti.LimitError) and f"tokens to {max(length, 65)}" in str(request.error)
     decoder.room = 8
     run(scheduler, ask(prompt(length), count))
 

@@ -239,6 +239,6 @@ class Batcher:
             self.cancel(request)
 
     def _fail_for_room(self, request: Request) -> None:
-        room, needed = self._decoder.pages * PAGE_TOKENS, len(request.tokens)
-        cause = f"the cache must hold {needed:,} tokens, and the GPU has room for only {room:,}"
+        held, needed = self._decoder.pages * PAGE_TOKENS, len(request.tokens)
+        cause = f"the GPU has no room to grow the cache from {held:,} tokens to {needed:,}"
         self.fail(request, LimitError(cause))

@@ -11,6 +11,7 @@ import numpy as np
 from tinyinfer.compiler import CompileOptions
 from tinyinfer.errors import LimitError
 from tinyinfer.gpu import Device, DeviceArray, DeviceBuffer
+from tinyinfer.gpu.buffers import aligned
 from tinyinfer.gpu.driver import Copy, OutOfMemoryError
 from tinyinfer.gpu.replay import Replay, SharedScratch
 from tinyinfer.ir.types import INT32, Array
@@ -70,14 +71,27 @@ class OnGpu:
         self._held |= {name: device.allocate(self._page_bytes) for name in self._caches}
 
     def _grow(self, pages: int) -> None:
+        before = min(self._held[name].size for name in self._caches)
+        try:
+            self._resize(pages * self._page_bytes)
+        except OutOfMemoryError:
+            self._resize(before)  # or the layers that did grow would leave no room for a smaller try
+            raise
+
+    def _resize(self, size: int) -> None:
         """A layer at a time, so that the old and the new are never both held whole."""
         device = self._device
         self._scratch.unbind_all()
         for name in self._caches:
-            if (old := self._held[name]).size < pages * self._page_bytes:
-                new = device.allocate(pages * self._page_bytes)
-                device.submit(device.driver.encode([], [Copy(old.handle, new.handle, 0, old.size)]))
+            if (held := self._held[name].size) != aligned(size):
+                new = device.allocate(size)
+                copied = min(held, new.size)
+                device.submit(
+                    device.driver.encode([], [Copy(self._held[name].handle, new.handle, 0, copied)])
+                )
                 self._held[name] = new
+                device.collect()
+                device.sync()  # only then is the old one freed
 
     def _copy_page(self, source: int, target: int) -> None:
         """WebGPU copies only from one buffer to another."""

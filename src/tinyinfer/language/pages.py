@@ -10,6 +10,7 @@ the tree before it is written over. Everything else is worked out from the tree 
 from __future__ import annotations
 
 from collections import OrderedDict
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import takewhile
 from operator import eq
@@ -126,21 +127,19 @@ class PageCache:
         """How many pages are free or idle, less `spared` idle ones.
 
         Until it holds one context, the cache grows rather than evict any."""
+        unfilled, idle = wanted - len(self._free), len(self._idle) - spared
         keeps_idle = self._decoder.pages < pages_for(self._decoder.context_length)
-        missing = wanted - len(self._free) - (0 if keeps_idle else len(self._idle) - spared)
-        if missing > 0 and (self._can_grow or insist):
-            self._grow(missing)
-        return len(self._free) + len(self._idle) - spared
+        if (missing := unfilled if keeps_idle else unfilled - idle) > 0 and (self._can_grow or insist):
+            self._grow(missing, needed=unfilled - idle)
+        return len(self._free) + idle
 
-    def _grow(self, missing: int) -> None:
-        """By an eighth, so that little lies unused, or by what the GPU has room for."""
+    def _grow(self, missing: int, needed: int) -> None:
+        """By an eighth, so that little lies unused. If the GPU has no room for that, by what is `needed`."""
         decoder, before = self._decoder, self._decoder.pages
-        extra = min(max(before // 8, min(before, _DOUBLING_PAGES), missing), decoder.max_pages - before)
-        while extra and decoder.pages < min(before + missing, decoder.max_pages):
-            try:
-                decoder.grow(min(decoder.pages + extra, decoder.max_pages))
-            except LimitError:
-                extra //= 2
+        for extra in (max(before // 8, min(before, _DOUBLING_PAGES), missing), needed):
+            if extra > 0 and decoder.pages == before < decoder.max_pages:
+                with suppress(LimitError):
+                    decoder.grow(min(before + extra, decoder.max_pages))
         self._can_grow = decoder.pages >= before + missing
         self._free[:0] = reversed(range(before, decoder.pages))
 
