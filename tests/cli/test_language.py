@@ -22,7 +22,7 @@ UP, LEFT, CTRL_C, CTRL_D = "\x1b[A", "\x1b[D", "\x03", "\x04"
 # The command, with a model that says a count of its answers, or goes on and on if its question says so.
 # Each conversation that it is given is appended to a file.
 PROGRAM = f"""
-import itertools, json, sys, time
+import itertools, json, signal, sys, time
 import tinyinfer.language.model as model
 from tests.language.fake_decoder import ScriptedDecoder
 from tinyinfer.cli import main
@@ -38,6 +38,7 @@ def stream_and_note(self, messages, **options):
     return stream(self, messages, **options)
 
 model.Decoder, model.LanguageModel.stream = lambda *_, **__: decoder, stream_and_note
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job's children would ignore it
 if sys.stdin.isatty():
     import fcntl, termios
     fcntl.ioctl(0, termios.TIOCSCTTY, 0)  # so that Ctrl-C is a signal
@@ -100,7 +101,9 @@ def test_a_conversation_in_a_terminal(path, tmp_path, request):
     type_in("slowly on and on\r", until="la la")  # it is streamed, since the whole takes a minute
     assert "tokens/s" in type_in(CTRL_C)
     type_in("never mind", until="mind")
-    while not select.select([terminal], [], [], 0.2)[0]:  # readline misses one that comes as it echoes
+    for _ in range(100):  # readline misses one that comes as it echoes
+        if select.select([terminal], [], [], 0.2)[0]:
+            break
         os.write(terminal, CTRL_C.encode())
     type_in("")
     shown = type_in("\x1b[200~two\rlines\x1b[201~\r", until=r"(?s)Answer 2.*> $")
