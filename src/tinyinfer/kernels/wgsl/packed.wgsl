@@ -198,7 +198,7 @@ fn peak_of(quads: mat4x4f) -> f32 {
 }
 
 % if form == "integers"
-// Each element is (256 * upper + lower) * scale, in signed bytes. One byte would be an eighth faster, but its
+// Each element is (256 * upper + lower) * scale, in signed bytes. One byte would be a tenth faster, but its
 // error is thousands of times that of the cache's halves, by KL divergence.
 struct Rounded { upper: vec4u, lower: vec4u, scale_and_sum: vec2f }
 
