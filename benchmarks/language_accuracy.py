@@ -15,9 +15,8 @@ import numpy as np
 from tests.language import llama_cpp, reference
 from tests.language.tiny_models import interleaved, save
 from tinyinfer.language.decoder import Decoder
-from tinyinfer.language.decoding import Row, Sampling
+from tinyinfer.language.decoding import Row, Sampling, pages_for
 from tinyinfer.language.files import open_model
-from tinyinfer.language.pages import pages_for
 from tinyinfer.language.text import load_tokenizer
 
 MODEL = "hf://HuggingFaceTB/SmolLM2-135M-Instruct"

@@ -16,7 +16,7 @@ from tinyinfer.language.checkpoint import Checkpoint
 from tinyinfer.language.decoding import PAGE_TOKENS
 from tinyinfer.language.files import ModelFiles
 from tinyinfer.language.sizes import Sizes
-from tinyinfer.language.transformer import Transformer, cache_name
+from tinyinfer.language.transformer import Transformer
 from tinyinfer.language.weights import packed_weights
 
 _SIZES = ("layers", "width", "hidden", "heads", "kv_heads", "head_size", "vocabulary", "context_length")
@@ -53,11 +53,11 @@ def describe_language_model(
 
 def _step(model: Transformer, sizes: Sizes) -> Graph:
     """Of one sequence."""
-    arrays = {"batch": batch_of([], 1, 1, sizes.context_pages), "allowed": sizes.all_allowed(1)}
-    types = {name: TensorType(array.dtype, array.shape) for name, array in arrays.items()}
-    types |= {"settings": TensorType(FLOAT32, (1, len(SETTINGS))), "sampled": TensorType(INT32, (1,))}
-    cache = TensorType(sizes.cache_dtype, sizes.cache_shape(sizes.context_pages))
-    types |= dict.fromkeys(map(cache_name, range(sizes.config.layers)), cache)
+    types = {
+        "batch": TensorType(INT32, batch_of([], 1, 1, sizes.context_pages).shape),
+        "settings": TensorType(FLOAT32, (1, len(SETTINGS))),
+        **sizes.held_types(sizes.context_pages, sampled_rows=1),
+    }
     inputs = {name: apply(ops.Input(name, type)) for name, type in types.items()}
     return Graph(inputs, model.lower(inputs).outputs)
 

@@ -38,9 +38,8 @@ class DeviceBuffer:
 
     def next_version(self) -> DeviceBuffer:
         """The same memory, for a run that writes into it. A fault of that run then leaves this one alone."""
-        version = object.__new__(
-            DeviceBuffer
-        )  # `copy.copy` takes five times as long, for each of many caches
+        # `copy.copy` takes five times as long, for each of many caches.
+        version = object.__new__(DeviceBuffer)
         vars(version).update(vars(self))
         version._first_version = self._first_version or self  # which owns the allocation
         return version

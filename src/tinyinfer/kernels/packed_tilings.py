@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 from tinyinfer.ir.formats import GROUP
 from tinyinfer.kernels.kernel import power_of_two
-from tinyinfer.kernels.tiling_choice import Problem, by_estimate
+from tinyinfer.kernels.tiling_choice import Problem, by_estimate, for_unit
 from tinyinfer.kernels.tilings import MatrixTiling, Tiling
-from tinyinfer.plan import MatrixUnit, Target
+from tinyinfer.plan import Target
 
 Form: TypeAlias = Literal["integers", "floats", "quads", "halves"]  # of x, as the product reads it
 
@@ -111,15 +111,8 @@ def tilings(problem: PackedProblem, target: Target, half: bool) -> list[Tiling |
     """With `half`, those for matrix units where there are any."""
     found: list[Tiling | MatrixTiling]
     if half and (unit := target.matrix_unit):
-        found = [_for_unit(unit, each) for each in _FRAGMENT_TILINGS]
+        found = [replace(for_unit(unit, each, GROUP * each.depth), packed=True) for each in _FRAGMENT_TILINGS]
     else:  # FXC takes long over a thread with many sums
         found = [each for each in _TILINGS if target.unrolls or each.own_rows <= 4]
     ranked = by_estimate(found, Problem(1, problem.rows, problem.lines, problem.groups * GROUP), target)
     return [each for each in ranked if each.splits == 1 or problem.factors == 1]  # a gate needs whole sums
-
-
-def _for_unit(unit: MatrixUnit, counts: Tiling) -> MatrixTiling:
-    sides = (counts.rows, counts.columns, counts.own_rows, counts.own_columns)
-    rows, columns, own_rows, own_columns = (unit.side * count for count in sides)
-    depth = GROUP * counts.depth
-    return MatrixTiling(unit, rows, columns, depth, own_rows, own_columns, counts.slices, packed=True)

@@ -18,7 +18,7 @@ from functools import lru_cache
 from typing import TypeVar
 
 from tinyinfer.kernels.tilings import AnyTiling, MatrixTiling, Tiling, VectorTiling
-from tinyinfer.plan import Target
+from tinyinfer.plan import MatrixUnit, Target
 
 T = TypeVar("T", bound=Tiling | MatrixTiling)
 
@@ -111,11 +111,15 @@ def catalog(target: Target, half: bool) -> list[Tiling | MatrixTiling]:
     """The tilings that fit `target`; with `half`, those for its matrix unit too."""
     found: list[Tiling | MatrixTiling] = [*_TILINGS]
     if half and (unit := target.matrix_unit):
-        for each in _FRAGMENT_TILINGS:
-            fragments = (each.rows, each.columns, each.depth, each.own_rows, each.own_columns)
-            rows, columns, depth, own_rows, own_columns = (unit.side * count for count in fragments)
-            found.append(MatrixTiling(unit, rows, columns, depth, own_rows, own_columns, each.slices))
+        found += [for_unit(unit, each, unit.side * each.depth) for each in _FRAGMENT_TILINGS]
     return [tiling for tiling in found if _fits(tiling, target)]
+
+
+def for_unit(unit: MatrixUnit, counts: Tiling, depth: int) -> MatrixTiling:
+    """The rows and columns of `counts` count fragments."""
+    sides = (counts.rows, counts.columns, counts.own_rows, counts.own_columns)
+    rows, columns, own_rows, own_columns = (unit.side * count for count in sides)
+    return MatrixTiling(unit, rows, columns, depth, own_rows, own_columns, counts.slices)
 
 
 @lru_cache(maxsize=1024)

@@ -15,7 +15,7 @@ import numpy as np
 from tinyinfer.ir import build
 from tinyinfer.ir.graph import Node
 from tinyinfer.ir.types import INT32, Array
-from tinyinfer.language.decoding import PAGE_TOKENS, Row
+from tinyinfer.language.decoding import PAGE_TOKENS, Row, pages_for
 
 _HEADER = 4
 
@@ -46,7 +46,7 @@ def batch_of(rows: Sequence[Row], count: int, length: int, pages: int) -> Array:
     for own, row in zip(array, rows, strict=False):
         tokens = [-1] if row.tokens is None else row.tokens
         places = range(row.position, row.position + len(tokens))
-        used = row.pages[: places[-1] // PAGE_TOKENS + 1]
+        used = row.pages[: pages_for(places.stop)]
         own[: _HEADER + len(used)] = row.position, len(tokens) - 1, row.seat, places.stop, *used
         own[first_token : first_token + len(tokens)] = tokens
         own[first_slot : first_slot + len(tokens)] = [

@@ -15,8 +15,8 @@ from dataclasses import dataclass
 
 from tinyinfer.errors import LimitError
 from tinyinfer.ir.types import Array
-from tinyinfer.language.decoding import PAGE_TOKENS, Decoding, Pending, Row
-from tinyinfer.language.pages import PageCache, PageTable, pages_for
+from tinyinfer.language.decoding import PAGE_TOKENS, Decoding, Pending, Row, pages_for
+from tinyinfer.language.pages import PageCache, PageTable
 from tinyinfer.language.request import Constraint, Request
 
 

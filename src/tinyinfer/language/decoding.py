@@ -11,6 +11,10 @@ from tinyinfer.ir.types import Array
 PAGE_TOKENS = 32  # the key-value cache is handed out in pages of this many positions
 
 
+def pages_for(tokens: int) -> int:
+    return -(-tokens // PAGE_TOKENS)
+
+
 @dataclass(frozen=True)
 class Sampling:
     """The filters apply in this order, after the temperature. The defaults filter nothing."""

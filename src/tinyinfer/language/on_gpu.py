@@ -118,14 +118,11 @@ class OnGpu:
     def _replay_for(self, feeds: Mapping[str, Array]) -> Replay:
         key = tuple([feed.shape for feed in feeds.values()])
         if key not in self._replays:
-            sizes, given = self._sizes, dict[str, Feed](feeds)
-            types = dict.fromkeys(self._caches, (sizes.cache_shape(self._max_pages), sizes.cache_dtype))
-            if "settings" in feeds:
-                allowed = sizes.all_allowed(len(feeds["batch"]))
-                types |= {"sampled": ((sizes.seats,), INT32), "allowed": (allowed.shape, allowed.dtype)}
-            given |= {
-                name: DeviceArray(self._device, self._held[name], *type) for name, type in types.items()
-            }
+            given, sampled_rows = dict[str, Feed](feeds), len(feeds.get("settings", ()))
+            for name, type in self._sizes.held_types(self._max_pages, sampled_rows).items():
+                given[name] = DeviceArray(
+                    self._device, self._held[name], tuple(map(int, type.shape)), type.dtype
+                )
             executable, _ = self._builder.executable(self._stage, given)
             self._replays[key] = Replay(self._device, *self._builder.load(executable, given), self._scratch)
         return self._replays[key]

@@ -16,13 +16,9 @@ from itertools import takewhile
 from operator import eq
 
 from tinyinfer.errors import LimitError
-from tinyinfer.language.decoding import PAGE_TOKENS, Decoding
+from tinyinfer.language.decoding import PAGE_TOKENS, Decoding, pages_for
 
 _DOUBLING_PAGES = 16  # a small cache grows faster, since growing takes as long as several tokens
-
-
-def pages_for(tokens: int) -> int:
-    return -(-tokens // PAGE_TOKENS)
 
 
 @dataclass(eq=False, slots=True)

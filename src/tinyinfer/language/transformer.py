@@ -15,7 +15,7 @@ from tinyinfer.ir.stages import Lowered
 from tinyinfer.ir.types import FLOAT16, FLOAT32, Array
 from tinyinfer.language.batch_layout import Batch, batch_in
 from tinyinfer.language.checkpoint import Config, Rotary
-from tinyinfer.language.decoding import PAGE_TOKENS
+from tinyinfer.language.decoding import PAGE_TOKENS, pages_for
 from tinyinfer.nn import packed
 from tinyinfer.nn.activations import gelu, silu
 from tinyinfer.nn.attention import merge_heads, paged_attention, split_heads
@@ -43,7 +43,7 @@ class Transformer(Model):
     ) -> None:
         self.config, self._matrices = config, matrices
         self._vectors = {name: apply(ops.Constant(name, vector)) for name, vector in vectors.items()}
-        self._pages = -(-config.context_length // PAGE_TOKENS)
+        self._pages = pages_for(config.context_length)
         nodes = [*self._vectors.values(), *(matrix.words for matrix in matrices.values())]
         self.constants = {x.op.key: x.op for x in topological(nodes) if isinstance(x.op, ops.Constant)}
         self.unread = frozenset(

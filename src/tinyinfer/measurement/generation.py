@@ -15,9 +15,8 @@ from typing import Any
 import numpy as np
 
 from tinyinfer.errors import LimitError, TinyInferWarning
-from tinyinfer.language.decoding import Decoding, Pending, Row, Sampling
+from tinyinfer.language.decoding import Decoding, Pending, Row, Sampling, pages_for
 from tinyinfer.language.files import ModelFiles
-from tinyinfer.language.pages import pages_for
 from tinyinfer.measurement.latency import doubts_about, latency_of
 
 # The same for every model, so that figures compare. All filters are at work.

@@ -20,9 +20,7 @@ def fetch_from_hub(url: str) -> Path:
 
     if not (file := parse_hub_url(url)).path_in_repo:
         raise download_error(url, f"expected {_FORM}: it names no file")
-    # By default the Hub's own cache, so that a model which another library has fetched is not fetched again.
-    chosen = chosen_cache_dir()
-    cache = chosen / "huggingface" if chosen else None
+    cache = hub_cache_dir()
     try:
         return Path(
             hf_hub_download(
@@ -32,6 +30,14 @@ def fetch_from_hub(url: str) -> Path:
     except Exception as error:  # the client lets through the errors of whichever HTTP library it uses
         # Not chained: those errors quote signed URLs.
         raise download_error(url, cause_of(error, file)) from None
+
+
+def hub_cache_dir() -> Path:
+    """By default the Hub's own, so that a model which another library has fetched is not fetched again."""
+    from huggingface_hub import constants
+
+    chosen = chosen_cache_dir()
+    return chosen / "huggingface" if chosen else Path(constants.HF_HUB_CACHE)
 
 
 def blob_folders(folder: Path) -> list[Path]:

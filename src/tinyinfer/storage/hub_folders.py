@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tinyinfer.storage.files import chosen_cache_dir
-from tinyinfer.storage.hub import cause_of, parse_hub_url
+from tinyinfer.storage.hub import cause_of, hub_cache_dir, parse_hub_url
 from tinyinfer.storage.urls import download_error
 
 if TYPE_CHECKING:
@@ -53,9 +52,7 @@ def cached_snapshot(place: HfUri) -> Path | None:
     from huggingface_hub import constants
     from huggingface_hub.file_download import repo_folder_name
 
-    chosen = chosen_cache_dir()
-    cache = chosen / "huggingface" if chosen else Path(constants.HF_HUB_CACHE)
-    repository = cache / repo_folder_name(repo_id=place.id, repo_type=place.type)
+    repository = hub_cache_dir() / repo_folder_name(repo_id=place.id, repo_type=place.type)
     revision = place.revision or constants.DEFAULT_REVISION
     reference = repository / "refs" / revision
     snapshot = repository / "snapshots" / (reference.read_text().strip() if reference.is_file() else revision)
