@@ -92,6 +92,17 @@ def test_attention_with_a_mask_that_fills_is_found(masked):
     assert found["Attention"] == 1 and "MatMul" not in found
 
 
+@pytest.mark.parametrize("mask_shape", [(1, 2, 1, 5, 7), (3, 1, 1, 1, 7), (7,)], ids=str)
+def test_attention_with_biases_added_between_reshapes_is_found(mask_shape):
+    def windows(query, keys, values, bias, mask):
+        by_image = build.reshape(build.matmul(query, keys) + bias, (3, 2, 4, 5, 7)) + mask
+        return build.matmul(build.softmax(build.reshape(by_image, (6, 4, 5, 7)), -1), values)
+
+    arrays = random(6, 4, 5, 8), random(6, 4, 8, 7), random(6, 4, 7, 8), random(4, 5, 7), random(*mask_shape)
+    found = kinds(rewritten(find_composites, windows, *arrays))
+    assert found["Attention"] == 1 and "MatMul" not in found
+
+
 def test_attention_whose_weights_are_wanted_is_left():
     def with_weights(query, keys, mask, values):
         return (weights := weights_of(query, keys, mask)), build.matmul(weights, values)
@@ -142,11 +153,6 @@ def test_sibling_products_become_one():
 def test_channels_are_padded_to_quads():
     nodes = rewritten(prepare_operands, lambda x: build.conv(x, weight(3, 3, 3, 6), SAME), random(1, 5, 5, 3))
     assert nodes[-1].inputs[0].shape == (1, 5, 5, 4)
-
-
-def test_a_long_reduction_takes_two_stages():
-    nodes = rewritten(prepare_operands, lambda x: build.reduce("max", x, [0, 2]), random(300, 2, 301))
-    assert kinds(nodes)["max"] == 2
 
 
 def test_only_the_token_that_is_read_is_computed():

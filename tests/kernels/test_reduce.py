@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from tests.kernels.harness import check, for_examples, offered, random
 from tinyinfer.ir import build, ops
+from tinyinfer.ir.graph import apply
 
 windows = st.builds(
     ops.Window, st.integers(2, 3), st.integers(1, 2), st.integers(1, 2), st.integers(0, 1), st.integers(0, 1)
@@ -43,3 +44,39 @@ def test_a_reduction_longer_than_a_driver_loops(any_ctx):
 
 def test_nan_is_not_dropped(any_ctx):
     check(any_ctx, lambda x: build.reduce("max", x, [1]), np.float32([[1, np.nan, 3], [4, 5, 6]]))
+
+
+def statistics(axes):
+    return lambda x: apply(ops.Statistics(axes, 1e-5), x)
+
+
+SPLIT = {"along": ((2, 20_003), (1,)), "across": ((2, 2051, 6), (1,)), "groups": ((1, 2051, 3, 2), (1, 3))}
+
+
+@pytest.mark.parametrize("case", SPLIT)
+def test_every_split(any_ctx, case):
+    shape, axes = SPLIT[case]
+    x = random(*shape) + np.linspace(0, 3, np.prod(shape), dtype=np.float32).reshape(shape)
+    for function in (statistics(axes), lambda x: build.reduce("add", x, axes)):
+        clusters = offered(any_ctx, function, x)
+        split = next(cluster for cluster in clusters if cluster.splits > 1)
+        for cluster in (split, next(cluster for cluster in clusters if cluster.splits == 1)):
+            assert len(check(any_ctx, function, x, variant=cluster).dispatches) == min(cluster.splits, 2)
+
+
+def test_splits_of_a_symbolic_length_may_be_empty(ctx):
+    plan = check(ctx, statistics((1,)), 5 + random(1, 33_000, 4), open_sizes=[33_000])
+    assert len(plan.dispatches) == 2
+
+
+def test_statistics_of_a_large_mean_or_a_stray_first_element(ctx):
+    x = random(2, 40_000, 4)
+    x[0] += 3000
+    x[1, 0] = 3000
+    check(ctx, lambda x: build.slice_axis(statistics((1,))(x), 0, 1, 1), x)
+
+
+def test_integers_are_exact_in_splits(ctx):
+    assert (
+        len(check(ctx, lambda x: build.reduce("add", x, [0]), random(70_000, dtype="int64")).dispatches) == 2
+    )

@@ -12,16 +12,16 @@ from tinyinfer.compiler.checks import check_angles, check_indices
 from tinyinfer.compiler.executable import Executable
 from tinyinfer.compiler.folding import fold_constants, rescale_tiny_weights
 from tinyinfer.compiler.fusion import Fused, fuse
-from tinyinfer.compiler.image_norms import spread_image_norms
 from tinyinfer.compiler.large_values import large_values, split_large_values
 from tinyinfer.compiler.large_weights import split_large_weights
 from tinyinfer.compiler.layout import prepare_operands, sink_views
 from tinyinfer.compiler.long_axes import split_long_axes
+from tinyinfer.compiler.long_rows import spread_long_rows
 from tinyinfer.compiler.narrowing import narrow
 from tinyinfer.compiler.options import CompileOptions
 from tinyinfer.compiler.overlap import in_upload_order, large_batch, split_head
 from tinyinfer.compiler.packed import fuse_packed_products, split_packed_weights
-from tinyinfer.compiler.patterns import find_composites
+from tinyinfer.compiler.patterns import find_channel_norms, find_composites
 from tinyinfer.compiler.pinning import pin_sizes
 from tinyinfer.compiler.precision import halve_inputs
 from tinyinfer.compiler.printing import graph_lines
@@ -43,8 +43,8 @@ PASSES = (
     find_composites,
     narrow,
     fuse_packed_products,
-    spread_image_norms,
     sink_views,
+    find_channel_norms,
     fold_constants,
     merge_sibling_matmuls,
     prepare_operands,
@@ -77,6 +77,7 @@ def _rewritten(graph: Graph, passes: Iterable[Callable[[Graph], Graph]]) -> Grap
 
 def _passes(options: CompileOptions) -> Iterator[Callable[[Graph], Graph]]:
     yield from PASSES
+    yield partial(spread_long_rows, target=options.target)
     if options.half:
         yield rescale_tiny_weights
         yield partial(check_angles, options=options)

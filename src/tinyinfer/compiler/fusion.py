@@ -18,6 +18,7 @@ from tinyinfer.plan import Target
 _MAX_NODES_PER_KERNEL = 96  # bounds a shader's compile time, and the recursion that writes it
 # In elements. A larger one that is made of few is cheaper to compute than to read.
 _MAX_SPREAD_CONSTANT = 1 << 14
+_MAX_STORED_CONSTANT = 1 << 20  # unless it would take a kernel of its own in each run
 _STATUS = "status"  # the binding, among the nodes that a kernel reads
 
 
@@ -29,8 +30,12 @@ class Fused:
 
 
 def fuse(graph: Graph, options: CompileOptions) -> Fused:
-    graph, target = _with_own_outputs(graph), options.target
-    fixed = fixed_nodes(graph)
+    graph = _with_own_outputs(graph)
+    return _fuse(graph, options, fixed_nodes(graph))
+
+
+def _fuse(graph: Graph, options: CompileOptions, fixed: set[Node]) -> Fused:
+    target = options.target
     outputs = {storage_of(node) for node in graph.outputs.values()}
     nodes = topological(graph.outputs.values(), stop=fixed.__contains__)
     roots = outputs | {x for node in nodes if isinstance(node.op, ops.Join) for x in (node, *node.inputs)}
@@ -41,8 +46,11 @@ def fuse(graph: Graph, options: CompileOptions) -> Fused:
         node for node in nodes if isinstance(node.op, ops.Input) or (node in fixed and not _is_literal(node))
     ]
 
+    demanded = set(roots)
     epilogues = _take_epilogues(graph, work, roots)
     _store_what_is_read_again(work, roots, epilogues)
+    if constants := {x for x in roots if x.key and hint(x.size) <= _MAX_STORED_CONSTANT} - demanded:
+        return _fuse(graph, options, fixed | constants)
     bindings = _store_to_fit(work, roots, set(given), target)
 
     precision = Precision(nodes, options.half, options.keep_fp32, options.rounds_factors)
@@ -155,11 +163,19 @@ def _frame_of_operand(node: Node, number: int, frame: object) -> object:
             return frame if same_shape(node.inputs[number].shape, node.shape) else None
         case ops.Windows() | ops.Broadcast() | ops.Gather():
             return None
-        case ops.Reduce() | ops.Softmax() | ops.Normalize() | ops.Scan() | ops.Update() | ops.PackedGather():
+        case ops.Reduce() | ops.Statistics() | ops.Softmax() | ops.Normalize() | ops.Scan():
+            return object()
+        case ops.Update() | ops.PackedGather():
             return object()
         case ops.Attention() if number == 0:  # a workgroup loads its queries once, and keeps them
             return object()
+        case ops.Attention() if number > 2 and _has_one_for_each_score(node.inputs[number], node):
+            return object()
     return None if isinstance(node.op, ANCHORS) else object()
+
+
+def _has_one_for_each_score(x: Node, attention: Node) -> bool:
+    return same_shape(x.shape, (*attention.shape[:-1], attention.inputs[1].shape[-1]))
 
 
 def _unpacked_weights(work: list[Node]) -> set[Node]:

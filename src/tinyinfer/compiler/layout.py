@@ -7,34 +7,33 @@ lets them meet their inverses and cancel.
 
 from __future__ import annotations
 
-from tinyinfer.compiler.rewriting import Rewriter, rewrite
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tinyinfer.compiler.long_rows import normalize_in_memory_order
+from tinyinfer.compiler.rewriting import Rewriter, reshaped_in_memory, rewrite
+from tinyinfer.compiler.upsampling import convolve_before_upsampling
 from tinyinfer.ir import build, ops
-from tinyinfer.ir.dims import ceil_div, element_count, is_one, same_shape
+from tinyinfer.ir.dims import hint, is_one, same_shape
 from tinyinfer.ir.graph import Graph, Node, apply, elementwise, set_origin
 from tinyinfer.kernels import depthwise
-from tinyinfer.kernels.kernel import typical
 
-# One workgroup makes each result of a reduction, so a longer one is done in two stages.
-_MAX_REDUCTION = 1 << 16
-_STAGE_LENGTH = 1 << 12
+_MAX_VIEWS = 6
+_MIN_SHARE_KEPT = 0.6  # by a crop, if work is to move ahead of it
 
 
 def sink_views(graph: Graph) -> Graph:
-    return rewrite(graph, lambda node, _: _sink(node))
+    return rewrite(graph, lambda node, _: _sink(node), normalize_in_memory_order, convolve_before_upsampling)
 
 
 def prepare_operands(graph: Graph) -> Graph:
-    return rewrite(graph, _contiguous_channels, _staged_reduction)
+    return rewrite(graph, _contiguous_channels)
 
 
 def _sink(node: Node) -> Node | None:
-    is_elementwise = isinstance(node.op, ops.Elementwise | ops.Cast)
-    # The operand that is computed last decides: its kernel is the one that could take `node` in.
-    operands = [x for x in node.inputs if not is_elementwise or same_shape(x.shape, node.shape)]
-    view = max(operands, key=lambda x: x.depth, default=None)
-    if view is None or not _is_computed_view(view):
+    if not (view := _deciding_operand(node)) or not _is_computed_view(view):
         return None
-    if is_elementwise:
+    if isinstance(node.op, ops.Elementwise | ops.Cast):
         return _through_elementwise(node, view)
     if not isinstance(view.op, ops.Transpose):
         return None
@@ -47,11 +46,31 @@ def _sink(node: Node) -> Node | None:
             moved = ops.Concat(order[axis])
         case ops.Pad(pads, fill):
             moved = ops.Pad(tuple(pads[axis] for axis in inverse), fill)
-        case ops.Slice(axis, start, length, step):
-            moved = ops.Slice(order[axis], start, length, step)
+        case ops.Slice(axis) | ops.Roll(axis):
+            moved = replace(node.op, axis=order[axis])
+        case ops.Broadcast(shape) if node.rank == view.rank:
+            moved = ops.Broadcast(tuple(shape[axis] for axis in inverse))
+        case ops.Gather(axis) if view is node.inputs[0] and node.inputs[1].rank == 1:  # as in a resize
+            inner = apply(replace(node.op, axis=order[axis]), view.inputs[0], node.inputs[1])
+            return _view_after(node, inner, view.op)
+        case ops.Reshape(shape) if reshaped := reshaped_in_memory(view, shape):
+            return build.transpose(*reshaped)
         case _:
             return None
     return _view_after(node, apply(moved, *(build.transpose(x, inverse) for x in node.inputs)), view.op)
+
+
+def _deciding_operand(node: Node) -> Node | None:
+    """The operand that is computed last: its kernel is the one that could take `node` in. Of a concat's
+    parts, the largest."""
+    operands: Sequence[Node] = node.inputs
+    match node.op:
+        case ops.Elementwise() | ops.Cast():
+            whole = (x for x in operands if same_shape(x.shape, node.shape))
+            operands = [x for x in whole if not isinstance(x.op, ops.Broadcast)]
+        case ops.Concat():
+            return max(operands, key=lambda x: (x.depth > 0, hint(x.size), x.depth))
+    return max(operands, key=lambda x: x.depth, default=None)
 
 
 def _through_elementwise(node: Node, view: Node) -> Node:
@@ -64,6 +83,16 @@ def _through_elementwise(node: Node, view: Node) -> Node:
             return build.reshape(x, ())
         if isinstance(view.op, ops.Transpose):
             return build.transpose(build.with_rank(x, node.rank), view.op.inverse)
+        if isinstance(view.op, ops.Roll | ops.Slice):
+            x, axis = build.with_rank(x, node.rank), view.op.axis
+            if is_one(x.shape[axis]):
+                return x
+            if x.op == view.op and same_shape(x.inputs[0].shape, source.shape):
+                return x.inputs[0]
+            rest = source.shape[axis] - view.op.start
+            if isinstance(view.op, ops.Roll):
+                return apply(ops.Roll(axis, int(rest)), x)
+            return build.pad_axis(x, axis, view.op.start, rest - view.op.length)
         is_vector = all(map(is_one, x.shape[:-1])) and not same_shape(x.shape, node.shape)
         if is_vector and same_shape(x.shape[-1:], source.shape[-1:]):
             return build.reshape(x, x.shape[-1:])
@@ -79,16 +108,30 @@ def _view_after(original: Node, inner: Node, view: ops.Op) -> Node:
     inner = _sink(inner) or inner
     if isinstance(view, ops.Transpose):
         return build.transpose(inner, view.order)
-    return build.reshape(inner, original.shape)
+    return build.reshape(inner, original.shape) if isinstance(view, ops.Reshape) else apply(view, inner)
 
 
 def _is_computed_view(node: Node) -> bool:
-    """Whether `node` is a few reshapes and transposes of something that a kernel makes."""
-    for views in range(5):
-        if not isinstance(node.op, ops.Reshape | ops.Transpose):
-            return views > 0 and node.depth > 0 and not isinstance(node.op, ops.Broadcast)
+    """Whether `node` is a few views of something that a kernel makes, and shows about all of that."""
+    is_reshape = isinstance(node.op, ops.Reshape)
+    if _is_cropped_interleaving(node):
+        return node.depth > 0
+    for views in range(_MAX_VIEWS + 1):
+        if not isinstance(node.op, ops.Reshape | ops.Transpose | ops.Roll):
+            return views > 0 and node.depth > 0 and not (is_reshape and isinstance(node.op, ops.Broadcast))
         node = node.inputs[0]
     return False
+
+
+def _is_cropped_interleaving(node: Node) -> bool:
+    """As the phases of a transposed convolution are, without their border."""
+    whole = node
+    while isinstance(op := whole.op, ops.Slice) and op.step == 1:
+        whole = whole.inputs[0]
+    if whole is node or not isinstance(whole.op, ops.Reshape):
+        return False
+    is_interleaved = isinstance(whole.inputs[0].op, ops.Transpose)
+    return is_interleaved and hint(node.size) > _MIN_SHARE_KEPT * hint(whole.size)
 
 
 def _contiguous_channels(node: Node, rewriter: Rewriter) -> Node | None:
@@ -104,21 +147,3 @@ def _contiguous_channels(node: Node, rewriter: Rewriter) -> Node | None:
     if isinstance(image.op, ops.Transpose) and image.op.order[-1] != image.rank - 1:
         return apply(node.op, elementwise("copy", image), weight)
     return None
-
-
-def _staged_reduction(node: Node, rewriter: Rewriter) -> Node | None:
-    if not isinstance(node.op, ops.Reduce):
-        return None
-    (x,), function, axes = node.inputs, node.op.function, node.op.axes
-    length = element_count(x.shape[axis] for axis in axes)
-    if typical(length) <= _MAX_REDUCTION:
-        return None
-    # The reduced axes become one, where the last of them was.
-    before = [axis for axis in range(axes[-1]) if axis not in axes]
-    x = build.transpose(x, [*before, *axes, *range(axes[-1] + 1, x.rank)])
-    outer, inner = element_count(x.shape[: len(before)]), element_count(x.shape[axes[-1] + 1 :])
-    parts = ceil_div(length, _STAGE_LENGTH)
-    pads = [(0, 0), (0, parts * _STAGE_LENGTH - length), (0, 0)]
-    x = build.pad(build.reshape(x, (outer, length, inner)), pads, node.op.identity(x.dtype))
-    partial = build.reduce(function, build.reshape(x, (outer, parts, _STAGE_LENGTH, inner)), [2])
-    return build.reshape(build.reduce(function, partial, [1]), node.shape)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from tinyinfer.compiler.large_values import TILES_IN_A_BINDING
+from tinyinfer.compiler.long_rows import spelled_out
 from tinyinfer.compiler.memory import byte_size
 from tinyinfer.compiler.rewriting import rewrite
 from tinyinfer.ir import build, ops
@@ -30,20 +31,26 @@ def split_long_axes(graph: Graph, target: Target) -> Graph:
                 return elementwise("add", *(split(build.matmul(*pair)) for pair in pairs))
             case ops.Gather(axis), [data, indices] if is_long(data, axis) and not (indices.key or data.key):
                 return looked_up(data, build.cast(indices, INT64), axis)
-            case ops.Softmax(log), [x] if is_long(x, -1):
-                shifted = (x := build.cast(x, FLOAT32)) - along_rows("max", x)
-                total = along_rows("add", powers := elementwise("exp", shifted))
-                return build.cast(shifted - elementwise("log", total) if log else powers / total, node.dtype)
-            case ops.Normalize(epsilon, centered), [x] if is_long(x, -1):
-                x, length = build.cast(x, FLOAT32), int(x.shape[-1])
-                mean = along_rows("add", x) / length if centered else 0
-                variance = along_rows("add", (deviation := x - mean) * deviation) / length
-                scale = 1 / elementwise("sqrt", variance + epsilon)
-                return build.cast(elementwise("standardize", x, mean, scale), node.dtype)
+            case ops.Softmax() | ops.Normalize(centered=False), [x] if is_long(x, -1):
+                return spelled_out(node, lambda function, x: reduced(function, x, x.rank - 1))
+            case ops.Normalize(epsilon), [x] if is_long(x, -1):
+                x = build.cast(x, FLOAT32)
+                return build.cast(
+                    elementwise("standardize", x, *statistics(x, epsilon, x.rank - 1)), node.dtype
+                )
+            case ops.Statistics(axes, epsilon), [x] if is_long(x, *axes):
+                both = statistics(build.cast(x, FLOAT32), epsilon, *axes)
+                return build.concat([build.with_rank(each, node.rank) for each in both], 0)
         return node
 
-    def along_rows(function: ops.ReduceKind, x: Node) -> Node:
-        return split(build.reduce(function, x, [x.rank - 1]))
+    def reduced(function: ops.ReduceKind, x: Node, *axes: int) -> Node:
+        return split(build.reduce(function, x, axes))
+
+    def statistics(x: Node, epsilon: float, *axes: int) -> tuple[Node, Node]:
+        length = math.prod(int(x.shape[axis]) for axis in axes)
+        mean = reduced("add", x, *axes) / length
+        variance = reduced("add", (deviation := x - mean) * deviation, *axes) / length
+        return mean, 1 / elementwise("sqrt", variance + epsilon)
 
     def looked_up(data: Node, indices: Node, axis: int) -> Node:
         first, second = _halves(data, axis)

@@ -2,18 +2,29 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
+
+import numpy as np
 
 from tinyinfer.compiler.causal_masks import CausalMasks
 from tinyinfer.compiler.rewriting import Rewriter, either_way, number, operands_of, rewrite
 from tinyinfer.ir import build, ops
-from tinyinfer.ir.dims import same_shape
+from tinyinfer.ir.dims import Shape, hint, is_one, is_static, same_shape
+from tinyinfer.ir.evaluate import value_of
 from tinyinfer.ir.graph import Graph, Node, apply, elementwise
 
 # Attention scales its scores last. Past this, or below its inverse, float32 may not hold them until then.
 _MAX_SCALE = 1e20
+_MAX_BIASES = 3
+_MAX_COMPARED_INDICES = 1 << 16
+
+
+class _Bias(NamedTuple):
+    value: Node
+    shape: Shape  # that the scores have where it is added
 
 
 class _Mask(NamedTuple):
@@ -23,7 +34,12 @@ class _Mask(NamedTuple):
 
 
 def find_composites(graph: Graph) -> Graph:
-    return rewrite(graph, _normalization, _softmax, _gelu, _attention, CausalMasks())
+    return rewrite(graph, _normalization, _softmax, _gelu, _attention, CausalMasks(), _roll, _gather_of_all)
+
+
+def find_channel_norms(graph: Graph) -> Graph:
+    """A norm that is spelled out over an image's channels is along the last axis once those are last."""
+    return rewrite(graph, _normalization)
 
 
 def _normalization(node: Node, rewriter: Rewriter) -> Node | None:
@@ -91,6 +107,32 @@ def _gelu(node: Node, rewriter: Rewriter) -> Node | None:
     return None
 
 
+def _roll(node: Node, rewriter: Rewriter) -> Node | None:
+    """The end of an axis, followed by its beginning. As a view, that needs no kernel."""
+    if type(node.op) is not ops.Concat or len(node.inputs) != 2:
+        return None
+    (end, beginning), axis = node.inputs, node.op.axis
+    if not is_static((start := beginning.shape[axis], length := node.shape[axis])):
+        return None
+    parts = ops.Slice(axis, start, length - start), ops.Slice(axis, 0, start)
+    if any(not isinstance(x.op, ops.Slice) or not is_static([x.op.start]) for x in node.inputs):
+        return None
+    is_roll = (end.op, beginning.op) == parts and end.inputs == beginning.inputs
+    is_whole = is_roll and same_shape(end.inputs[0].shape, node.shape)
+    return apply(ops.Roll(axis, int(start)), end.inputs[0]) if is_whole else None
+
+
+def _gather_of_all(node: Node, rewriter: Rewriter) -> Node | None:
+    """Every entry in order, which is how PyTorch exports the strides that it gives a global pool."""
+    if not isinstance(node.op, ops.Gather) or not (indices := node.inputs[1]).key:
+        return None
+    data, count = node.inputs[0], hint(indices.size)
+    if count > _MAX_COMPARED_INDICES or not same_shape([data.shape[node.op.axis]], [count]):
+        return None
+    is_in_order = np.array_equal(value_of(indices).ravel(), np.arange(count))
+    return build.reshape(data, node.shape) if is_in_order else None
+
+
 def _attention(node: Node, rewriter: Rewriter) -> Node | None:
     """softmax(scale * query x keys + bias) x values, with the scale anywhere, and perhaps a mask."""
     if not isinstance(node.op, ops.MatMul):
@@ -126,6 +168,37 @@ def _readings(scores: Node) -> Iterator[tuple[Node, Node | None, _Mask | None]]:
             yield mask.scores, bias, mask
             for scaled, inner in either_way(mask.scores, "add") if bias is None else ():
                 yield scaled, build.where(mask.visible, inner, 0), mask
+    for scaled, biases in _added_to(scores, _MAX_BIASES):
+        if biases and same_shape(scaled.shape, scores.shape):
+            yield scaled, _total(biases, scores), None
+
+
+def _added_to(node: Node, most: int) -> Iterator[tuple[Node, list[_Bias]]]:
+    """The ways to see `node` as another with up to `most` biases, which may be added between reshapes."""
+    yield node, []
+    if isinstance(node.op, ops.Reshape):
+        yield from _added_to(node.inputs[0], most)
+    for biased, bias in either_way(node, "add") if most else ():
+        if same_shape(biased.shape, node.shape):
+            for scores, earlier in _added_to(biased, most - 1):
+                yield scores, [*earlier, _Bias(bias, node.shape)]
+
+
+def _total(biases: Sequence[_Bias], scores: Node) -> Node:
+    """Their sum, repeated as little as it can be: shifted windows have one mask for all images and heads."""
+    total, shape = biases[0]
+    for bias, own_shape in biases[1:]:
+        total, shape = _reshaped(total, shape, own_shape) + bias, own_shape
+    return _reshaped(total, shape, scores.shape)
+
+
+def _reshaped(bias: Node, shape: Shape, new_shape: Shape) -> Node:
+    """What broadcasts to `new_shape` as `bias` does to `shape`."""
+    own = tuple(itertools.dropwhile(is_one, bias.shape))
+    kept = slice(-max(len(own), 1), None)
+    if same_shape(shape, new_shape) or same_shape(shape[kept], new_shape[kept]):
+        return build.reshape(bias, own)
+    return build.reshape(build.broadcast(bias, shape), new_shape)
 
 
 def _mask_of(node: Node) -> _Mask | None:

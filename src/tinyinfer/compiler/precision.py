@@ -10,9 +10,10 @@ from __future__ import annotations
 from collections.abc import Sequence, Set
 
 from tinyinfer.compiler.magnitudes import Magnitudes, has_tiny_line
-from tinyinfer.compiler.rewriting import Rewriter, rewrite
+from tinyinfer.compiler.rewriting import Rewriter, number, rewrite
 from tinyinfer.compiler.sensitivity import PRODUCTS, deciding, magnified, magnifies_tiny_rows
 from tinyinfer.ir import ops
+from tinyinfer.ir.dims import hint
 from tinyinfer.ir.graph import Graph, Node, elementwise
 from tinyinfer.ir.types import FLOAT16, FLOAT32, DType
 from tinyinfer.plan import MAX_HALF
@@ -96,10 +97,12 @@ class Precision:
                 return False
             case ops.Attention():
                 return node.inputs[2] in self._wide
-            case ops.Reduce("add" | "mul") | ops.Scan() | ops.Scatter("add" | "mul"):
+            case ops.Reduce("add" | "mul") | ops.Statistics() | ops.Scan() | ops.Scatter("add" | "mul"):
                 return True
             case ops.Cast():  # from an integer, which may be a position that half precision would round
                 return node.inputs[0].dtype.kind in "iu" or node.inputs[0] in self._wide
+            case ops.Elementwise("div") if averaged := _averaged_by_pool(node):
+                return averaged in self._wide
             case ops.Elementwise(function) if function in _BOUNDED:
                 return False
             case ops.Elementwise(function):
@@ -108,6 +111,18 @@ class Precision:
                 if function in _GROWING or squares or divides:
                     return True
         return not self._wide.isdisjoint(node.inputs)
+
+
+def _averaged_by_pool(quotient: Node) -> Node | None:
+    """What an average pool reads. Its result is no larger than that, though its sum may be."""
+    total, count = quotient.inputs
+    if not isinstance(total.op, ops.Reduce) or total.op.function != "add":
+        return None
+    windows = total.inputs[0]
+    is_average = isinstance(windows.op, ops.Windows) and number(count) == hint(windows.size) / hint(
+        total.size
+    )
+    return windows if is_average else None
 
 
 def names_of(node: Node) -> tuple[str, ...]:

@@ -89,6 +89,10 @@ def rule_for(node: Node, box: Box) -> Rule:
             span = range(min(first, last), max(first, last) + 1)
             moved = (axis, first - span.start, len(box[axis]), step)
             return Rule(box, [with_axis(box, axis, span)], lambda x: build.slice_axis(x, *moved))
+        case ops.Roll(axis, start):
+            firsts = (box[axis].start + start, box[axis].start + start - len(all_of[0][axis]))
+            reads = [with_axis(box, axis, _clip(at, len(box[axis]), all_of[0][axis]).inside) for at in firsts]
+            return Rule(box, reads, lambda *xs: build.concat(xs, axis))
         case ops.Pad(pads, fill):
             sides = zip(box, pads, all_of[0], strict=True)
             clips = [_clip(span.start - int(before), len(span), own) for span, (before, _), own in sides]
@@ -110,6 +114,9 @@ def rule_for(node: Node, box: Box) -> Rule:
             return _conv(node, op, box)
         case ops.Reduce(_, axes):
             return Rule(box, [tuple(all_of[0][n] if n in axes else x for n, x in enumerate(box))], same)
+        case ops.Statistics(axes):
+            read = tuple(all_of[0][n] if n in axes else x for n, x in enumerate(box[1:]))
+            return Rule((range(2), *box[1:]), [read], same)
         case ops.MatMul():
             a, b = (_broadcast_from(x[:-2], box[:-2]) for x in all_of)
             return Rule(box, [(*a, box[-2], all_of[0][-1]), (*b, all_of[1][-2], box[-1])], same)

@@ -43,7 +43,7 @@ def magnified(nodes: Sequence[Node], magnitudes: Magnitudes) -> set[Node]:
 
 def magnifies_tiny_rows(node: Node) -> bool:
     """Whether it may be a norm, and has no epsilon that would leave a tiny row tiny."""
-    if isinstance(node.op, ops.Normalize):
+    if isinstance(node.op, ops.Normalize | ops.Statistics):
         return node.op.epsilon < MIN_HALF_PEAK**2
     return node.op == ops.Elementwise("div") and not node.inputs[1].key
 

@@ -26,6 +26,7 @@ ANCHORS = (
     ops.PackedGather,
     ops.Conv,
     ops.Reduce,
+    ops.Statistics,
     ops.Softmax,
     ops.Normalize,
     ops.Attention,
@@ -47,8 +48,8 @@ def generate(group: Group, target: Target, choose: Choose = first_choice) -> lis
             return packed.generate(group, group.anchor, target, choose)
         case ops.PackedGather():
             return [packed.generate_gather(group, group.anchor)]
-        case ops.Reduce():
-            return [reduce.generate(group, group.anchor, target, choose)]
+        case ops.Reduce() | ops.Statistics():
+            return reduce.generate(group, group.anchor, target, choose)
         case ops.Attention():
             return attention.generate(group, group.anchor, target, choose)
         case ops.Update(axis):

@@ -160,6 +160,9 @@ class Body:
                 return self.value(operands[0], tuple(index[axis] for axis in op.inverse))
             case ops.Slice(axis, start, _, step):
                 return self.value(operands[0], _replaced(index, axis, expr_of(start) + index[axis] * step))
+            case ops.Roll(axis, start):
+                position = (index[axis] + start) % expr_of(node.shape[axis])
+                return self.value(operands[0], _replaced(index, axis, position))
             case ops.Windows(_, fill):
                 return self._padded(node, *self.under_window(node, index), fill)
             case ops.Pad(pads, fill):

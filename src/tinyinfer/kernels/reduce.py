@@ -1,14 +1,21 @@
-"""Reductions over any axes, pools among them."""
+"""Reductions over any axes, pools and a norm's statistics among them.
+
+Where the results are too few to fill the GPU, workgroups also split the reduced axes, and a second kernel
+reduces their parts.
+"""
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-from tinyinfer.ir import ops
-from tinyinfer.ir.dims import element_count, expr_of, exprs_of, is_one
-from tinyinfer.ir.expr import Integer, ceil_div, unravel
-from tinyinfer.ir.graph import Node
+from tinyinfer.ir import build, ops
+from tinyinfer.ir.dims import Dim, element_count, expr_of, exprs_of, is_one
+from tinyinfer.ir.expr import Integer, ceil_div, ravel, unravel
+from tinyinfer.ir.graph import Node, placeholder
+from tinyinfer.ir.types import FLOAT32
 from tinyinfer.kernels import scalars
 from tinyinfer.kernels.body import Index
 from tinyinfer.kernels.kernel import (
@@ -24,9 +31,14 @@ from tinyinfer.kernels.shader import Axis, Shader
 from tinyinfer.plan import Target
 
 _THREADS = 256
-_MAX_TURNS = 4096  # of one thread's loop; also keeps float32 sums accurate
+_MAX_TURNS = 256  # of one thread's loop; also keeps float32 sums accurate
 _MIN_TERMS_PER_THREAD = 8  # with fewer, exchanging partial results costs more than the reads
 _MAX_MEMBERS_ACROSS = 128  # leaves two neighbouring threads that read neighbouring quads: 32 bytes
+_MAX_UNROLLED_TURNS = 16
+_LOADS_AT_ONCE = 8  # in each round of a longer loop, so that the thread waits for memory once for all
+_MAX_UNSPLIT_TURNS = 32  # waiting for more loads than this takes longer than a second kernel
+_SPLIT_QUADS_ACROSS = 16  # that neighbouring threads of a split read
+_MIN_RUN = 64  # elements in a row. Where a reduction's last run is shorter, it is left to the second kernel.
 
 
 @dataclass(frozen=True)
@@ -36,57 +48,166 @@ class Cluster:
 
     members: int  # threads for each result
     along: bool
+    splits: int = 1  # clusters for each result
 
     def __str__(self) -> str:
-        return f"clusters of {self.members}, {'along' if self.along else 'across'} the reduced axes"
+        manner = f"clusters of {self.members}, {'along' if self.along else 'across'} the reduced axes"
+        return manner if self.splits == 1 else f"{manner}, in {self.splits} splits"
+
+
+class _Work(NamedTuple):
+    """What one kernel reduces."""
+
+    operand: Node
+    axes: tuple[int, ...]
+
+    @property
+    def kept(self) -> list[Dim]:
+        return [1 if axis in self.axes else dim for axis, dim in enumerate(self.operand.shape)]
+
+    @property
+    def length(self) -> Dim:
+        return element_count(self.operand.shape[axis] for axis in self.axes)
+
+    @property
+    def is_along(self) -> bool:
+        return all(map(is_one, self.kept[max(self.axes) :]))
+
+    def turns(self, cluster: Cluster) -> int:
+        return -(-typical(self.length) // (cluster.splits * cluster.members * (4 if cluster.along else 1)))
+
+    def workgroups(self, cluster: Cluster) -> int:
+        at_once = _THREADS // cluster.members * (1 if cluster.along else 4)
+        return cluster.splits * -(-typical(element_count(self.kept)) // at_once)
+
+    def first_part(self) -> _Work:
+        """Without a short run of last axes, such as the channels of a group, if a kept axis precedes that."""
+        shape, axes = self.operand.shape, self.axes
+        last_kept = max((axis for axis, dim in enumerate(self.kept) if not is_one(dim)), default=0)
+        leading = tuple(axis for axis in axes if axis < last_kept)
+        is_short = typical(element_count(shape[last_kept + 1 :])) < _MIN_RUN
+        return _Work(self.operand, leading) if leading and is_short else self
 
 
 def variants(anchor: Node, target: Target) -> list[Cluster]:
-    assert isinstance(anchor.op, ops.Reduce)
-    shape, axes = anchor.inputs[0].shape, anchor.op.axes
-    along = all(is_one(dim) for dim in shape[max(axes) + 1 :])
-    results, length = typical(anchor.size), typical(element_count(shape[axis] for axis in axes))
+    work = _work_of(anchor)
+    best, split = _whole(work, target), _split(work.first_part(), target)
+    other = Cluster(power_of_two(typical(work.length) // 2, _THREADS), best.along)
+    wholes = [best, other, replace(best, along=not best.along)]
+    wholes = [cluster for cluster in dict.fromkeys(wholes) if work.turns(cluster) <= _MAX_TURNS]
+    if split.splits == 1:
+        return wholes or [best]
+    splits = [split, replace(split, splits=2 * split.splits)]
+    leaves_cores_idle = work.workgroups(best) * _THREADS < BUSY_THREADS_PER_CORE * target.cores // 2
+    is_slow = work.turns(best) > _MAX_UNSPLIT_TURNS and (leaves_cores_idle or work.first_part() != work)
+    return [*splits, *wholes] if is_slow or best not in wholes else [*wholes, *splits]
+
+
+def _work_of(anchor: Node) -> _Work:
+    assert isinstance(anchor.op, ops.Reduce | ops.Statistics)
+    return _Work(anchor.inputs[0], anchor.op.axes)
+
+
+def _whole(work: _Work, target: Target) -> Cluster:
+    results, length = typical(element_count(work.kept)), typical(work.length)
     members = length // _MIN_TERMS_PER_THREAD
-    if not along:  # threads share a result only while the results are too few to keep the device busy
-        members = min(members, BUSY_THREADS_PER_CORE * target.cores // results, _MAX_MEMBERS_ACROSS)
-    best = power_of_two(max(members, length // _MAX_TURNS), _THREADS)
-    other = power_of_two(length // 2, _THREADS)
-    return list(dict.fromkeys([Cluster(best, along), Cluster(other, along), Cluster(best, not along)]))
+    if not work.is_along:  # threads share a result only while the results are too few to keep the device busy
+        members = min(members, BUSY_THREADS_PER_CORE * target.cores * 4 // results, _MAX_MEMBERS_ACROSS)
+    return Cluster(power_of_two(max(members, -(-length // _MAX_TURNS)), _THREADS), work.is_along)
 
 
-def generate(group: Group, anchor: Node, target: Target, choose: Choose) -> Kernel:
-    op, (operand,), dtype = anchor.op, anchor.inputs, anchor.dtype
-    assert isinstance(op, ops.Reduce)
-    cluster = chosen(group, variants(anchor, target), choose)
-    shape, reduced = exprs_of(anchor.shape), [expr_of(operand.shape[axis]) for axis in op.axes]
+def _split(work: _Work, target: Target) -> Cluster:
+    """With enough splits to keep the device busy."""
+    quads = -(-typical(element_count(work.kept)) // 4)
+    one = Cluster(
+        _THREADS // (1 if work.is_along else power_of_two(quads, _SPLIT_QUADS_ACROSS)), work.is_along
+    )
+    wanted = BUSY_THREADS_PER_CORE * target.cores // (_THREADS * work.workgroups(one))
+    turns = min(max(-(-work.turns(one) // max(wanted, 1)), _MIN_TERMS_PER_THREAD), _MAX_TURNS)
+    return replace(one, splits=-(-work.turns(one) // turns))
+
+
+def generate(group: Group, anchor: Node, target: Target, choose: Choose) -> list[Kernel]:
+    work, cluster = _work_of(anchor), chosen(group, variants(anchor, target), choose)
+    is_statistics = isinstance(anchor.op, ops.Statistics)
+    if cluster.splits == 1:
+        return [_reduce(group, anchor, work, cluster, target)]
+    # For statistics, each part has a mean, a sum of squared deviations from that, and a count.
+    first, dtype = work.first_part(), FLOAT32 if anchor.dtype.kind == "f" else anchor.dtype
+    shape = (cluster.splits, *first.kept)
+    parts = placeholder("parts", dtype, (3, *shape) if is_statistics else shape)
+    planes = [build.reshape(build.slice_axis(parts, 0, n, 1), shape) for n in range(3 * is_statistics)]
+    rest = (0, *(axis + 1 for axis in work.axes if axis not in first.axes))
+    second, stored = _Work(planes[0] if planes else parts, rest), group.storing(parts)
+    return [
+        _reduce(Group(parts, parts, stored), anchor, first, cluster, target),
+        _reduce(replace(group, stored=stored), anchor, second, _whole(second, target), target, planes[1:]),
+    ]
+
+
+def _reduce(
+    group: Group, anchor: Node, work: _Work, cluster: Cluster, target: Target, weights: Sequence[Node] = ()
+) -> Kernel:
+    """`weights` are the squared deviations and the counts, where the operand is the means of parts."""
+    op, dtype, operand = anchor.op, anchor.dtype, work.operand
+    assert isinstance(op, ops.Reduce | ops.Statistics)
+    shape, reduced = exprs_of(work.kept), [expr_of(operand.shape[axis]) for axis in work.axes]
     results, length = math.prod(shape), math.prod(reduced)
-    clusters_at_once = _THREADS // cluster.members
+    result_lanes, step_lanes = (1, 4) if cluster.along else (4, 1)
+    in_a_turn = cluster.splits * cluster.members * step_lanes
+    turns = ceil_div(length, in_a_turn)
+    at_once = turns if isinstance(turns, int) and turns <= _MAX_UNROLLED_TURNS else _LOADS_AT_ONCE
+    items = Axis("item", results, _THREADS // cluster.members * result_lanes)
+    steps = Axis("step", length, in_a_turn * at_once, filled=True)
 
     def locate(result: Integer, step: Integer) -> Index:
-        within = dict(zip(op.axes, unravel(step, reduced), strict=True))
+        within = dict(zip(work.axes, unravel(step, reduced), strict=True))
         return tuple(within.get(axis, position) for axis, position in enumerate(unravel(result, shape)))
 
-    shader, identity = Shader(group), op.identity(dtype)
-    result_lanes, step_lanes = (1, 4) if cluster.along else (4, 1)
-    result_axis = Axis("item", results, clusters_at_once * result_lanes)
-    step_axis = Axis("step", length, cluster.members * step_lanes, filled=True)
-    if cluster.along:
-        shader.loader("load", operand, [result_axis, step_axis], locate, identity)
-    else:
-        shader.loader(
-            "load", operand, [step_axis, result_axis], lambda step, item: locate(item, step), identity
+    def load(name: str, x: Node, fill: float = 0) -> None:
+        if cluster.along:
+            shader.loader(name, x, [items, steps], locate, fill)
+        else:
+            shader.loader(name, x, [steps, items], lambda step, item: locate(item, step), fill)
+
+    def in_result(*place: Integer) -> Index:
+        """From a plane, if there are any, a split and a result."""
+        assert group.anchor
+        extents = [axis.extent for axis in result_axes]
+        return unravel(ravel(place, extents), exprs_of(group.anchor.shape))
+
+    shader, result_axes = Shader(group), [Axis("split", cluster.splits), items]
+    if isinstance(op, ops.Reduce):
+        template, name = (
+            "reduce",
+            f"{'pool' if isinstance(operand.op, ops.Windows) else 'reduce'}_{op.function}",
         )
-    shader.epilogue([result_axis], lambda result: unravel(result, shape), result_lanes)
+        own = {
+            "combined": scalars.combined(op.function, dtype),
+            "identity": scalars.literal(op.identity(dtype), dtype),
+        }
+        load("load", operand, op.identity(dtype))
+    else:
+        template, name, own = "statistics", "statistics", {"epsilon": scalars.literal(op.epsilon, FLOAT32)}
+        result_axes.insert(0, Axis("plane", 2 if cluster.splits == 1 else 3))
+        for loader, x in zip(("load", "load_squares", "load_counts"), (operand, *weights), strict=False):
+            load(loader, x)
+    shader.epilogue(result_axes, in_result, result_lanes)
     return shader.kernel(
-        "reduce",
-        f"{'pool' if isinstance(operand.op, ops.Windows) else 'reduce'}_{op.function}",
+        template,
+        name,
         cluster,
         _THREADS,
-        ceil_div(results, result_axis.tile),
+        ceil_div(results, items.tile) * cluster.splits,
         results * length,
         subgroup=target.subgroup if scalars.family(dtype) in ("f32", "i32", "u32") else 1,
-        turns=ceil_div(length, step_axis.tile),
+        tiles=ceil_div(results, items.tile),
+        rounds=ceil_div(length, steps.tile),
+        at_once=at_once,
+        length=length,
+        full_length=expr_of(_work_of(anchor).length),
+        is_weighted=bool(weights),
         scalar=scalars.scalar_type(dtype),
         quad=scalars.quad_type(dtype),
-        combined=scalars.combined(op.function, dtype),
+        **own,
     )

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from typing import Literal
 
 from tinyinfer.ir import build, ops
+from tinyinfer.ir.dims import same_shape
+from tinyinfer.ir.evaluate import value_of
 from tinyinfer.ir.graph import Node, elementwise
 from tinyinfer.ir.types import FLOAT32
 
@@ -25,7 +27,10 @@ def batch_norm(x: Node, scale: Node, bias: Node, mean: Node, variance: Node, eps
 
 
 def instance_norm(x: Node, scale: Node, bias: Node, *, epsilon: float = 1e-5) -> Node:
-    return _per_channel(build.normalize(x, 2, epsilon), scale, bias)
+    y = build.normalize(x, 2, epsilon)
+    # PyTorch exports a group norm as an instance norm of the groups, with ones and zeros here.
+    fits = same_shape(scale.shape, x.shape[1:2]) and same_shape(bias.shape, x.shape[1:2])
+    return y if fits and _is_all(scale, 1) and _is_all(bias, 0) else _per_channel(y, scale, bias)
 
 
 def group_norm(x: Node, scale: Node, bias: Node, groups: int, epsilon: float, by_group: bool = False) -> Node:
@@ -58,6 +63,10 @@ def moments(x: Node, axes: Sequence[int], centered: bool = True) -> tuple[Node, 
     mean = build.mean(x, axes)
     deviation = x - mean if centered else x
     return mean if centered else build.full(mean.shape, 0, FLOAT32), build.mean(deviation * deviation, axes)
+
+
+def _is_all(x: Node, value: float) -> bool:
+    return bool(x.key) and bool((value_of(x) == value).all())
 
 
 def _per_channel(x: Node, scale: Node, bias: Node) -> Node:

@@ -10,7 +10,7 @@ from fractions import Fraction
 from typing import Literal, NamedTuple
 
 from tinyinfer.ir import build
-from tinyinfer.ir.dims import Dim, hint
+from tinyinfer.ir.dims import Dim, hint, is_one
 from tinyinfer.ir.graph import Node, elementwise, sizes
 from tinyinfer.ir.types import FLOAT32, value_range
 from tinyinfer.nn.coordinates import clamp, positions, repeat, with_trailing_axes, within
@@ -52,7 +52,9 @@ def resize(
         if stretch.up == stretch.down and stretch.region == _WHOLE:
             continue
         numerator, denominator = _source(stretch, old)
-        if mode != "nearest":
+        if is_one(old):  # every tap reads the one element, as where a global pool is spread over an image
+            y = repeat(y, axis, stretch.length)
+        elif mode != "nearest":
             sharpness = min(int(stretch.up) / int(stretch.down), 1) if antialias else 1
             a = cubic_a if mode == "cubic" else None
             y = blend(y, axis, _taps(numerator, denominator, old, a, sharpness, inside_only))

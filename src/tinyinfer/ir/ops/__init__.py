@@ -1,7 +1,7 @@
 """The primitives. Each has a shape rule (`infer`) and a NumPy meaning (`evaluate`)."""
 
 from tinyinfer.ir.ops.base import Constant, Input, Iota, Op, Resident
-from tinyinfer.ir.ops.composites import Attention, Normalize, Softmax
+from tinyinfer.ir.ops.composites import Attention, Normalize, Softmax, Statistics
 from tinyinfer.ir.ops.contractions import Conv, MatMul, Reduce, ReduceKind
 from tinyinfer.ir.ops.elementwise import Cast, Elementwise
 from tinyinfer.ir.ops.movement import (
@@ -12,6 +12,7 @@ from tinyinfer.ir.ops.movement import (
     Join,
     Pad,
     Reshape,
+    Roll,
     Slice,
     Transpose,
     View,

@@ -12,8 +12,8 @@ import numpy as np
 from tinyinfer.errors import ModelError
 from tinyinfer.ir.dims import show_shape
 from tinyinfer.ir.ops.base import Op, widened
-from tinyinfer.ir.ops.contractions import MatMul, float_dtype
-from tinyinfer.ir.types import FLOAT16, Array, TensorType, broadcast_shapes
+from tinyinfer.ir.ops.contractions import MatMul, Reduce, float_dtype
+from tinyinfer.ir.types import FLOAT16, FLOAT32, Array, TensorType, broadcast_shapes
 
 T = TypeVar("T")
 
@@ -55,6 +55,21 @@ class Normalize(Op):
         if self.centered:
             x = x - x.mean(-1, keepdims=True)
         return np.asarray(x / np.sqrt((x * x).mean(-1, keepdims=True) + self.epsilon))
+
+
+@dataclass(frozen=True)
+class Statistics(Op):
+    """Along a new first axis, the mean over `axes` and 1 / sqrt(variance + epsilon). Both are float32."""
+
+    axes: tuple[int, ...]
+    epsilon: float
+
+    def infer(self, x: TensorType) -> TensorType:
+        return TensorType(FLOAT32, (2, *Reduce("add", self.axes).infer(x).shape))
+
+    def evaluate(self, x: Array) -> Array:
+        mean, variance = (each(x, self.axes, np.float64, keepdims=True) for each in (np.mean, np.var))
+        return np.stack([mean, 1 / np.sqrt(variance + self.epsilon)])
 
 
 @dataclass(frozen=True)

@@ -84,6 +84,20 @@ class Slice(View):
 
 
 @dataclass(frozen=True)
+class Roll(View):
+    """One axis from `start` to its end, and then from its beginning."""
+
+    axis: int
+    start: int
+
+    def infer(self, x: TensorType) -> TensorType:
+        return x
+
+    def evaluate(self, x: Array) -> Array:
+        return np.roll(x, -self.start, self.axis)
+
+
+@dataclass(frozen=True)
 class Window:
     """How a window slides along one axis."""
 

@@ -1,10 +1,12 @@
-"""A norm over a large image is spread over the GPU, and gives what one kernel would."""
+"""Norms of images, and few long rows, are spread over the GPU and give what one kernel would."""
 
 import numpy as np
 import pytest
 
 import tinyinfer as ti
+from tests.kernels.harness import check, random
 from tests.onnx_models import floats, parse, reference
+from tinyinfer.ir import build
 
 NORMS = {
     "groups": "b = GroupNormalization<num_groups = 2>(a, scale, bias)",
@@ -30,7 +32,8 @@ def test_it_matches_onnx_runtime_at_any_size(ctx, norm, precision):
         allowed = (2e-5 if precision == "fp32" else 3e-3) * abs(expected).max()
         np.testing.assert_allclose(engine.infer(x), expected, 0, allowed)
         dispatches = engine._current().runner.plan_for({"x": x}).loaded.program.plan.dispatches
-        assert any(dispatch.kernel == "layer_norm" for dispatch in dispatches) == (size == (9, 7))
+        kernels = [dispatch.kernel for dispatch in dispatches if dispatch.kernel != "conv"]
+        assert kernels.count("statistics") == (1 if size == (9, 7) else 2) and "layer_norm" not in kernels
 
 
 def test_a_large_mean_costs_no_accuracy(ctx):
@@ -42,3 +45,20 @@ def test_a_large_mean_costs_no_accuracy(ctx):
     np.testing.assert_allclose(
         ti.InferenceEngine(ctx).load_model(model).infer(x).reshape(2, -1), expected, 0, 1e-3
     )
+
+
+ROWS = {
+    "softmax": lambda x: build.softmax(x, 1),
+    "log_softmax": lambda x: build.softmax(x, 1, log=True),
+    "layer_norm": lambda x: build.normalize(x, 1, 1e-5),
+    "rms_norm": lambda x: build.normalize(x, 1, 1e-5, centered=False),
+}
+
+
+@pytest.mark.parametrize("name", ROWS)
+def test_a_few_long_rows_take_many_workgroups(ctx, name):
+    x = random(2, 70_001)
+    if "softmax" in name:
+        x[0, :500] = -np.inf
+    first = check(ctx, ROWS[name], x).dispatches[0]
+    assert first.kernel != name and first.workgroups > len(x)
