@@ -33,10 +33,16 @@ _PEAKS: dict[CheckKind, tuple[float, float]] = {
 
 @dataclass(frozen=True, order=True)
 class MatrixUnit:
-    """Hardware on which a subgroup multiplies small half-precision matrices, and sums in float32."""
+    """Hardware on which a subgroup multiplies small matrices, and sums in float32."""
 
     side: int  # of a matrix, which is square
     threads: int  # in the subgroup
+    bits: int = 16  # of a factor. Apple's units sum in float32 only if their factors are float32.
+
+    @property
+    def lanes(self) -> int:
+        """The factors in 16 bytes."""
+        return 128 // self.bits
 
 
 @dataclass(frozen=True)
@@ -51,6 +57,14 @@ class Target:
     subgroup: int = 1  # how many neighbouring threads, at the least, can exchange values without a barrier
     matrix_unit: MatrixUnit | None = None
     unrolls: bool = True  # false where the shader compiler takes seconds over an unrolled kernel
+
+    def unit_for(self, half: bool) -> MatrixUnit | None:
+        """The matrix unit that may multiply; `half` says whether factors may be rounded to half precision."""
+        return self.matrix_unit if self.matrix_unit and (half or self.matrix_unit.bits == 32) else None
+
+    @property
+    def multiplies_halves(self) -> bool:
+        return self.matrix_unit is not None and self.matrix_unit.bits == 16
 
 
 @dataclass(frozen=True)

@@ -103,7 +103,7 @@ def _self_test_report(adapter: str | None) -> dict[str, Any]:
         "library": f"{info.library} {library_version(info)}",
         "features": sorted(info.features),
         "subgroup": device.target.subgroup if device.target.subgroup > 1 else None,
-        "matrix_unit": unit and f"{unit.side}x{unit.side} on {unit.threads} threads",
+        "matrix_unit": unit and f"{unit.side}x{unit.side} f{unit.bits} on {unit.threads} threads",
         "tinyinfer": __version__,
         "python": platform.python_version(),
         "system": platform.platform(),

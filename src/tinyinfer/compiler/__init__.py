@@ -81,7 +81,7 @@ def _passes(options: CompileOptions) -> Iterator[Callable[[Graph], Graph]]:
     if options.half:
         yield rescale_tiny_weights
         yield partial(check_angles, options=options)
-        if options.target.matrix_unit:
+        if options.target.multiplies_halves:
             yield halve_inputs
     yield check_indices
     yield partial(split_packed_weights, target=options.target)

@@ -132,5 +132,5 @@ def _work_us(group: kernels.Group, target: Target) -> float:
     moving = sum(hint(byte_size(x, group.stored[x])) for x in moved) / _CORE_BYTES_PER_US
     is_product = (anchor := group.anchor) and isinstance(anchor.op, ops.Conv | ops.MatMul)
     flops = evaluate(as_product(anchor).flops, {}) if anchor and is_product else 0
-    rate = _CORE_MATRIX_FLOPS_PER_US if group.half and target.matrix_unit else _CORE_FLOPS_PER_US
+    rate = _CORE_MATRIX_FLOPS_PER_US if group.half and target.multiplies_halves else _CORE_FLOPS_PER_US
     return max(flops / rate, moving) / target.cores

@@ -14,6 +14,7 @@ from wgpudawn.backends.dawn import _api, _helpers, extras, ffi, lib
 
 from tinyinfer.errors import DeviceError
 from tinyinfer.gpu.driver import Driver, Handle
+from tinyinfer.gpu.matrix_units import best_matrix_unit
 from tinyinfer.gpu.requests import Request, Requests
 from tinyinfer.plan import MatrixUnit
 
@@ -61,15 +62,7 @@ class DawnDriver(Driver):
     def matrix_unit(self) -> MatrixUnit | None:
         if not {_MATRIX_FEATURE, "shader-f16", "subgroups"} <= self.handle.features:
             return None
-        # A kernel shares its work among subgroups, so it must know their size.
-        units = [
-            MatrixUnit(config["m"], config["max_subgroup_size"])
-            for config in extras.get_adapter_properties(self.handle.adapter)["subgroup_matrix_configs"]
-            if (config["component_type"], config["result_component_type"]) == ("f16", "f32")
-            and config["m"] == config["n"] == config["k"]
-            and config["min_subgroup_size"] == config["max_subgroup_size"]
-        ]
-        return max(units, default=None)
+        return best_matrix_unit(extras.get_adapter_properties(self.handle.adapter)["subgroup_matrix_configs"])
 
     def _engine_module(self, source: str) -> Handle:
         return self.handle.create_shader_module(code=source)

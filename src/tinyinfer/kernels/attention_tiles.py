@@ -209,7 +209,7 @@ def variants(anchor: Node, target: Target, half: bool) -> list[AnyTile]:
     rows, ranked = Rows.of(anchor), list[AnyTile]()
     if isinstance(rows.count, int) and rows.count <= _MAX_VECTOR_ROWS:
         ranked += _vector_tiles(anchor, max(widths), target)
-    if half and (unit := target.matrix_unit):
+    if (unit := target.unit_for(half)) and unit.bits == 16:
         ranked += _matrix_tiles(anchor, widths, unit, target)
     depth_quads, value_quads = (-(-width // 4) for width in widths)
     tiles = [Tile(*shape, depth_quads, value_quads, target.unrolls) for shape in _SHAPES]

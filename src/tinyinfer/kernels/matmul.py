@@ -114,8 +114,8 @@ def _multiply(
     shader = Shader(group)
     load = (
         shader.half_loader
-        if isinstance(tiling, MatrixTiling)
-        else functools.partial(shader.loader, skip=isinstance(tiling, Tiling))
+        if isinstance(tiling, MatrixTiling) and tiling.unit.bits == 16
+        else functools.partial(shader.loader, skip=not isinstance(tiling, VectorTiling))
     )
     load("load_a", product.a, [batch, row, k], product.in_a)
     load("load_b", product.b, [batch, k, column], product.in_b)

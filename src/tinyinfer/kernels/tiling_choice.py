@@ -108,9 +108,9 @@ _PACKED_COSTS = {
 
 
 def catalog(target: Target, half: bool) -> list[Tiling | MatrixTiling]:
-    """The tilings that fit `target`; with `half`, those for its matrix unit too."""
+    """The tilings that fit `target`, with those for its matrix unit if that may be used."""
     found: list[Tiling | MatrixTiling] = [*_TILINGS]
-    if half and (unit := target.matrix_unit):
+    if unit := target.unit_for(half):
         found += [for_unit(unit, each, unit.side * each.depth) for each in _FRAGMENT_TILINGS]
     return [tiling for tiling in found if _fits(tiling, target)]
 
@@ -137,7 +137,9 @@ def by_estimate(tilings: Iterable[T], problem: Problem, target: Target) -> list[
 
 def estimate(tiling: Tiling | MatrixTiling, problem: Problem, target: Target) -> float:
     """The kernel's time in microseconds."""
-    costs = (_PACKED_COSTS if tiling.packed else _COSTS)[type(tiling)]
+    # A float32 unit multiplies no faster than plain code does. It gains by reading fewer operands.
+    is_fast = isinstance(tiling, MatrixTiling) and tiling.unit.bits == 16
+    costs = (_PACKED_COSTS if tiling.packed else _COSTS)[MatrixTiling if is_fast else Tiling]
     area = tiling.rows * tiling.columns
     per_core = math.ceil(_workgroups(tiling, problem) / target.cores)
     steps = math.ceil(problem.depth / (tiling.depth * tiling.splits))

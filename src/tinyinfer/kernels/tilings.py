@@ -94,11 +94,11 @@ class MatrixTiling:
     # Strides are odd counts of 16 bytes, so that a fragment's rows lie in different banks.
     @property
     def a_stride(self) -> int:
-        return self.own_depth // 8 | 1
+        return self.own_depth // self.unit.lanes | 1
 
     @property
     def b_stride(self) -> int:
-        return self.a_stride if self.packed else self.own_columns // 8 | 1
+        return self.a_stride if self.packed else self.own_columns // self.unit.lanes | 1
 
     @property
     def sum_stride(self) -> int:
@@ -114,7 +114,7 @@ class MatrixTiling:
         lies in consecutive banks of workgroup memory."""
         b = (self.own_columns if self.packed else self.own_depth) * self.b_stride
         largest = max(self.own_rows * self.a_stride, b, self.unit.side * self.sum_stride)
-        return largest + (self.own_columns // 8 - largest) % 8
+        return largest + (self.own_columns // self.unit.lanes - largest) % 8
 
     @property
     def workgroup_bytes(self) -> int:

@@ -6,30 +6,31 @@
 
    B may be packed `weights`; see `packed_tiles.wgsl`. -#}
 % from "common.wgsl" import entry, share
+% from "matrix_units.wgsl" import fragment_types
 % from "products.wgsl" import product_tile, staged_loop
-% set v, side = variant, variant.unit.side
+% set v, side, lanes = variant, variant.unit.side, variant.unit.lanes
 % set own_rows, own_columns = range(v.own_rows // side), range(v.own_columns // side)
 % set factors = 2 if weights and gate else 1
-% set depth_octets, column_octets, column_quads = v.depth // 8, v.columns // 8, v.columns // 4 // factors
+% set depth_octets, column_octets, column_quads = v.depth // (8 if weights else lanes), v.columns // lanes, v.columns // 4 // factors
 % set depth_groups = v.depth // 32
 % set a_octets, b_items = v.rows * depth_octets, v.columns * depth_groups if weights else v.depth * column_octets
 % set first_quad = "first_quad / 2u" if factors == 2 else "first_quad"
 % set first_b_panel = v.down * v.slices
 % macro fetch(step)
 % call(turn, at) share(a_octets, threads)
-next_a{{ turn }} = load_a(batch, first_row + {{ at }} / {{ depth_octets }}u, {{ step }}, {{ at }} % {{ depth_octets }}u);
+next_a{{ turn }} = bitcast<vec4u>(load_a(batch, first_row + {{ at }} / {{ depth_octets }}u, {{ step }}, {{ at }} % {{ depth_octets }}u));
 % endcall
 % call(turn, at) share(b_items, threads)
 % if weights
 next_b{{ turn }} = load_b(4u * ({{ first_quad }}), {{ at }} / {{ depth_groups }}u, {{ step }}, {{ at }} % {{ depth_groups }}u);
 % else
-next_b{{ turn }} = load_b(batch, {{ step }}, {{ at }} / {{ column_octets }}u, first_quad / 2u + {{ at }} % {{ column_octets }}u);
+next_b{{ turn }} = bitcast<vec4u>(load_b(batch, {{ step }}, {{ at }} / {{ column_octets }}u, first_quad / {{ lanes // 4 }}u + {{ at }} % {{ column_octets }}u));
 % endif
 % endcall
 % endmacro
 % macro stash()
 % call(turn, at) share(a_octets, threads)
-stash_a({{ at }} / {{ depth_octets }}u, {{ at }} % {{ depth_octets }}u, next_a{{ turn }});
+stash_{{ "x" if weights else "a" }}({{ at }} / {{ depth_octets }}u, {{ at }} % {{ depth_octets }}u, next_a{{ turn }});
 % endcall
 % call(turn, at) share(b_items, threads)
 % if weights
@@ -39,24 +40,22 @@ stash_b({{ at }} / {{ column_octets }}u, {{ at }} % {{ column_octets }}u, next_b
 % endif
 % endcall
 % endmacro
-alias Left = subgroup_matrix_left<f16, {{ side }}, {{ side }}>;
-alias Right = subgroup_matrix_right<f16, {{ side }}, {{ side }}>;
-alias Sums = subgroup_matrix_result<f32, {{ side }}, {{ side }}>;
+{{ fragment_types(v.unit) }}
 
 // Those of A, then those of B. At the end, one for each subgroup's sums.
 var<workgroup> panels: array<array<vec4u, {{ v.panel_octets }}>, {{ v.panels }}>;
 
 fn stash_a(row: u32, octet: u32, value: vec4u) {
-    let panel = octet / {{ v.own_depth // 8 }}u * {{ v.down }}u + row / {{ v.own_rows }}u;
-    panels[panel][row % {{ v.own_rows }}u * {{ v.a_stride }}u + octet % {{ v.own_depth // 8 }}u] = value;
+    let panel = octet / {{ v.own_depth // lanes }}u * {{ v.down }}u + row / {{ v.own_rows }}u;
+    panels[panel][row % {{ v.own_rows }}u * {{ v.a_stride }}u + octet % {{ v.own_depth // lanes }}u] = value;
 }
 
 % if weights
 % include "packed_tiles.wgsl"
 % else
 fn stash_b(k: u32, octet: u32, value: vec4u) {
-    let panel = {{ first_b_panel }}u + k / {{ v.own_depth }}u * {{ v.across }}u + octet / {{ v.own_columns // 8 }}u;
-    panels[panel][k % {{ v.own_depth }}u * {{ v.b_stride }}u + octet % {{ v.own_columns // 8 }}u] = value;
+    let panel = {{ first_b_panel }}u + k / {{ v.own_depth }}u * {{ v.across }}u + octet / {{ v.own_columns // lanes }}u;
+    panels[panel][k % {{ v.own_depth }}u * {{ v.b_stride }}u + octet % {{ v.own_columns // lanes }}u] = value;
 }
 % endif
 
@@ -87,13 +86,13 @@ fn band_total(row: u32, quad: u32) -> vec4f {
         {
             % for column in own_columns
             % if weights
-            let b{{ column }} = subgroupMatrixLoad<Right, col_major>(b, {{ column * side * v.b_stride + k // 8 }}u, {{ v.b_stride }}u);
+            let b{{ column }} = subgroupMatrixLoad<Right, col_major>(b, {{ column * side * v.b_stride + k // lanes }}u, {{ v.b_stride }}u);
             % else
-            let b{{ column }} = subgroupMatrixLoad<Right, row_major>(b, {{ k * v.b_stride + column * side // 8 }}u, {{ v.b_stride }}u);
+            let b{{ column }} = subgroupMatrixLoad<Right, row_major>(b, {{ k * v.b_stride + column * side // lanes }}u, {{ v.b_stride }}u);
             % endif
             % endfor
             % for row in own_rows
-            let a{{ row }} = subgroupMatrixLoad<Left, row_major>(a, {{ row * side * v.a_stride + k // 8 }}u, {{ v.a_stride }}u);
+            let a{{ row }} = subgroupMatrixLoad<Left, row_major>(a, {{ row * side * v.a_stride + k // lanes }}u, {{ v.a_stride }}u);
             % for column in own_columns
             sum{{ row }}_{{ column }} = subgroupMatrixMultiplyAccumulate(a{{ row }}, b{{ column }}, sum{{ row }}_{{ column }});
             % endfor

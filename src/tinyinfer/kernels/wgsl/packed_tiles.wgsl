@@ -1,13 +1,22 @@
 {# The part of `matrix_matmul.wgsl` that reads packed weights, and x as `packed_operand.wgsl` left it. -#}
+% from "matrix_units.wgsl" import octet_parts
 % from "packed.wgsl" import gate_function, tile_functions, weight_functions with context
 {{ weight_functions(weights, "halves") }}
 {{ tile_functions(v, 4) }}
+fn stash_x(row: u32, octet: u32, value: vec4u) {
+% call(part, factors) octet_parts(v.unit, "value")
+    stash_a(row, octet * {{ 8 // lanes }}u + {{ part }}u, {{ factors }});
+% endcall
+}
+
 fn stash_b(first_column: u32, line: u32, step: u32, own: u32, raw: Raw) {
     let octets = octets_of(line_place(first_column, line).x, raw, group_at(step, own));
     let panel = {{ first_b_panel }}u + own / {{ v.own_depth // 32 }}u * {{ v.across }}u + line / {{ v.own_columns }}u;
-    let at = line % {{ v.own_columns }}u * {{ v.b_stride }}u + own % {{ v.own_depth // 32 }}u * 4u;
+    let at = line % {{ v.own_columns }}u * {{ v.b_stride }}u + own % {{ v.own_depth // 32 }}u * {{ 32 // lanes }}u;
     % for n in range(4)
-    panels[panel][at + {{ n }}u] = octets[{{ n }}];
+% call(part, factors) octet_parts(v.unit, "octets[%d]" % n)
+    panels[panel][at + {{ n * 8 // lanes + part }}u] = {{ factors }};
+% endcall
     % endfor
 }
 
