@@ -15,8 +15,9 @@ from tinyinfer.ir.types import Array, DType
 
 # Workgroups are numbered along rows of this length, since no axis of a grid may exceed 65,535.
 GRID_ROW = 32768
+TURN_BYTES = 256  # of each turn in the turn table; every device can start a binding at a multiple of this
 
-Role: TypeAlias = Literal["input", "output", "weight", "scratch"]
+Role: TypeAlias = Literal["input", "output", "weight", "scratch", "turns"]
 CheckKind: TypeAlias = Literal["index", "half", "angle"]
 
 # Below this, values near half precision's subnormals, which start at 2⁻¹⁴, lose digits.
@@ -108,6 +109,15 @@ class Dispatch:
     main_nodes: tuple[str, ...] = ()  # those of `nodes` that the others were fused into
     offsets: tuple[int, ...] = ()  # the byte from which each of `buffers` is bound, unless all are 0
     checks: tuple[Check, ...] = ()
+    turn_binding: int = 0  # if not 0, that one of `buffers` is the turn table, bound at the present turn
+
+
+class Repeat(NamedTuple):
+    """A loop: the dispatches from `start` up to `stop` run `trips` times."""
+
+    start: int
+    stop: int
+    trips: Integer
 
 
 @dataclass(frozen=True)
@@ -142,6 +152,15 @@ class Plan:
     dispatches: tuple[Dispatch, ...]
     input_parts: dict[str, Part] = field(default_factory=dict)  # by the name of its port
     output_parts: dict[str, Part] = field(default_factory=dict)
+    repeats: tuple[Repeat, ...] = ()  # in the order they begin; one may lie inside an earlier one
+
+    @cached_property
+    def counts(self) -> list[Integer]:
+        """How often each dispatch runs."""
+        counts: list[Integer] = [1] * len(self.dispatches)
+        for start, stop, trips in self.repeats:
+            counts[start:stop] = [count * trips for count in counts[start:stop]]
+        return counts
 
     @cached_property
     def overwritten(self) -> frozenset[str]:
@@ -151,11 +170,11 @@ class Plan:
 
     @cached_property
     def flops(self) -> Integer:
-        return sum(dispatch.flops for dispatch in self.dispatches)
+        return sum(x.flops * count for x, count in zip(self.dispatches, self.counts, strict=True))
 
     @cached_property
     def bytes(self) -> Integer:
-        return sum(dispatch.bytes for dispatch in self.dispatches)
+        return sum(x.bytes * count for x, count in zip(self.dispatches, self.counts, strict=True))
 
     @cached_property
     def varying(self) -> list[int]:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.export.exporting import reshaped_by_an_input
-from tests.onnx_models import classifier, encoder, floats, parse, saved, unsupported
+from tests.onnx_models import classifier, encoder, parse, saved, unsupported
 from tests.processes import WITHOUT_ADAPTER, python
 
 NON_ZERO = parse("(float[4] x) => (int64[1, n] y) { [find] y = NonZero(x) }")
@@ -20,10 +20,14 @@ BRANCH = parse(
     }""",
     zero=np.float32(0),
 )
-RECURRENT = parse(
-    "(float[5, 1, 2] x) => (float[5, 1, 1, 3] y) { [recur] y = RNN<hidden_size = 3>(x, w, r) }",
-    w=floats(1, 3, 2),
-    r=floats(1, 3, 3),
+GROWING = parse(
+    """(float[2] x) => (float[n] y) {
+        [grow] y = Loop(trips, , x) <body = g (int64 i, bool go, float[a] h) => (bool again, float[b] next) {
+            again = Identity(go)
+            next = Concat<axis = 0>(h, x)
+        }>
+    }""",
+    trips=3,
 )
 
 
@@ -58,7 +62,7 @@ def test_it_needs_no_gpu(tmp_path):
     [
         (NON_ZERO, "node 'find' (NonZero) depends on the data"),
         (BRANCH, "the branch taken at node 'choose' (If) depends on the data"),
-        (RECURRENT, "node 'recur' (RNN) is a loop"),
+        (GROWING, "node 'grow' (Loop) is a loop"),
         (reshaped_by_an_input(), "node 'fold' (Reshape): the values of input 'shape' decide a shape"),
         (unsupported(), "custom.Wobble"),
     ],

@@ -32,7 +32,11 @@ def test_it_holds_the_engines_plan_for_the_default_limits(tmp_path):
         sample_inputs(read_model(encoder()), {}, {"ids": (2, 5)}).specialized.graph, CompileOptions()
     ).plan
 
-    exported = [(manifest["shaders"][d["shader"]], tuple(d["buffers"])) for d in manifest["dispatches"]]
+    status = len(plan.buffers)
+    exported = [
+        (manifest["shaders"][d["shader"]], tuple(x["buffer"] for x in d["bindings"] if x["buffer"] != status))
+        for d in manifest["dispatches"]
+    ]
     assert exported == [(dispatch.source, dispatch.buffers) for dispatch in plan.dispatches]
     assert [[limit["entries"] for limit in x["indices"]] for x in manifest["inputs"]] == [[VOCABULARY], []]
     assert set(contents(tmp_path)) == {"model.json", *manifest["files"]} >= {"index.html", "model.d.ts"}

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from tinyinfer.compiler import CompileOptions, compile_graph
 from tinyinfer.gpu import Program, device_of
+from tinyinfer.gpu.turns import turn_table
 from tinyinfer.ir import ops
 from tinyinfer.ir.dims import SizeScope
 from tinyinfer.ir.evaluate import evaluate, value_of
@@ -55,7 +56,11 @@ def run(ctx, executable, arrays, sizes):
         }
         for name, port in plan.inputs.items():
             device.write(buffers[port.buffer], arrays[int(name[1:])])
-        device.submit(device.driver.encode(program.launches(extents, buffers)))
+        for n in (n for n, buffer in enumerate(plan.buffers) if buffer.role == "turns"):
+            device.write(buffers[n], turn_table(buffers[n].size))
+        launches = program.launches(extents, buffers)
+        launches = extents.order.launches(launches, slice(None)) if extents.order else launches
+        device.submit(device.driver.encode(launches))
         results = []
         for port, shape, (_, size) in zip(
             plan.outputs.values(), extents.output_shapes, extents.readback, strict=False

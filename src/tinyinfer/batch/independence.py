@@ -20,6 +20,7 @@ from tinyinfer.ir import ops
 from tinyinfer.ir.dims import Shape
 from tinyinfer.ir.evaluate import value_of
 from tinyinfer.ir.graph import Graph, Node, topological
+from tinyinfer.ir.recurrence import Recurrent
 from tinyinfer.ir.types import Array
 
 # A batch of 1 needs fewer of these views than a larger one, so comparing the two graphs skips them.
@@ -236,6 +237,8 @@ def _axes_kept(node: Node, number: int, operand: Node) -> dict[int, int]:
             return without(last - number)
         case ops.PackedMatMul() if number == 0:
             return without(last)
+        case Recurrent() if number > 0:
+            return {2: 3}
         case ops.Attention():
             return without(last, last - 1)
         case ops.Conv() | ops.Windows() if number == 0:

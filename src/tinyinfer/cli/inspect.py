@@ -19,6 +19,7 @@ _DISPATCH_COLUMNS = (
     Column("variant", "Variant"),
     Column("shader", "Shader"),
     Column("workgroups", "Workgroups", "{:,}".format),
+    Column("runs", "Runs", "{:,}".format),
     Column("flops", "FLOPs", show_count),
     Column("bytes", "Bytes", show_bytes),
     Column("nodes", "Nodes", _show_nodes),
@@ -139,7 +140,7 @@ def _print_plan(plan: dict[str, Any]) -> None:
     if "inputs" in plan:
         output.print_line(f"Inputs:     {output.show_tensors(plan['inputs'])}")
     output.print_line(f"Made for:   {plan['adapter'] or 'WebGPU default limits'}, {plan['precision']}")
-    output.print_line(f"Dispatches: {len(plan['dispatches'])}")
+    output.print_line(f"Dispatches: {sum(dispatch['runs'] for dispatch in plan['dispatches'])}")
     if plan.get("first_stage_only"):
         output.print_line(
             "            in the first stage; the rest is planned from the data, as the model runs"

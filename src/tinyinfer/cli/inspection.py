@@ -58,10 +58,16 @@ def describe_dispatches(plan: Plan, with_wgsl: bool) -> dict[str, Any]:
     shaders = {source: number for number, source in enumerate(sources)}
     memory = dict.fromkeys(("weight", "scratch", "input", "output"), 0)
     for buffer in plan.buffers:
-        memory[buffer.role] += max(evaluate(size, {}) for size in buffer.sizes)
+        memory[buffer.role if buffer.role in memory else "scratch"] += max(
+            evaluate(size, {}) for size in buffer.sizes
+        )
     dispatches = [
-        {"index": index, "shader": shaders[dispatch.source], **_describe_dispatch(dispatch)}
-        for index, dispatch in enumerate(plan.dispatches)
+        {
+            "index": index,
+            "shader": shaders[dispatch.source],
+            **_describe_dispatch(dispatch, evaluate(count, {})),
+        }
+        for index, (dispatch, count) in enumerate(zip(plan.dispatches, plan.counts, strict=True))
     ]
     return {
         "shaders": len(shaders),
@@ -72,12 +78,14 @@ def describe_dispatches(plan: Plan, with_wgsl: bool) -> dict[str, Any]:
     }
 
 
-def _describe_dispatch(dispatch: Dispatch) -> dict[str, Any]:
+def _describe_dispatch(dispatch: Dispatch, runs: int) -> dict[str, Any]:
+    """The work is that of all its `runs`, of which there are several in a loop."""
     return {
         "kernel": dispatch.kernel,
         "variant": dispatch.variant,
         "workgroups": evaluate(dispatch.workgroups, {}),
-        "flops": evaluate(dispatch.flops, {}),
-        "bytes": evaluate(dispatch.bytes, {}),
+        "runs": runs,
+        "flops": evaluate(dispatch.flops, {}) * runs,
+        "bytes": evaluate(dispatch.bytes, {}) * runs,
         "nodes": list(dispatch.nodes),
     }

@@ -11,10 +11,11 @@ from tinyinfer.compiler.repeats import Repeats
 from tinyinfer.ir import ops
 from tinyinfer.ir.dims import Dim, expr_of, exprs_of, hint
 from tinyinfer.ir.graph import Node
+from tinyinfer.ir.recurrence import Recurrent
 from tinyinfer.ir.types import DType
-from tinyinfer.kernels.kernel import Checked, entries_of
+from tinyinfer.kernels.kernel import TURN, Checked, entries_of
 from tinyinfer.kernels.matmul import in_one_dispatch
-from tinyinfer.plan import Check, Dispatch, Plan, Port, Role
+from tinyinfer.plan import Check, Dispatch, Plan, Port, Repeat, Role
 
 
 def assemble(fused: Fused, options: CompileOptions) -> tuple[Plan, dict[str, Node]]:
@@ -32,6 +33,9 @@ def assemble(fused: Fused, options: CompileOptions) -> tuple[Plan, dict[str, Nod
     inputs = {name: port(name, node, "input") for name, node in fused.inputs.items() if node in used}
     outputs = {name: port(name, node, "output") for name, node in fused.outputs.items()}
     memory.share(launches)
+    turns = {n: kernel.output.shape[0] for n, (_, kernel) in enumerate(launches) if TURN in kernel.inputs}
+    if turns:
+        memory.add_turn_table(list(turns.values()))
     dispatches = []
     for group, kernel in launches:
         bound = {node: group.stored.get(node, node.dtype) for node in (kernel.output, *kernel.inputs)}
@@ -53,9 +57,11 @@ def assemble(fused: Fused, options: CompileOptions) -> tuple[Plan, dict[str, Nod
                 main_nodes=(group.anchor or group.root).origin or (),
                 offsets=offsets if any(offsets) else (),
                 checks=tuple(_described(check, group) for check in kernel.checks),
+                turn_binding=list(bound).index(TURN) if TURN in bound else 0,
             )
         )
-    return Plan(inputs, outputs, memory.buffers(), tuple(dispatches)), memory.weights
+    repeated = tuple(Repeat(number, number + 1, expr_of(trips)) for number, trips in turns.items())
+    return Plan(inputs, outputs, memory.buffers(), tuple(dispatches), repeats=repeated), memory.weights
 
 
 def _generate(group: kernels.Group, options: CompileOptions) -> list[kernels.Kernel]:
@@ -71,6 +77,9 @@ def _bytes_moved(group: kernels.Group, node: Node, dtype: DType) -> Dim:
     if is_updated:
         return byte_size(node.inputs[1], dtype)
     whole = byte_size(node, dtype)
+    if isinstance(group.root.op, Recurrent) and node is not TURN:  # a turn reads the weights, and one row
+        is_by_turn = node is group.root or any(node is under_views(x) for x in group.root.inputs[2:3])
+        return whole // group.root.shape[0] if is_by_turn else whole
     if group.anchor and isinstance(group.anchor.op, ops.PackedGather) and node is group.anchor.inputs[0]:
         return min(whole, whole // node.shape[0] * group.anchor.inputs[1].size, key=hint)
     if group.anchor and isinstance(group.anchor.op, ops.Attention):  # of a paged cache, only what is gathered

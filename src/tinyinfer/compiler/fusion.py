@@ -11,6 +11,7 @@ from tinyinfer.compiler.precision import Precision, under_views
 from tinyinfer.ir import ops
 from tinyinfer.ir.dims import hint, same_shape
 from tinyinfer.ir.graph import Graph, Node, pinned_if_empty, topological
+from tinyinfer.ir.recurrence import Recurrent
 from tinyinfer.ir.types import FLOAT32, DType
 from tinyinfer.kernels import ANCHORS, Group
 from tinyinfer.plan import Target
@@ -41,6 +42,7 @@ def _fuse(graph: Graph, options: CompileOptions, fixed: set[Node]) -> Fused:
     roots = outputs | {x for node in nodes if isinstance(node.op, ops.Join) for x in (node, *node.inputs)}
     updates = {node for node in nodes if isinstance(node.op, ops.Update)}
     roots |= updates | {reader for node in updates for reader in node.inputs[3:]}
+    roots |= {node for node in nodes if isinstance(node.op, Recurrent)}  # it reads its own earlier rows
     work = [node for node in nodes if node not in fixed and (node.inputs or isinstance(node.op, ops.Iota))]
     given = [
         node for node in nodes if isinstance(node.op, ops.Input) or (node in fixed and not _is_literal(node))

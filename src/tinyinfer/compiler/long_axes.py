@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 from tinyinfer.compiler.large_values import TILES_IN_A_BINDING
 from tinyinfer.compiler.long_rows import spelled_out
@@ -10,6 +11,7 @@ from tinyinfer.compiler.memory import byte_size
 from tinyinfer.compiler.rewriting import rewrite
 from tinyinfer.ir import build, ops
 from tinyinfer.ir.graph import Graph, Node, apply, elementwise
+from tinyinfer.ir.recurrence import Recurrent
 from tinyinfer.ir.types import FLOAT32, INT64
 from tinyinfer.plan import Target
 
@@ -41,6 +43,8 @@ def split_long_axes(graph: Graph, target: Target) -> Graph:
             case ops.Statistics(axes, epsilon), [x] if is_long(x, *axes):
                 both = statistics(build.cast(x, FLOAT32), epsilon, *axes)
                 return build.concat([build.with_rank(each, node.rank) for each in both], 0)
+            case Recurrent(), [_, _, *given] if any(is_long(x, *range(x.rank)) for x in (node, *given)):
+                return _in_two_runs(node, split)
         return node
 
     def reduced(function: ops.ReduceKind, x: Node, *axes: int) -> Node:
@@ -63,10 +67,26 @@ def split_long_axes(graph: Graph, target: Target) -> Graph:
         )
 
     def of_large_operands(node: Node, _: object) -> Node | None:
-        is_large = bool(node.inputs) and byte_size(node.inputs[0], node.inputs[0].dtype) > limit
+        values = (node, *node.inputs[2:]) if isinstance(node.op, Recurrent) else node.inputs[:1]
+        is_large = any(byte_size(x, x.dtype) > limit for x in values)
         return made if is_large and (made := split(node)) is not node else None
 
     return rewrite(graph, of_large_operands)
+
+
+def _in_two_runs(node: Node, split: Callable[[Node], Node]) -> Node:
+    """A `Recurrent` over each half of its steps or, if there is only one, of the batch."""
+    weights, first, *given = node.inputs
+    axis = 0 if given[0].shape[0] > 1 else 2
+    if given[0].shape[axis] == 1:
+        return node
+    early, late = zip(*(_halves(x, axis) if x.shape[axis] > 1 else (x, x) for x in given), strict=True)
+    if axis:
+        runs = zip(_halves(first, 2), (early, late), strict=True)
+        return build.concat([split(apply(node.op, weights, own, *rest)) for own, rest in runs], 3)
+    start = split(apply(node.op, weights, first, *early))
+    between = build.reshape(build.slice_axis(start, 0, start.shape[0] - 1, 1), first.shape)
+    return build.concat([start, split(apply(node.op, weights, between, *late))], 0)
 
 
 def _halves(x: Node, axis: int) -> list[Node]:

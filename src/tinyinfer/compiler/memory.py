@@ -18,7 +18,8 @@ from tinyinfer.ir.dims import Dim, exprs_of, hint, is_one
 from tinyinfer.ir.graph import Node
 from tinyinfer.ir.types import DType
 from tinyinfer.kernels import Group, Kernel
-from tinyinfer.plan import Buffer, Role, Target
+from tinyinfer.kernels.kernel import TURN
+from tinyinfer.plan import TURN_BYTES, Buffer, Role, Target
 
 _BINDING_ALIGNMENT = 256  # bytes; no device asks for more
 
@@ -93,6 +94,9 @@ class Memory:
         if (node := self.holder_of(node)) not in self._placed:
             self._placed[node] = self._add(_Slot(role, name, [self._checked_size(node, node.dtype, name)]))
         return self._placed[node]
+
+    def add_turn_table(self, trips: Sequence[Dim]) -> None:
+        self._placed[TURN] = self._add(_Slot("turns", "", [count * TURN_BYTES for count in trips]))
 
     def share(self, launches: Sequence[tuple[Group, Kernel]]) -> None:
         """Place the results that have no buffer yet. The largest go first, so that no buffer is made large

@@ -15,6 +15,7 @@ from tinyinfer.compiler.sensitivity import PRODUCTS, deciding, magnified, magnif
 from tinyinfer.ir import ops
 from tinyinfer.ir.dims import hint
 from tinyinfer.ir.graph import Graph, Node, elementwise
+from tinyinfer.ir.recurrence import Recurrent
 from tinyinfer.ir.types import FLOAT16, FLOAT32, DType
 from tinyinfer.plan import MAX_HALF
 
@@ -53,7 +54,7 @@ class Precision:
 
     def storage(self, node: Node) -> DType:
         """The element type of `node` in memory, unless it is one of the graph's inputs or outputs."""
-        if node in self._deciding or node in self._exact:
+        if node in self._deciding or node in self._exact or isinstance(node.op, Recurrent):
             return node.dtype
         if node.key:
             is_large = node in self._factors or node.size >= _MIN_HALVED_WEIGHTS
@@ -93,6 +94,7 @@ class Precision:
                 | ops.MatMul()
                 | ops.PackedMatMul()
                 | ops.Conv()
+                | Recurrent()
             ):
                 return False
             case ops.Attention():

@@ -30,7 +30,7 @@ def _definition(node: Node, names: dict[Node, str]) -> str:
             return "constant"
         case ops.Elementwise(function):
             return f"{function}({', '.join(names[x] for x in node.inputs)})"
-    attributes = (f"{each.name}={getattr(node.op, each.name)}" for each in fields(node.op))  # type: ignore[arg-type]
+    attributes = (f"{each.name}={getattr(node.op, each.name)}" for each in fields(node.op) if each.repr)  # type: ignore[arg-type]
     return f"{type(node.op).__name__}({', '.join([*(names[x] for x in node.inputs), *attributes])})"
 
 
@@ -38,9 +38,9 @@ def plan_lines(plan: Plan) -> Iterator[str]:
     for number, buffer in enumerate(plan.buffers):
         name = f" {buffer.name!r}" if buffer.name and buffer.role != "weight" else ""
         yield f"b{number}: {buffer.role}{name}, {' or '.join(map(str, buffer.sizes))} bytes"
-    for dispatch in plan.dispatches:
+    for dispatch, count in zip(plan.dispatches, plan.counts, strict=True):
         written, *read = (f"b{number}" for number in dispatch.buffers)
-        launch = f"{dispatch.workgroups} x {dispatch.threads} threads"
+        launch = f"{dispatch.workgroups} x {dispatch.threads} threads" + (f", {count} times" * (count != 1))
         notes = filter(None, [launch, dispatch.variant, ", ".join(dispatch.nodes)])
         yield f"{written} = {dispatch.kernel}({', '.join(read)})  # {'; '.join(notes)}"
 

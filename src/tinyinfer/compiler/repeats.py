@@ -8,6 +8,7 @@ from dataclasses import replace
 from tinyinfer.ir.dims import exprs_of
 from tinyinfer.ir.graph import Node, topological
 from tinyinfer.kernels import Group, Kernel
+from tinyinfer.kernels.kernel import TURN
 
 
 class Repeats:
@@ -31,7 +32,7 @@ class Repeats:
         if (seen := self._seen.get((outline, group.half))) is None:
             self._seen[outline, group.half] = (nodes, kernels := self._generate(group))
             return kernels
-        own = dict(zip(seen[0], nodes, strict=True))
+        own = dict(zip(seen[0], nodes, strict=True)) | {TURN: TURN}
         for kernel in seen[1]:  # what passes between a group's kernels is not in the graph
             own.setdefault(kernel.output, Node(kernel.output.op, (), kernel.output.type))
         return [

@@ -8,10 +8,11 @@ from tinyinfer.compiler.folding import split_bias
 from tinyinfer.compiler.magnitudes import Magnitudes
 from tinyinfer.ir import ops
 from tinyinfer.ir.graph import Node, topological
+from tinyinfer.ir.recurrence import Recurrent
 from tinyinfer.ir.types import FLOAT32
 from tinyinfer.plan import MIN_HALF_PEAK
 
-PRODUCTS = (ops.MatMul, ops.PackedMatMul, ops.Conv, ops.Attention)
+PRODUCTS = (ops.MatMul, ops.PackedMatMul, ops.Conv, ops.Attention, Recurrent)
 # They keep the absolute error of their first operand, the *angle*, however large that is.
 PERIODIC = frozenset(map(ops.Elementwise, ("sin", "cos", "tan", "rem")))
 

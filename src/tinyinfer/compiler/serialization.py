@@ -18,7 +18,7 @@ from tinyinfer.ir.dims import Guard
 from tinyinfer.ir.expr import Atom, Expr
 from tinyinfer.ir.formats import Format
 from tinyinfer.ir.graph import Node, topological
-from tinyinfer.ir.guards import Guards
+from tinyinfer.ir.guards import Guards, Trips
 from tinyinfer.ir.index_limits import IndexLimit
 from tinyinfer.ir.stages import GraphBreak, StageRef
 from tinyinfer.ir.steps import Carried, LoopHeader, Stacked
@@ -27,6 +27,7 @@ _RECORDS: dict[str, Any] = {
     record.__name__: record
     for record in (
         *(Executable, plan.Plan, plan.Buffer, plan.Check, plan.Dispatch, plan.Port, plan.Part),
+        *(plan.Repeat, Trips),
         *(Guards, Guard, IndexLimit, Atom, Format),
         *(GraphBreak, StageRef, LoopHeader, Carried, Stacked),
         *filter(is_dataclass, vars(ops).values()),

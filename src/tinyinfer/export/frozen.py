@@ -10,8 +10,10 @@ import numpy as np
 from tinyinfer.compiler import CompileOptions, Executable
 from tinyinfer.engine import require_nodes
 from tinyinfer.errors import LimitError, UnsupportedError
+from tinyinfer.gpu.turns import turn_table
 from tinyinfer.inputs.samples import SampleInputs, Shapes, sample_inputs
 from tinyinfer.ir.evaluate import value_of
+from tinyinfer.ir.expr import evaluate
 from tinyinfer.ir.model import Model
 from tinyinfer.ir.stages import GraphBreak, Stage
 from tinyinfer.ir.types import Array
@@ -41,6 +43,8 @@ class FrozenModel:
         for number, buffer in enumerate(self.executable.plan.buffers):
             if buffer.role == "weight":
                 yield number, np.asarray(value_of(self.executable.weights[buffer.name]))
+            elif buffer.role == "turns":
+                yield number, turn_table(max(evaluate(size, {}) for size in buffer.sizes))
             elif buffer.role == "input" and buffer.name in self.fixed:
                 yield number, self.fixed[buffer.name]
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
 
 from tinyinfer import __version__
@@ -12,22 +12,25 @@ from tinyinfer.export.frozen import FrozenModel
 from tinyinfer.gpu.buffers import aligned
 from tinyinfer.gpu.status import stray_index
 from tinyinfer.gpu.submits import submit_starts
+from tinyinfer.gpu.turns import run_order
 from tinyinfer.ir.expr import Integer, evaluate
 from tinyinfer.ir.index_limits import IndexLimit
 from tinyinfer.ir.steps import RANDOM_KEY
 from tinyinfer.ir.types import DType
 from tinyinfer.measurement.profiler.recording import module_of
-from tinyinfer.plan import Check, Dispatch, grid
+from tinyinfer.plan import TURN_BYTES, Check, Dispatch, grid
 
 Json: TypeAlias = dict[str, Any]
 
 FORMAT = "tinyinfer-export"
-VERSION = 2  # model.js holds the same number
+VERSION = 3  # model.js holds the same number
+_READ, _WRITTEN = {"type": "read-only-storage"}, {"type": "storage"}
 
 
 def manifest_of(frozen: FrozenModel, name: str) -> Json:
     """All but the weights and the list of files."""
     plan = frozen.executable.plan
+    order = run_order(plan, _value)
     buffers = [aligned(max(1, *map(_value, buffer.sizes))) for buffer in plan.buffers]
     buffers.append(aligned(4 * max([1, *plan.status_ends])))  # the status
     shaders = list(dict.fromkeys(dispatch.source for dispatch in plan.dispatches))
@@ -54,10 +57,14 @@ def manifest_of(frozen: FrozenModel, name: str) -> Json:
             _dispatch(frozen, dispatch, shaders.index(dispatch.source), status_end)
             for dispatch, status_end in zip(plan.dispatches, plan.status_ends, strict=True)
         ],
+        "launches": [  # a dispatch's number, and the offset of its turn if it reads that
+            [number, turn * TURN_BYTES] if plan.dispatches[number].turn_binding else [number]
+            for number, turn in zip(order.dispatches.tolist(), order.turns.tolist(), strict=True)
+        ],
         "checks": [
             [word, *check.peaks, f"The run failed: {_fault(check)}."] for word, check in plan.checks.items()
         ],
-        "submits": submit_starts(plan, frozen.options.target, _value),
+        "submits": submit_starts(plan, order, frozen.options.target, _value),
     }
 
 
@@ -98,12 +105,12 @@ def _fault(check: Check) -> str:
 
 def _dispatch(frozen: FrozenModel, dispatch: Dispatch, shader: int, status_end: int) -> Json:
     assert not dispatch.uniforms, "only symbolic sizes are passed as uniforms"
+    status = {"buffer": len(frozen.executable.plan.buffers), "size": 4 * status_end, "layout": _WRITTEN}
     return {
         "kernel": dispatch.kernel,
         "variant": dispatch.variant,
         "shader": shader,
-        "buffers": dispatch.buffers,
-        "statusBytes": 4 * status_end if dispatch.checks else 0,
+        "bindings": [*_bindings(dispatch), *([status] if dispatch.checks else [])],
         "grid": grid(_value(dispatch.workgroups)),
         "threads": dispatch.threads,
         "nodes": list(dict.fromkeys(dispatch.main_nodes + dispatch.nodes)),
@@ -111,6 +118,16 @@ def _dispatch(frozen: FrozenModel, dispatch: Dispatch, shader: int, status_end: 
         "flops": _value(dispatch.flops),
         "bytes": _value(dispatch.bytes),
     }
+
+
+def _bindings(dispatch: Dispatch) -> Iterator[Json]:
+    """`layout` is a `GPUBufferBindingLayout`."""
+    offsets = dispatch.offsets or [0] * len(dispatch.buffers)
+    for number, (buffer, offset) in enumerate(zip(dispatch.buffers, offsets, strict=True)):
+        if number and number == dispatch.turn_binding:
+            yield {"buffer": buffer, "size": TURN_BYTES, "layout": _READ | {"hasDynamicOffset": True}}
+        else:
+            yield {"buffer": buffer, "offset": offset, "layout": _READ if number else _WRITTEN}
 
 
 def _value(size: Integer) -> int:

@@ -26,7 +26,7 @@ from tinyinfer.gpu.staging import Staging
 from tinyinfer.gpu.status import StatusLog
 from tinyinfer.gpu.timestamps import Stopwatch, Timing, is_timed, read_times
 from tinyinfer.ir.types import Array
-from tinyinfer.plan import Dispatch, Target
+from tinyinfer.plan import TURN_BYTES, Dispatch, Target
 
 _PORTABLE_LIMITS = {
     "max-buffer-size": 256 << 20,
@@ -226,6 +226,8 @@ class Device:
         def create() -> Handle:
             own = zip(buffers, dispatch.offsets or [0] * len(dispatch.buffers), strict=False)
             bindings = [Binding(buffer.handle, offset, buffer.size - offset) for buffer, offset in own]
+            if turn := dispatch.turn_binding:
+                bindings[turn] = bindings[turn]._replace(size=TURN_BYTES)
             if status_bytes:
                 bindings.append(Binding(buffers[len(bindings)].handle, 0, status_bytes))
             if uniform_offset is not None:
@@ -407,7 +409,8 @@ class Device:
         self._pipelines = cache
 
     def _layout(self, dispatch: Dispatch) -> tuple[Handle, Handle]:
-        return self.driver.layout(len(dispatch.buffers) - 1, bool(dispatch.checks), bool(dispatch.uniforms))
+        inputs, turn = len(dispatch.buffers) - 1, dispatch.turn_binding
+        return self.driver.layout(inputs, bool(dispatch.checks), bool(dispatch.uniforms), turn)
 
 
 def _bytes_of(array: Array) -> Bytes:

@@ -66,6 +66,7 @@ class Launch(NamedTuple):
     y: int
     z: int
     describe: Callable[[], Work]
+    offsets: tuple[int, ...] = ()  # of the first group's dynamic bindings
 
 
 class Copy(NamedTuple):
@@ -116,7 +117,7 @@ class Driver(ABC):
         self.uses_fxc = fxc.is_in_use(adapter.info["backend_type"], set(adapter.features))
         self.copier = Copier()
         self._spin_seconds = _SPIN_SECONDS if spin else 0
-        self._layouts: dict[tuple[int, bool, bool], tuple[Handle, Handle]] = {}
+        self._layouts: dict[tuple[int, bool, bool, int], tuple[Handle, Handle]] = {}
         self._probe = self.create_buffer(4, "uniform")
         self._reading: Handle | None = None  # a readback buffer that is mapped, or may yet be
 
@@ -171,13 +172,20 @@ class Driver(ABC):
         with self._reporting(f"cannot allocate {size:,} bytes of GPU memory", OutOfMemoryError):
             return self.handle.create_buffer(size=size, usage=_USAGES[usage])
 
-    def layout(self, inputs: int, has_status: bool, has_uniforms: bool) -> tuple[Handle, Handle]:
-        """The bind group layout and pipeline layout for a kernel of the engine."""
-        if (key := (inputs, has_status, has_uniforms)) not in self._layouts:
+    def layout(
+        self, inputs: int, has_status: bool, has_uniforms: bool, dynamic: int
+    ) -> tuple[Handle, Handle]:
+        """The bind group layout and pipeline layout for a kernel of the engine. Unless it is 0, binding
+        `dynamic` gets its offset with each launch."""
+        if (key := (inputs, has_status, has_uniforms, dynamic)) not in self._layouts:
             kinds = ["storage", *["read-only-storage"] * inputs]
             kinds += ["storage"] * has_status + ["uniform"] * has_uniforms
             entries = [
-                {"binding": n, "visibility": "COMPUTE", "buffer": {"type": kind}}
+                {
+                    "binding": n,
+                    "visibility": "COMPUTE",
+                    "buffer": {"type": kind, "has_dynamic_offset": 0 < n == dynamic},
+                }
                 for n, kind in enumerate(kinds)
             ]
             with self._reporting("cannot describe a kernel's buffers"):
@@ -326,11 +334,11 @@ class Driver(ABC):
         lib, null, current = self.lib, self.ffi.NULL, None
         compute_pass = lib.wgpuCommandEncoderBeginComputePass(encoder, descriptor)
         bind, dispatch = lib.wgpuComputePassEncoderSetBindGroup, lib.wgpuComputePassEncoderDispatchWorkgroups
-        for pipeline, bind_groups, x, y, z, _ in launches:
+        for pipeline, bind_groups, x, y, z, _, offsets in launches:
             if pipeline is not current:
                 lib.wgpuComputePassEncoderSetPipeline(compute_pass, pipeline._internal)
                 current = pipeline
-            bind(compute_pass, 0, bind_groups[0]._internal, 0, null)
+            bind(compute_pass, 0, bind_groups[0]._internal, len(offsets), offsets or null)
             if len(bind_groups) > 1:  # only in users' own kernels
                 for number, group in enumerate(bind_groups[1:], 1):
                     bind(compute_pass, number, group._internal, 0, null)

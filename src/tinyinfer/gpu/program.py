@@ -18,6 +18,7 @@ from tinyinfer.gpu.driver import UNIFORM_BLOCK, Copy, Launch, Work
 from tinyinfer.gpu.parts import whole_outputs
 from tinyinfer.gpu.status import Call, Status
 from tinyinfer.gpu.submits import Submit, in_steps, submits_of
+from tinyinfer.gpu.turns import RunOrder, run_order, turn_table
 from tinyinfer.ir.expr import evaluate
 from tinyinfer.ir.types import Array
 from tinyinfer.plan import Buffer, Dispatch, Plan, grid
@@ -38,6 +39,7 @@ class Extents:
     readback: list[tuple[int, int]]  # where each output and then any status lie in that buffer; their bytes
     submits: list[Submit]
     fits_one_readback: bool
+    order: RunOrder | None  # if it has loops
 
 
 class Program:
@@ -57,7 +59,7 @@ class Program:
             n: weights[buffer.name] for n, buffer in enumerate(plan.buffers) if buffer.role == "weight"
         }
         self._buffers = dict(self.weights)
-        self._scratch = [n for n, buffer in enumerate(plan.buffers) if buffer.role == "scratch"]
+        self._scratch = [n for n, buffer in enumerate(plan.buffers) if buffer.role in ("scratch", "turns")]
         blocks = dict.fromkeys(dispatch.uniforms for dispatch in plan.dispatches if dispatch.uniforms)
         self._uniform_offsets = {block: number * UNIFORM_BLOCK for number, block in enumerate(blocks)}
         self._uniforms: DeviceBuffer | None = None
@@ -99,9 +101,12 @@ class Program:
             buffer_bytes[number] = max(map(value, plan.buffers[number].sizes))
         for number in plan.varying:
             grids[number] = grid(value(plan.dispatches[number].workgroups))
-        submits = submits_of(plan, self._device.target, value, self._device.driver.translates_at_submit)
+        order = run_order(plan, value) if plan.repeats else None
+        submits = submits_of(
+            plan, order, self._device.target, value, self._device.driver.translates_at_submit
+        )
         fits = not plan.output_parts and offset <= self._device.target.max_binding_bytes
-        return Extents(sizes, buffer_bytes, grids, uniforms, shapes, readback, submits, fits)
+        return Extents(sizes, buffer_bytes, grids, uniforms, shapes, readback, submits, fits, order)
 
     def run(self, extents: Extents, arrays: Mapping[str, Array]) -> list[Array]:
         """Arrays in, arrays out."""
@@ -166,7 +171,9 @@ class Program:
         copies = [device.log.copy_in(held.handle, size), Copy.clearing(held.handle)] if held else []
         buffers = self._buffers | borrowed
         launches = self._launches_again(extents, buffers) if keep else self.launches(extents, buffers)
-        if self.plan.overwritten:  # as by a decoder, whose next run waits for this one's result
+        if (
+            self.plan.overwritten and not extents.order
+        ):  # as by a decoder, whose next run waits for this one's result
             extents = replace(extents, submits=in_steps(extents.submits))
         self._submit(extents, arrays, launches, copies, {})
         self._status_is_clear = True
@@ -194,7 +201,8 @@ class Program:
                 bound.append(self._uniforms)
             uniform_offset = self._uniform_offsets.get(dispatch.uniforms)
             group = self._device.bind_group(dispatch, bound, status_bytes, uniform_offset)
-            launches.append(Launch(pipeline, (group,), x, y, 1, partial(_work_of, dispatch, extents.sizes)))
+            describe, offsets = partial(_work_of, dispatch, extents.sizes), (0,) * bool(dispatch.turn_binding)
+            launches.append(Launch(pipeline, (group,), x, y, 1, describe, offsets))
         return launches
 
     def resize(self, extents: Extents, pooled: bool = False) -> None:
@@ -226,7 +234,9 @@ class Program:
         )
         for number in self.plan.varying:
             describe = partial(_work_of, self.plan.dispatches[number], extents.sizes)
-            launches[number] = Launch(*launches[number][:2], *extents.grids[number], 1, describe)
+            launches[number] = Launch(
+                *launches[number][:2], *extents.grids[number], 1, describe, launches[number].offsets
+            )
         return launches
 
     def _to_overwrite(
@@ -285,7 +295,9 @@ class Program:
         self, extents: Extents, number: int, launches: Sequence[Launch], copies: Sequence[Copy]
     ) -> Encoded:
         is_last = number == len(extents.submits) - 1
-        return self._device.encode(launches[extents.submits[number].dispatches], copies if is_last else ())
+        span = extents.submits[number].dispatches
+        own = extents.order.launches(launches, span) if extents.order else launches[span]
+        return self._device.encode(own, copies if is_last else ())
 
     def _discard_ahead(self) -> None:
         self._status_is_clear = False  # they may run
@@ -310,7 +322,10 @@ class Program:
     def _reserve(self, number: int, extents: Extents, pooled: bool = False) -> DeviceBuffer:
         if number not in self._buffers or self._buffers[number].size < extents.buffer_bytes[number]:
             self._buffers.pop(number, None)  # first, so that the two are never held at once
-            self._buffers[number] = self._device.allocate(self._capacity(number, extents), pooled=pooled)
+            buffer = self._device.allocate(self._capacity(number, extents), pooled=pooled)
+            if self.plan.buffers[number].role == "turns":
+                self._device.write(buffer, turn_table(buffer.size), often=False)
+            self._buffers[number] = buffer
         return self._buffers[number]
 
     def _capacity(self, number: int, extents: Extents) -> int:
@@ -319,7 +334,7 @@ class Program:
         if _is_fixed(self.plan.buffers[number]):
             return size
         step = 1 << max(size.bit_length() - 2, 0)
-        return min(size + -size % step, self._device.target.max_binding_bytes)
+        return max(size, min(size + -size % step, self._device.target.max_binding_bytes))
 
 
 def _is_fixed(buffer: Buffer) -> bool:

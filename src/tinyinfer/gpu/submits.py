@@ -7,29 +7,35 @@ from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
+
+from tinyinfer.gpu.turns import RunOrder
 from tinyinfer.ir.expr import Integer
 from tinyinfer.plan import Plan, Target
 
 # Windows resets a GPU whose submit takes two seconds. A slow core does this much in a quarter of one.
 _FLOPS_OF_A_CORE_IN_A_SUBMIT = 1e10
 _FLOPS_IN_A_BYTE = 20  # moving one takes about as long as these
+_MAX_LAUNCHES = 4096  # in a submit, however little each does
+_LOOP_STEP = 192  # launches; the GPU works on these of a loop while the next are encoded
 _FIRST_DISPATCHES = 12  # they run for about as long as a hundred take to submit
 _STEP_STARTS, _MIN_STEPPED_DISPATCHES = (0, 24, 72), 96  # a decoder's token then takes 12% less on an H100
 
 
 class Submit(NamedTuple):
-    dispatches: slice
+    dispatches: slice  # where there are loops, of the `RunOrder`
     waits: bool  # for those before it to finish, so that Ctrl-C leaves the rest undone
     uploads: int  # how many more parts of inputs it reads
 
 
 def submits_of(
-    plan: Plan, target: Target, value: Callable[[Integer], int], start_early: bool
+    plan: Plan, order: RunOrder | None, target: Target, value: Callable[[Integer], int], start_early: bool
 ) -> list[Submit]:
     """With `start_early`, the first is short, so that the GPU works while the rest is submitted."""
-    count, waiting = len(plan.dispatches), submit_starts(plan, target, value)
-    parts = Counter(plan.uploads.values())
-    starts = {*waiting, *parts}
+    count = len(order.dispatches if order else plan.dispatches)
+    waiting = set(submit_starts(plan, order, target, value))
+    parts = Counter(int(np.argmax(order.dispatches >= n)) if order else n for n in plan.uploads.values())
+    starts = {*waiting, *parts, *(range(0, count - _LOOP_STEP // 2, _LOOP_STEP) if order else ())}
     if start_early and not parts and count >= 3 * _FIRST_DISPATCHES:
         starts.add(_FIRST_DISPATCHES)
     return [
@@ -46,15 +52,18 @@ def in_steps(submits: list[Submit]) -> list[Submit]:
     return [Submit(slice(*ends), False, 0) for ends in itertools.pairwise([*_STEP_STARTS, count])]
 
 
-def submit_starts(plan: Plan, target: Target, value: Callable[[Integer], int]) -> list[int]:
-    """The dispatch at which each submit must begin, if none is to take too long."""
-    starts, work, most = [0], 0, _FLOPS_OF_A_CORE_IN_A_SUBMIT * target.cores
-    if value(plan.flops) + _FLOPS_IN_A_BYTE * value(plan.bytes) <= most:
+def submit_starts(
+    plan: Plan, order: RunOrder | None, target: Target, value: Callable[[Integer], int]
+) -> list[int]:
+    """The launch at which each submit must begin, if none is to take too long."""
+    starts, most = [0], _FLOPS_OF_A_CORE_IN_A_SUBMIT * target.cores
+    if not order and value(plan.flops) + _FLOPS_IN_A_BYTE * value(plan.bytes) <= most:
         return starts
-    for number, dispatch in enumerate(plan.dispatches):
-        own = value(dispatch.flops) + _FLOPS_IN_A_BYTE * value(dispatch.bytes)
-        if work and work + own > most:
-            starts.append(number)
-            work = 0
-        work += own
-    return starts
+    each = [value(dispatch.flops) + _FLOPS_IN_A_BYTE * value(dispatch.bytes) for dispatch in plan.dispatches]
+    work = np.maximum(np.array(each, float), most / _MAX_LAUNCHES)
+    before = np.append(0, np.cumsum(work[order.dispatches] if order else work))
+    while True:
+        fitting = int(np.searchsorted(before, before[starts[-1]] + most, "right")) - 1
+        if (start := max(fitting, starts[-1] + 1)) >= len(before) - 1:
+            return starts
+        starts.append(start)

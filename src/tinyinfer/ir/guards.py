@@ -6,16 +6,25 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from tinyinfer.errors import LimitError
 from tinyinfer.ir.dims import Guard
-from tinyinfer.ir.expr import Expr, Integer
+from tinyinfer.ir.expr import Expr, Integer, evaluate
 from tinyinfer.ir.index_limits import IndexLimit
 from tinyinfer.ir.types import Array, DType
 
 MAX_SYMBOLIC_SIZE = 2**31 - 1
+
+
+class Trips(NamedTuple):
+    """The turns of a loop that is inside a graph."""
+
+    node: str
+    kind: str
+    turns: Integer
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +38,7 @@ class Guards:
     example: dict[str, int] = field(default_factory=dict)  # the symbolic sizes when the graph was lowered
     on_host: dict[str, bool] = field(default_factory=dict)  # for inputs whose place the plan was made for
     index_limits: tuple[IndexLimit, ...] = ()
+    trips: tuple[Trips, ...] = ()
 
     def sizes_for(self, feeds: Mapping[str, Any]) -> dict[str, int] | None:
         """The values of the symbolic sizes, or None if `feeds`, on the host or a device, fail a guard."""
@@ -68,3 +78,13 @@ class Guards:
     def check_indices(self, feeds: Mapping[str, Any], sizes: Mapping[str, int]) -> None:
         for limit in self.index_limits:
             limit.check(feeds, sizes)
+
+    def check_trips(self, limit: int, sizes: Mapping[str, int]) -> None:
+        for node, kind, turns in self.trips:
+            if evaluate(turns, sizes) > limit:
+                raise too_many_turns(node, kind, limit)
+
+
+def too_many_turns(node: str, kind: str, limit: int) -> LimitError:
+    advice = "raise the engine's max_loop_trips to allow it"
+    return LimitError(f"node {node!r} ({kind}) takes more than {limit:,} turns; {advice}")

@@ -13,7 +13,6 @@ from tinyinfer.ir import ops
 from tinyinfer.ir.dims import expr_of
 from tinyinfer.ir.graph import MAX_EAGER_FOLD, Node, apply, set_origin
 from tinyinfer.ir.known_values import known
-from tinyinfer.ir.loops import repeated
 from tinyinfer.ir.steps import (
     Block,
     Branch,
@@ -22,7 +21,6 @@ from tinyinfer.ir.steps import (
     Loop,
     LoopHeader,
     NeedsValueError,
-    Repeat,
     Step,
     free_names,
 )
@@ -119,22 +117,13 @@ class Stage:
                 raise ModelError(f"the condition has {condition.size} elements")
             return item.then if condition.item() else item.otherwise
         results = item.lower(*(values[name] if name else None for name in item.reads))
-        if not isinstance(results, Continuation | Repeat):
+        if not isinstance(results, Continuation):
             values.define(item.writes, [results] if isinstance(results, Node) else results, item)
             return ()
-        given = (
-            [results.trips, *results.carried, *results.fixed]
-            if isinstance(results, Repeat)
-            else results.values
-        )
-        names = tuple(f"{'+'.join(item.writes)}#{number}" for number in range(len(given)))
-        values.define(names, given, item)
+        names = tuple(f"{'+'.join(item.writes)}#{number}" for number in range(len(results.values)))
+        values.define(names, results.values, item)
         if item not in self.table.expansions:
-            self.table.expansions[item] = (
-                (Step(item.name, item.kind, names, item.writes, results.finish),)
-                if isinstance(results, Continuation)
-                else repeated(item, results, names)
-            )
+            self.table.expansions[item] = (Step(item.name, item.kind, names, item.writes, results.finish),)
         return self.table.expansions[item]
 
     def _break_at_loop(self, loop: Loop, rest: Block, values: _Values) -> Lowered:

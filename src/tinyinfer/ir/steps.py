@@ -29,22 +29,7 @@ class Continuation(NamedTuple):
     finish: Callable[..., Node | Sequence[Node]]
 
 
-class Repeat(NamedTuple):
-    """What an operator returns to have `step(turn, *carried, *fixed)` replayed, under the same rule.
-
-    `step` gives the next carried values. `finish(*carried, *stacks, *fixed)` gets the last ones, and those
-    of every turn of the carried values that `stacked` lists.
-    """
-
-    trips: Node
-    carried: Sequence[Node]
-    fixed: Sequence[Node]
-    stacked: Sequence[int]
-    step: Callable[..., Sequence[Node]]
-    finish: Callable[..., Sequence[Node]]
-
-
-Results: TypeAlias = Node | Sequence[Node] | Continuation | Repeat
+Results: TypeAlias = Node | Sequence[Node] | Continuation
 Item: TypeAlias = "Step | Branch | Loop"
 Block: TypeAlias = tuple[Item, ...]
 

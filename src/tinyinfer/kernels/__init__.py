@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from tinyinfer.ir import ops
+from tinyinfer.ir.recurrence import Recurrent
 from tinyinfer.kernels import (
     attention,
     depthwise,
@@ -10,6 +11,7 @@ from tinyinfer.kernels import (
     matmul,
     ordering,
     packed,
+    recurrent,
     reduce,
     rows,
     update,
@@ -31,6 +33,7 @@ ANCHORS = (
     ops.Normalize,
     ops.Attention,
     ops.Update,
+    Recurrent,
     *ordering.OPS,
 )
 
@@ -54,6 +57,8 @@ def generate(group: Group, target: Target, choose: Choose = first_choice) -> lis
             return attention.generate(group, group.anchor, target, choose)
         case ops.Update(axis):
             return [update.generate(group, group.anchor, axis)]
+        case Recurrent():
+            return [recurrent.generate(group, group.anchor, target, choose)]
         case ops.Softmax() | ops.Normalize():
             return [rows.generate(group, group.anchor, target, choose)]
     return ordering.generate(group, group.anchor, target)

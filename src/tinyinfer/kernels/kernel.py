@@ -10,14 +10,15 @@ from typing import NamedTuple, Protocol, TypeAlias, TypeVar
 from tinyinfer.ir import ops
 from tinyinfer.ir.dims import Dim, expr_of
 from tinyinfer.ir.expr import Integer
-from tinyinfer.ir.graph import Node
-from tinyinfer.ir.types import FLOAT16, FLOAT32, DType
+from tinyinfer.ir.graph import Node, placeholder
+from tinyinfer.ir.types import FLOAT16, FLOAT32, INT32, DType
 from tinyinfer.plan import CheckKind
 
 # Threads that a core needs to hide memory's latency; half of what an H100's multiprocessor can hold.
 # This and the launchers' own thresholds only order variants: `tinyinfer tune` shows where another order wins.
 BUSY_THREADS_PER_CORE = 1024
 _FIRST_SIZE_RANGE, _SIZE_RANGE_GROWTH = 64, 8
+TURN = placeholder("turn", INT32, ())  # the input from which a `Recurrent`'s kernel reads its turn
 
 
 @dataclass(frozen=True)

@@ -70,10 +70,10 @@ def _kernels(group: Group, tiling: AnyTiling, target: Target) -> list[Kernel]:
     assert group.anchor
     product = as_product(group.anchor)
 
-    def multiply(own: Group, in_result: Locate) -> Kernel:
-        return _multiply(own, product, tiling, target, in_result)
+    def of_group(own: Group, in_result: Locate) -> Kernel:
+        return multiply(Shader(own), product, tiling, target, in_result)
 
-    return in_splits(group, product.name, tiling.splits, product.in_result, multiply)
+    return in_splits(group, product.name, tiling.splits, product.in_result, of_group)
 
 
 def in_splits(
@@ -103,15 +103,14 @@ def has_residual(group: Group) -> bool:
     return any(group.loads(node) and hint(node.size) >= hint(group.root.size) for node in nodes)
 
 
-def _multiply(
-    group: Group, product: Product, tiling: AnyTiling, target: Target, in_result: Callable[..., Index]
+def multiply(
+    shader: Shader, product: Product, tiling: AnyTiling, target: Target, in_result: Callable[..., Index]
 ) -> Kernel:
     batches, rows, columns, depth = exprs_of((product.batches, product.rows, product.columns, product.depth))
     batch, row = Axis("batch", batches), Axis("row", rows, tiling.rows)
     column = Axis("quad", columns, tiling.columns)
     k = Axis("k", depth, tiling.depth * tiling.splits, filled=True, block=tiling.depth)
 
-    shader = Shader(group)
     load = (
         shader.half_loader
         if isinstance(tiling, MatrixTiling) and tiling.unit.bits == 16
@@ -131,7 +130,7 @@ def _multiply(
         steps=ceil_div(depth, k.tile),
         subgroup=target.subgroup,
         unrolls=target.unrolls,
-        has_residual=has_residual(group),
+        has_residual=has_residual(shader.group),
         weights=(),
         row_tiles=row_tiles,
         column_tiles=column_tiles,

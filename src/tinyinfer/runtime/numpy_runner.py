@@ -65,6 +65,7 @@ class NumpyRunner:
             fitting = (lowered for lowered in own if lowered.specialized.guards.sizes_for(feeds) is not None)
             _, specialized, successors, constants = next(fitting, None) or self._lower(stage, feeds)
         specialized.guards.check_indices(feeds, {})
+        specialized.guards.check_trips(self.max_trips, {})
         graph = specialized.graph
         given = {node: np.asarray(feeds[name]) for name, node in graph.inputs.items()}
         results = evaluate(list(graph.outputs.values()), constants | given)

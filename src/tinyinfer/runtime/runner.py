@@ -100,6 +100,7 @@ class Runner:
         if stays_on_device or self._has_state or loaded.graph_break:
             outputs = self._run_queued(bound, feeds, stays_on_device)
         else:
+            loaded.guards.check_trips(self.max_trips, extents.sizes)
             try:
                 outputs = loaded.program.run(extents, feeds)  # type: ignore[arg-type, assignment]
             except InputError:
@@ -133,6 +134,7 @@ class Runner:
     def _queue(self, bound: BoundPlan, feeds: Mapping[str, Feed], owned: Collection[Feed]) -> Outcome:
         loaded, extents = bound
         loaded.guards.check_indices(feeds, extents.sizes)
+        loaded.guards.check_trips(self.max_trips, extents.sizes)
         plan = loaded.program.plan
         if writable := _writable(loaded, feeds, owned) if plan.overwritten else []:
             self.state.note_overwriting(feeds[name] for name in writable)

@@ -19,6 +19,7 @@ from tinyinfer.ir.graph import Graph, Node, apply, sizes
 from tinyinfer.ir.guards import MAX_SYMBOLIC_SIZE, Guards
 from tinyinfer.ir.index_limits import index_limits
 from tinyinfer.ir.model import Lowerable, Model
+from tinyinfer.ir.recurrence import trips_in
 from tinyinfer.ir.stages import GraphBreak, Lowered, Stage
 from tinyinfer.ir.steps import NeedsValueError
 from tinyinfer.ir.types import INT32, INT64, Array, TensorType, map_dims
@@ -97,6 +98,7 @@ class Specializer:
             relations=inputs.scope.guards,
             example={str(symbol): symbol.value for symbol in inputs.symbols.values()},
             index_limits=index_limits(graph),
+            trips=trips_in(graph),
         )
         return Specialized(graph, guards, lowered.graph_break, lowered.stages, inputs.scope)
 

@@ -9,8 +9,9 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from tinyinfer.errors import LimitError, ModelError
+from tinyinfer.errors import ModelError
 from tinyinfer.ir.expr import evaluate
+from tinyinfer.ir.guards import too_many_turns
 from tinyinfer.ir.model import Model
 from tinyinfer.ir.stages import GraphBreak, StageRef
 from tinyinfer.ir.steps import RANDOM_KEY, LoopHeader
@@ -91,9 +92,7 @@ def _repeat(
     """Nothing is read back, unless a kernel computes the condition."""
     where, limit = f"node {loop.name!r} ({loop.kind})", backend.max_trips
     trips = _only_element(values[loop.trips], f"{where}: the trip count") if loop.trips else None
-    too_long = LimitError(
-        f"{where} takes more than {limit:,} turns; raise the engine's max_loop_trips to allow it"
-    )
+    too_long = too_many_turns(loop.name, loop.kind, limit)
     if not loop.is_conditional and (trips is None or trips > limit):
         raise too_long
     inside = {name: backend.hold(values[name]) for name in body.reads if name in values}

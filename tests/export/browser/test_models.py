@@ -8,6 +8,7 @@ from PIL import Image
 
 import tinyinfer as ti
 from tests.export.exporting import DIGITS, awkwardly_named, lookup, reshaped_by_an_input
+from tests.frontend.onnx.test_recurrent import layer
 from tests.onnx_models import VOCABULARY, assert_same, floats, parse, reference
 from tests.real_models.test_real_models import images, sentences, source_of
 from tests.runtime.test_state import scattering
@@ -82,6 +83,12 @@ def test_causal_attention_with_lengths_and_a_selection_in_two_passes(exported):
     feeds = {"q": floats(2, 4, 40, 8), "k": floats(2, 2, 70, 8), "lengths": np.int64([45, 70])}
     feeds["x"] = floats(2, 1500)
     assert_same(exported(model).loaded().run(feeds), reference(model, feeds))
+
+
+def test_a_recurrent_layer(exported):
+    model = layer("LSTM", "bidirectional", rest="b, lengths")
+    feeds = {"x": floats(7, 3, 5), "lengths": np.int32([7, 1, 4])}
+    assert_same(exported(model, shapes_of(feeds)).loaded().run(feeds), reference(model, feeds))
 
 
 def test_fp16_needs_no_feature(exported, ctx):

@@ -1,6 +1,6 @@
 // Replays model.json on WebGPU. Written by `tinyinfer export`; see model.d.ts.
 
-const VERSION = 2;
+const VERSION = 3;
 const PARALLEL_DOWNLOADS = 4;
 
 export async function load({ url = new URL(".", import.meta.url), onProgress, signal } = {}) {
@@ -24,10 +24,10 @@ export async function load({ url = new URL(".", import.meta.url), onProgress, si
     const buffers = plan.buffers.map((size) => device.createBuffer({ size, usage }));
     await checkScope(device, "The GPU has too little memory for this model");
     const loading = loadWeights(device, plan.weights, buffers, get, onProgress);
-    const [launches] = await Promise.all([compile(device, plan, buffers), loading]);
+    const [kernels] = await Promise.all([compile(device, plan, buffers), loading]);
     await checkScope(device, "The GPU refused this model");
     signal?.throwIfAborted();
-    return createModel(device, plan, buffers, launches);
+    return createModel(device, plan, buffers, kernels);
   } catch (error) {
     failure.abort();
     device.destroy();
@@ -84,27 +84,25 @@ async function loadWeights(device, pieces, buffers, get, onProgress) {
 function compile(device, plan, buffers) {
   const pipelines = [];
   // An "auto" layout would drop the bindings that a shader does not use.
-  const create = (code, bound) => {
-    const entries = bound.map(({ size }, binding) => {
-      const type = binding && !size ? "read-only-storage" : "storage";
-      return { binding, visibility: GPUShaderStage.COMPUTE, buffer: { type } };
-    });
+  const create = (code, bindings) => {
+    const visibility = GPUShaderStage.COMPUTE;
+    const entries = bindings.map(({ layout }, binding) => ({ binding, visibility, buffer: layout }));
     const bindGroupLayouts = [device.createBindGroupLayout({ entries })];
     const layout = device.createPipelineLayout({ bindGroupLayouts });
     const module = device.createShaderModule({ code });
     return device.createComputePipelineAsync({ layout, compute: { module } });
   };
-  const launches = plan.dispatches.map(async ({ shader, buffers: numbers, statusBytes, grid }) => {
-    const bound = numbers.map((number) => ({ buffer: buffers[number] }));
-    if (statusBytes) bound.push({ buffer: buffers.at(-1), size: statusBytes });
-    const pipeline = await (pipelines[shader] ??= create(plan.shaders[shader], bound));
-    const entries = bound.map((resource, binding) => ({ binding, resource }));
+  const kernels = plan.dispatches.map(async ({ shader, bindings, grid }) => {
+    const pipeline = await (pipelines[shader] ??= create(plan.shaders[shader], bindings));
+    const entries = bindings.map(({ buffer, offset, size }, binding) => {
+      return { binding, resource: { buffer: buffers[buffer], offset, size } };
+    });
     return [pipeline, device.createBindGroup({ layout: pipeline.getBindGroupLayout(0), entries }), grid];
   });
-  return Promise.all(launches);
+  return Promise.all(kernels);
 }
 
-function createModel(device, plan, buffers, launches) {
+function createModel(device, plan, buffers, kernels) {
   const spares = [];
   const usage = GPUBufferUsage.MAP_READ | GPUBufferUsage.COPY_DST;
   const write = (buffer, data) => buffer !== null && device.queue.writeBuffer(buffers[buffer], 0, data);
@@ -123,13 +121,14 @@ function createModel(device, plan, buffers, launches) {
     plan.submits.forEach((first, n) => {
       const encoder = device.createCommandEncoder();
       let pass;
-      launches.slice(first, plan.submits[n + 1]).forEach(([pipeline, group, grid], offset) => {
+      plan.launches.slice(first, plan.submits[n + 1]).forEach(([number, ...turn], offset) => {
+        const [pipeline, group, grid] = kernels[number];
         if (!pass || timestampWrites) {
           pass?.end();
           pass = encoder.beginComputePass({ timestampWrites: timestampWrites?.(first + offset) });
         }
         pass.setPipeline(pipeline);
-        pass.setBindGroup(0, group);
+        pass.setBindGroup(0, group, turn);
         pass.dispatchWorkgroups(...grid);
       });
       pass?.end();

@@ -30,7 +30,7 @@ export function traceOf(plan, runs, deviceName) {
     const operator = { "External id": 3 * step + 1 };
     const [submit, readback] = [2, 3].map((n) => ({ ...operator, correlation: 3 * step + n }));
     const onGpu = (kernels ?? []).flatMap((kernel, n) => {
-      const dispatch = plan.dispatches[n];
+      const dispatch = plan.dispatches[plan.launches[n][0]];
       const arrow = { cat: "ac2g", name: "ac2g", id: step * kernels.length + n + 1 };
       const args = { ...submit, ...argumentsOf(dispatch) };
       return [

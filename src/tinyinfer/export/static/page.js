@@ -67,7 +67,7 @@ async function benchmark(model, plan, inputs, runs) {
 
   // Timing each kernel slows a run, so these runs are not among the samples.
   showStatus("Profiling.");
-  await repeat(PROFILE, async () => profiles.push(await profiledRun(model, inputs, plan.dispatches.length)));
+  await repeat(PROFILE, async () => profiles.push(await profiledRun(model, inputs, plan.launches.length)));
   if (profiles.length) {
     showKernels(plan, profiles);
     byId("download").onclick = () => download(traceOf(plan, profiles, deviceName(model)));
@@ -127,7 +127,7 @@ function showHeader(model, plan, loadTime, firstRunTime) {
   byId("summary").textContent = [
     `On ${deviceName(model)}`,
     `${showBytes(sum(plan.weights.map(({ bytes }) => bytes)))} of weights, ${plan.precision}`,
-    counted(plan.dispatches.length, "dispatch", "dispatches"),
+    counted(plan.launches.length, "dispatch", "dispatches"),
     `loaded in ${decimals(0)(loadTime)} ms`,
     `first run ${showMs(firstRunTime)} ms`,
   ].join(" · ");
@@ -166,8 +166,9 @@ function showLatency(model, samples, profiles) {
 
 function showKernels(plan, profiles) {
   if (!profiles[0].kernels) return;
-  const timed = plan.dispatches.map((dispatch, n) => {
-    return { ...dispatch, time: sum(profiles.map(({ kernels }) => duration(kernels[n]))) / profiles.length };
+  const timed = plan.dispatches.map((dispatch) => ({ ...dispatch, time: 0 }));
+  plan.launches.forEach(([number], n) => {
+    timed[number].time += sum(profiles.map(({ kernels }) => duration(kernels[n]))) / profiles.length;
   });
   const total = sum(timed.map(({ time }) => time));
   const slowest = timed.sort((a, b) => b.time - a.time).slice(0, SHOWN_KERNELS);

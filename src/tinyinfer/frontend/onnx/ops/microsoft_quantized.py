@@ -16,7 +16,6 @@ from tinyinfer.frontend.onnx.ops.shapes import concat
 from tinyinfer.ir import build
 from tinyinfer.ir.dims import element_count
 from tinyinfer.ir.graph import Node, elementwise
-from tinyinfer.ir.steps import Repeat
 from tinyinfer.ir.types import FLOAT32, INT64
 from tinyinfer.nn.activations import leaky_relu
 from tinyinfer.nn.coordinates import clamp, repeat, with_trailing_axes, within
@@ -169,7 +168,7 @@ def quantized_lstm(
     *,
     input_forget: int = 0,
     **shared: Any,
-) -> Repeat:
+) -> list[Node]:
     """The states are not rounded to 8 bits, which would add kernels to each step only to lose accuracy."""
 
     def restored(weights: Node, *parameters: Node) -> Node:

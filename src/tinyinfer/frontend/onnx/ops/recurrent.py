@@ -9,20 +9,9 @@ from tinyinfer.errors import ModelError
 from tinyinfer.frontend.onnx.ops.activations import activation_named
 from tinyinfer.frontend.onnx.ops.registry import operator
 from tinyinfer.ir import build
-from tinyinfer.ir.dims import Dim
-from tinyinfer.ir.graph import Node, sizes
-from tinyinfer.ir.steps import Repeat
+from tinyinfer.ir.graph import Node
 from tinyinfer.nn.coordinates import below, clamp
-from tinyinfer.nn.recurrent import (
-    Activation,
-    Cell,
-    Direction,
-    gates,
-    gru_cell,
-    lstm_cell,
-    recurrent,
-    rnn_cell,
-)
+from tinyinfer.nn.recurrent import RNN_CELL, Activation, Cell, Layer, gru_cell, lstm_cell, recurrent
 
 
 def layer(
@@ -43,33 +32,37 @@ def layer(
     direction: Literal["forward", "reverse", "bidirectional"] = "forward",
     hidden_size: int = 0,
     layout: int = 0,
-) -> Repeat:
+) -> list[Node]:
     backward = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}[direction]
     if weights.shape[0] != len(backward):
         raise ModelError(f"the weights {weights.type} do not fit the direction {direction}")
-    (steps, batch, _), (_, width, hidden) = build.move_axis(x, layout, 0).shape, weights.shape
-    lengths = build.reshape(below(lengths, steps + 1), [batch]) if lengths else sizes([steps])
-    names = [name.decode(errors="replace") for name in activations] or [*defaults] * len(backward)
-    if len(names) < len(defaults) * len(backward):
+    x, count = build.move_axis(x, layout, 0), len(backward)
+    (steps, batch, _), (_, width, hidden) = x.shape, weights.shape
+    names = [name.decode(errors="replace") for name in activations] or [*defaults] * count
+    if len(names) < len(defaults) * count:
         raise ModelError(f"it needs {len(defaults)} activations for each direction, not {len(names)} in all")
     functions = _functions(names, activation_alpha, activation_beta)
-
-    def of(number: int, given: Node | None, *shape: Dim, axis: int = 0) -> Node:
-        if given is None:
-            return build.full(shape, 0, x.dtype)
-        return build.reshape(build.slice_axis(given, axis, number, 1), shape)
-
-    directions = []
-    for number, is_backward in enumerate(backward):
-        from_x = build.transpose(of(number, input_weights, *input_weights.shape[1:]), (1, 0))
-        from_h = build.transpose(of(number, weights, *weights.shape[1:]), (1, 0))
-        (x_bias, h_bias), peeps = gates(of(number, bias, 2 * width), 2), of(number, peepholes, 3 * hidden)
-        first = [of(number, state, batch, hidden, axis=layout) for state in states]
-        own = functions[number * len(defaults) : (number + 1) * len(defaults)]
-        if clip is not None:  # it bounds the gates and the candidate, and not an LSTM's cell state
+    by_direction = [functions[n * len(defaults) : (n + 1) * len(defaults)] for n in range(count)]
+    if clip is not None:  # it bounds the gates and the candidate, and not an LSTM's cell state
+        for own in by_direction:
             own[:2] = [partial(_clipped, function, clip) for function in own[:2]]
-        directions.append(Direction(is_backward, from_x, from_h, x_bias, h_bias, peeps, first, own))
-    return recurrent(cell, x, lengths, directions, time_axis=layout)
+    are_alike = names[: len(defaults)] * count == names and not (activation_alpha or activation_beta)
+
+    biases = build.reshape(bias or build.full((count, 2 * width), 0, x.dtype), (count, 2 * width))
+    input_bias, own_bias = (build.slice_axis(biases, 1, start, width) for start in (0, width))
+    # A GRU's reset gate scales its own bias. The other cells only add theirs.
+    input_bias, by_unit = (input_bias, own_bias) if cell.kind == "GRU" else (input_bias + own_bias, peepholes)
+    settings = repr((names, [*activation_alpha], [*activation_beta], clip))
+    own_functions = by_direction[:1] if are_alike else by_direction
+    described = Layer(cell, backward, own_functions, settings, input_weights, weights, input_bias, by_unit)
+    shape = (count, batch, hidden)
+    first = [
+        build.reshape(build.move_axis(state, layout, 0), shape) if state else build.full(shape, 0, x.dtype)
+        for state in states
+    ]
+    lengths = lengths and build.reshape(below(lengths, steps + 1), [batch])
+    outputs, *lasts = recurrent(described, x, first, lengths)
+    return [build.move_axis(outputs, 2, 0 if layout else 2), *(build.move_axis(y, 0, layout) for y in lasts)]
 
 
 def _clipped(function: Activation, limit: float, x: Node) -> Node:
@@ -95,8 +88,8 @@ def rnn(
     lengths: Node | None = None,
     h: Node | None = None,
     **shared: Any,
-) -> Repeat:
-    return layer(rnn_cell, ["tanh"], x, w, r, b, lengths, [h], None, **shared)
+) -> list[Node]:
+    return layer(RNN_CELL, ["tanh"], x, w, r, b, lengths, [h], None, **shared)
 
 
 @operator("GRU", max_outputs=2, attributes_of=[layer])
@@ -110,8 +103,8 @@ def gru(
     *,
     linear_before_reset: int = 0,
     **shared: Any,
-) -> Repeat:
-    cell = partial(gru_cell, reset_after=bool(linear_before_reset))
+) -> list[Node]:
+    cell = gru_cell(reset_after=bool(linear_before_reset))
     return layer(cell, ["sigmoid", "tanh"], x, w, r, b, lengths, [h], None, **shared)
 
 
@@ -128,6 +121,6 @@ def lstm(
     *,
     input_forget: int = 0,
     **shared: Any,
-) -> Repeat:
-    cell = partial(lstm_cell, coupled=bool(input_forget))
+) -> list[Node]:
+    cell = lstm_cell(coupled=bool(input_forget), peeps=peepholes is not None)
     return layer(cell, ["sigmoid", "tanh", "tanh"], x, w, r, b, lengths, [h, c], peepholes, **shared)
