@@ -4,21 +4,30 @@ A contender imports its libraries when it is made, which happens in a process of
 """
 
 import importlib.metadata
+import os
+import sys
+import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from benchmarks.models import INPUT, OUTPUT, Precision, Workload
+from benchmarks.cases import CASES, COMPILED, PRECISIONS, TUNED, Case, Precision
+from benchmarks.models import INPUT, OUTPUT, Workload
 
 Inference = Callable[[np.ndarray], np.ndarray]
+BASE_VARIABLE = "BENCHMARK_BASE"  # the `src` folder of another version of tinyinfer
 
 
 class Contender(ABC):
     title: str
+    # What it runs unless others are asked for.
+    precisions: Sequence[Precision] = PRECISIONS
+    cases: Sequence[Case] = tuple(CASES.values())
+    cases_per_process = 11  # a process loads its cases one after another
 
     def __init__(self, precision: Precision) -> None:
         self.precision = precision
@@ -31,12 +40,36 @@ class Contender(ABC):
     def load(self, workload: Workload) -> AbstractContextManager[Inference]:
         """Hold the model on the device for the length of a block."""
 
+    def gpu_ms(self, call: Callable[[], object]) -> float | None:
+        """The time of a call's kernels alone, if it can tell."""
+        return None
 
-class TinyInfer(Contender):
+
+class OnnxContender(Contender):
+    """One that reads the exported file."""
+
+    @abstractmethod
+    def open(self, path: Path) -> AbstractContextManager[Inference]:
+        """Like `load`, for any ONNX file, and in the way that gives a first result soonest."""
+
+    def path_of(self, workload: Workload) -> Path:
+        return workload.path
+
+    def load(self, workload: Workload) -> AbstractContextManager[Inference]:
+        return self.open(self.path_of(workload))
+
+
+class TinyInfer(OnnxContender):
     title = "tinyinfer"
     tune = False
+    backend: str | None = None
+    is_base = False
 
     def __init__(self, precision: Precision) -> None:
+        if self.backend:
+            os.environ["TINYINFER_BACKEND"] = self.backend
+        if self.is_base:
+            sys.path.insert(0, os.environ[BASE_VARIABLE])
         import tinyinfer
 
         super().__init__(precision)
@@ -45,15 +78,23 @@ class TinyInfer(Contender):
     def describe(self) -> str:
         info = self.context.info
         library = "wgpudawn" if info.library == "dawn" else "wgpu"
-        return f"{info.name} ({info.backend}); {_versions('tinyinfer', library)}"
+        return f"{info.name} ({info.backend}); {_versions(*['tinyinfer'] * (not self.is_base), library)}"
 
     @contextmanager
-    def load(self, workload: Workload) -> Iterator[Inference]:
+    def open(self, path: Path) -> Iterator[Inference]:
         import tinyinfer
 
         with tinyinfer.InferenceEngine(self.context, precision=self.precision, tune=self.tune) as engine:
-            engine.load_model(workload.path)
+            engine.load_model(path)
             yield engine.infer
+
+    def gpu_ms(self, call: Callable[[], object]) -> float | None:
+        import tinyinfer
+
+        # It warns of so few runs, but a GPU's own times hardly vary.
+        with warnings.catch_warnings(action="ignore"):
+            on_gpu = tinyinfer.Benchmark(self.context).run_multiple(call, runs=7, warmup=2).gpu
+        return on_gpu and on_gpu.median
 
 
 class TinyInferTuned(TinyInfer):
@@ -61,7 +102,30 @@ class TinyInferTuned(TinyInfer):
     tune = True
 
 
-class OrtWebGpu(Contender):
+class TinyInferWgpu(TinyInfer):
+    title = "tinyinfer on wgpu"
+    backend = "wgpu"
+
+
+class TinyInferDawn(TinyInfer):
+    title = "tinyinfer on Dawn"
+    backend = "dawn"
+    precisions = ("fp16",)
+
+
+class BaseWgpu(TinyInferWgpu):
+    title = "base version on wgpu"
+    is_base = True
+    precisions, cases = ("fp32",), TUNED
+
+
+class BaseDawn(TinyInferDawn):
+    title = "base version on Dawn"
+    is_base = True
+    cases = TUNED
+
+
+class OrtWebGpu(OnnxContender):
     title = "ONNX Runtime WebGPU"
 
     def __init__(self, precision: Precision) -> None:
@@ -82,12 +146,12 @@ class OrtWebGpu(Contender):
         return _versions("onnxruntime", "onnxruntime-ep-webgpu")
 
     @contextmanager
-    def load(self, workload: Workload) -> Iterator[Inference]:
-        session = self._session(workload)
+    def open(self, path: Path) -> Iterator[Inference]:
+        session = self.session(path)
         yield lambda x: session.run(None, {INPUT: x})[0]
 
-    def _session(self, workload: Workload, **settings: str) -> Any:
-        return self.session(workload.path if self.precision == "fp32" else workload.fp16_path, **settings)
+    def path_of(self, workload: Workload) -> Path:
+        return workload.path if self.precision == "fp32" else workload.fp16_path
 
     def session(self, path: Path, **settings: str) -> Any:
         import onnxruntime
@@ -109,9 +173,20 @@ class OrtWebGpuCapture(OrtWebGpu):
 
     @contextmanager
     def load(self, workload: Workload) -> Iterator[Inference]:
+        try:
+            infer = self._captured(workload)
+            infer(workload.input)
+        except Exception as error:  # as it does for a model with an operator that it runs on the CPU
+            print(f"ONNX Runtime runs {workload.case.name} without graph capture: {error}", file=sys.stderr)
+            with super().load(workload) as plain:
+                yield plain
+        else:
+            yield infer
+
+    def _captured(self, workload: Workload) -> Inference:
         from onnxruntime import OrtDeviceMemoryType, OrtValue, copy_tensors
 
-        session = self._session(workload, enableGraphCapture="1")
+        session = self.session(self.path_of(workload), enableGraphCapture="1")
         # A captured graph names its buffers, so input and output keep theirs and each run copies.
         memory = self.device.memory_info(OrtDeviceMemoryType.DEFAULT)
         sample, reference = workload.input, workload.reference
@@ -128,7 +203,7 @@ class OrtWebGpuCapture(OrtWebGpu):
             copy_tensors([device_y], [OrtValue.ortvalue_from_numpy(y)])
             return y
 
-        yield infer
+        return infer
 
 
 class TorchEager(Contender):
@@ -141,6 +216,7 @@ class TorchEager(Contender):
         super().__init__(precision)
         if not torch.cuda.is_available():
             raise RuntimeError("PyTorch finds no CUDA device")
+        torch.set_num_threads(2)  # other processes build their networks at the same time
         torch.backends.cudnn.benchmark = True
         # TF32 keeps ten bits of each factor, which is not the float32 that the others compute.
         torch.backends.cudnn.allow_tf32 = False
@@ -158,8 +234,7 @@ class TorchEager(Contender):
         import torch
 
         forward = self._forward(workload)
-        with torch.inference_mode():
-            yield lambda x: forward(torch.from_numpy(x).cuda()).cpu().numpy()
+        yield torch.inference_mode()(lambda x: forward(torch.from_numpy(x).cuda()).cpu().numpy())
 
     def _forward(self, workload: Workload) -> Callable[[Any], Any]:
         """The network as a function between CUDA tensors of the ONNX model's types."""
@@ -183,29 +258,49 @@ class TorchGraph(TorchEager):
         import torch
 
         forward = self._forward(workload)
+        device_x = torch.from_numpy(workload.input).cuda()
         with torch.inference_mode():
-            device_x = torch.from_numpy(workload.input).cuda()
             for _ in range(3):  # cuDNN must have chosen its algorithms before the capture
                 forward(device_x)
             graph = torch.cuda.CUDAGraph()
             with torch.cuda.graph(graph):
                 device_y = forward(device_x)
 
-            def infer(x: np.ndarray) -> np.ndarray:
-                device_x.copy_(torch.from_numpy(x))
-                graph.replay()
-                return device_y.cpu().numpy()
+        def infer(x: np.ndarray) -> np.ndarray:
+            device_x.copy_(torch.from_numpy(x))
+            graph.replay()
+            return device_y.cpu().numpy()
 
-            yield infer
+        yield infer
+
+
+class TorchCompiled(TorchGraph):
+    title = "torch.compile in a CUDA graph"
+    precisions, cases = ("fp16",), COMPILED
+    cases_per_process = 1
+
+    def __init__(self, precision: Precision) -> None:
+        os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "4")  # the cases compile side by side
+        super().__init__(precision)
+
+    def _forward(self, workload: Workload) -> Callable[[Any], Any]:
+        import torch
+
+        return torch.compile(super()._forward(workload))
 
 
 CONTENDERS: dict[str, type[Contender]] = {
     "tinyinfer": TinyInfer,
+    "tinyinfer-wgpu": TinyInferWgpu,
+    "tinyinfer-dawn": TinyInferDawn,
     "tinyinfer-tuned": TinyInferTuned,
+    "base-wgpu": BaseWgpu,
+    "base-dawn": BaseDawn,
     "ort": OrtWebGpu,
     "ort-capture": OrtWebGpuCapture,
     "torch": TorchEager,
     "torch-graph": TorchGraph,
+    "torch-compiled": TorchCompiled,
 }
 
 

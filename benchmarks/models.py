@@ -1,4 +1,4 @@
-"""The cases: a network at a batch size, as an ONNX file with an input and the output to expect.
+"""Each case as an ONNX file, with the output to expect.
 
 Weights are random but seeded, so nothing is downloaded. torch and its model libraries are imported
 only where a network is built, which keeps them out of the other contenders' processes.
@@ -9,67 +9,19 @@ import multiprocessing
 import os
 import tempfile
 import warnings
-from collections.abc import Sequence
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ProcessPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 
-Precision = Literal["fp32", "fp16"]
+from benchmarks.cases import Case, Precision
 
 DEFAULT_FOLDER = Path(tempfile.gettempdir()) / "tinyinfer-benchmark-models"
 INPUT, OUTPUT = "x", "y"
-
-_TITLES = {
-    "resnet50": "ResNet-50",
-    "mobilenet_v2": "MobileNetV2",
-    "minilm": "MiniLM-L6, 128 tokens",
-    "vit_b16": "ViT-B/16",
-}
-# Random weights magnify rounding far more than trained ones do, most of all in the deep convolutional nets.
-_FP32_TOLERANCE = 1e-3
-_FP16_TOLERANCE = {"resnet50": 0.2, "mobilenet_v2": 0.1, "minilm": 0.01, "vit_b16": 0.05}
-
-
-@dataclass(frozen=True)
-class Case:
-    network: str
-    batch: int
-
-    @property
-    def name(self) -> str:
-        return f"{self.network}-{self.batch}"
-
-    @property
-    def title(self) -> str:
-        return f"{_TITLES[self.network]}, batch {self.batch}"
-
-    def tolerance(self, precision: Precision) -> float:
-        """The relative L2 distance from the reference beyond which an output is wrong."""
-        return _FP32_TOLERANCE if precision == "fp32" else _FP16_TOLERANCE[self.network]
-
-    def sample(self, seed: int = 0) -> np.ndarray:
-        """An input. The reference output is that of seed 0."""
-        random = np.random.default_rng(seed)
-        if self.network == "minilm":
-            return random.integers(30_000, size=(self.batch, 128), dtype=np.int64)
-        return random.standard_normal((self.batch, 3, 224, 224), dtype=np.float32)
-
-
-CASES = {
-    case.name: case
-    for case in [
-        Case("resnet50", 1),
-        Case("resnet50", 32),
-        Case("mobilenet_v2", 1),
-        Case("minilm", 1),
-        Case("minilm", 32),
-        Case("vit_b16", 1),
-        Case("vit_b16", 16),
-    ]
-}
+_MAX_WORKERS = 12  # each takes up to 4 GB, and a container sees more cores than it may use
 
 
 @dataclass(frozen=True)
@@ -120,17 +72,20 @@ def prepare(
     return workload
 
 
+@contextmanager
+def preparing(cases: Sequence[Case], folder: Path, precision: Precision) -> Iterator[dict[Case, Future]]:
+    """`prepare` for each case that needs it, in parallel processes, while the block runs."""
+    missing = [case for case in cases if not Workload(case, folder).is_ready(precision)]
+    workers = max(1, min(len(missing), (os.cpu_count() or 1) * 3 // 4, _MAX_WORKERS))
+    with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
+        yield {case: pool.submit(prepare, case, folder, precision, threads=2) for case in missing}
+
+
 def prepare_all(cases: Sequence[Case], folder: Path, precision: Precision) -> list[Workload]:
-    """`prepare` for each case, in parallel processes."""
-    workloads = [Workload(case, folder) for case in cases]
-    if missing := [workload.case for workload in workloads if not workload.is_ready(precision)]:
-        cores = os.cpu_count() or 1
-        workers = min(len(missing), cores)
-        threads = min(4, cores // workers)  # capped: a container sees more cores than it may use
-        with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
-            for job in [pool.submit(prepare, case, folder, precision, threads) for case in missing]:
-                job.result()
-    return workloads
+    with preparing(cases, folder, precision) as jobs:
+        for job in jobs.values():
+            job.result()
+    return [Workload(case, folder) for case in cases]
 
 
 def _export(workload: Workload, threads: int) -> None:
@@ -148,7 +103,7 @@ def _export(workload: Workload, threads: int) -> None:
             input_names=[INPUT],
             output_names=[OUTPUT],
             opset_version=18,
-            dynamo=True,
+            dynamo=workload.case.network != "lstm",  # the older exporter keeps it one operator
             external_data=False,
             verbose=False,
         )

@@ -14,7 +14,8 @@ from unittest import mock
 import numpy as np
 
 import tinyinfer as ti
-from benchmarks.models import CASES, prepare
+from benchmarks.cases import CASES
+from benchmarks.models import prepare
 from tinyinfer.gpu import activity
 from tinyinfer.measurement.profiler.session import totals_of
 from tinyinfer.measurement.timing import inputs_to_time

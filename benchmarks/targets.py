@@ -1,13 +1,9 @@
-"""Measure the device's ceilings, a call's fixed cost, start-up, memory, and each case's floor.
+"""Measure the device's ceilings, a call's fixed cost, memory, and each case's floor.
 
 Prints Markdown. Needs the `benchmarks` extra, unless `benchmarks.peers` has already exported the models.
 """
 
 import argparse
-import os
-import subprocess
-import sys
-import tempfile
 import time
 import timeit
 from pathlib import Path
@@ -17,18 +13,12 @@ import numpy as np
 import onnx.parser
 
 import tinyinfer as ti
-from benchmarks.measure import WARMUP_SECONDS
-from benchmarks.models import CASES, DEFAULT_FOLDER, INPUT, Precision, Workload, prepare_all
+from benchmarks.cases import TUNED, Precision
+from benchmarks.measure import COLD_WARMUP_SECONDS
+from benchmarks.models import DEFAULT_FOLDER, INPUT, Workload, prepare_all
 from tinyinfer.plan import Plan
 
 SIDE = 4096
-START_UP = """
-import sys, time, numpy, tinyinfer
-engine, x = tinyinfer.InferenceEngine(precision=sys.argv[2]), numpy.ones((1, 3, 224, 224), "f")
-start = time.perf_counter()
-engine.load_model(sys.argv[1]).infer(x)
-print(time.perf_counter() - start)
-"""
 
 
 def engine_for(
@@ -45,7 +35,7 @@ def engine_for(
 
 def gpu_seconds(engine: ti.InferenceEngine, x: np.ndarray | ti.Tensor) -> float:
     engine.infer(x)
-    warm_at = time.perf_counter() + WARMUP_SECONDS
+    warm_at = time.perf_counter() + COLD_WARMUP_SECONDS
     while time.perf_counter() < warm_at:
         engine.infer(x)
         engine.context.sync()
@@ -71,25 +61,6 @@ def ceilings(ctx: ti.GPUContext, precision: Precision) -> tuple[float, float, fl
     print(f"- Relu: {bandwidth / 1e9:,.0f} GB/s; a tiny dispatch: {dispatch * 1e6:.1f} µs")
     print(f"- A call of a one-operator model: {call * 1e6:.0f} µs")
     return flops, bandwidth, dispatch
-
-
-def start_up(workload: Workload, precision: Precision) -> None:
-    with tempfile.TemporaryDirectory() as empty:
-        caches = (
-            "XDG_CACHE_HOME",
-            "__GL_SHADER_DISK_CACHE_PATH",
-            "MESA_SHADER_CACHE_DIR",
-            "TINYINFER_CACHE_DIR",
-        )
-        command, environment = (
-            [sys.executable, "-c", START_UP, workload.path, precision],
-            os.environ | dict.fromkeys(caches, empty),
-        )
-        cold, warm = (float(subprocess.check_output(command, env=environment)) for _ in range(2))
-    print(
-        f"- {workload.case.title}, load and first result: "
-        f"{cold:.2f} s with empty caches, {warm:.2f} s in a second process"
-    )
 
 
 def largest_live_set(plan: Plan) -> int:
@@ -134,11 +105,10 @@ def main() -> None:
         "--models", type=Path, default=DEFAULT_FOLDER, metavar="DIR", help="where exported models are kept"
     )
     arguments = parser.parse_args()
-    workloads = prepare_all(list(CASES.values()), arguments.models, "fp32")
+    workloads = prepare_all(TUNED, arguments.models, "fp32")
     with ti.GPUContext() as ctx:
         print(f"{ctx.info}, {ctx.info.library}, {arguments.precision}\n")
         limits = ceilings(ctx, arguments.precision)
-    start_up(workloads[0], arguments.precision)
     floors(workloads, arguments.precision, *limits)
 
 
