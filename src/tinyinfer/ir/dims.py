@@ -28,7 +28,11 @@ class Guard:
     relation: Literal["==", "!=", ">="]
 
     def holds(self, sizes: Mapping[str, int]) -> bool:
-        return bool(_RELATIONS[self.relation](evaluate(self.expr, sizes), 0))
+        return bool(self.holds_where(sizes))
+
+    def holds_where(self, sizes: Mapping[str, Any]) -> Any:
+        """For many sizes at once, as arrays of one shape."""
+        return _RELATIONS[self.relation](evaluate(self.expr, sizes), 0)
 
     def __str__(self) -> str:
         return f"{self.expr} {self.relation} 0"
@@ -38,6 +42,7 @@ class SizeScope:
     """The symbolic sizes of one graph, and the guards recorded on them."""
 
     def __init__(self) -> None:
+        self.sizes: dict[str, Sym] = {}
         self._guards: dict[Guard, None] = {}
 
     @property
@@ -46,7 +51,7 @@ class SizeScope:
         return tuple(self._guards)
 
     def size(self, name: str, value: int, at_least: int = 0) -> Sym:
-        size = Sym(size_variable(name), value, self)
+        self.sizes[name] = size = Sym(size_variable(name), value, self)
         if not size >= at_least:  # comparing records the guard
             raise ValueError(f"{value} is less than {at_least}")
         return size

@@ -8,16 +8,16 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol, TypeAlias, TypeVar
 
 from tinyinfer.ir import ops
-from tinyinfer.ir.dims import Dim, expr_of
+from tinyinfer.ir.dims import Dim, element_count, expr_of, is_static
 from tinyinfer.ir.expr import Integer
 from tinyinfer.ir.graph import Node, placeholder
+from tinyinfer.ir.size_classes import middle_of_class
 from tinyinfer.ir.types import FLOAT16, FLOAT32, INT32, DType
 from tinyinfer.plan import CheckKind
 
 # Threads that a core needs to hide memory's latency; half of what an H100's multiprocessor can hold.
 # This and the launchers' own thresholds only order variants: `tinyinfer tune` shows where another order wins.
 BUSY_THREADS_PER_CORE = 1024
-_FIRST_SIZE_RANGE, _SIZE_RANGE_GROWTH = 64, 8
 TURN = placeholder("turn", INT32, ())  # the input from which a `Recurrent`'s kernel reads its turn
 
 
@@ -104,6 +104,8 @@ def site_of(group: Group) -> str:
     """Names the problem that a variant is chosen for. Groups with one name are best served by one variant."""
     assert group.anchor
     shapes = " ".join(str([typical(dim) for dim in x.shape]) for x in group.anchor.inputs)
+    if not is_static(rows := group.anchor.shape[:-1]):  # the classes of two sizes do not tell their product's
+        shapes += f" {typical(element_count(rows))} rows"
     return (
         f"{group.anchor.op} {shapes} {group.anchor.dtype} to {group.stored[group.root]}{' half' * group.half}"
     )
@@ -117,17 +119,8 @@ def entries_of(check: Node) -> Integer:
 
 
 def typical(dim: Dim) -> int:
-    """A size to choose a variant for.
-
-    A symbolic size is guarded to be at most 64, 512, 4,096 or so on, and counts as half of that limit.
-    Within such a range one variant serves well enough, and so one plan does.
-    """
-    if isinstance(dim, int):
-        return dim
-    limit = _FIRST_SIZE_RANGE
-    while dim > limit:
-        limit *= _SIZE_RANGE_GROWTH
-    return limit // 2
+    """A size to choose a variant for. A symbolic one is guarded to be at most three times as large."""
+    return dim if isinstance(dim, int) else middle_of_class(dim)
 
 
 def power_of_two(at_least: int, at_most: int) -> int:
