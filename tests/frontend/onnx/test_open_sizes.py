@@ -10,7 +10,7 @@ from tinyinfer.ir import build
 from tinyinfer.ir.dims import SizeScope, expr_of
 from tinyinfer.ir.evaluate import value_of
 from tinyinfer.ir.expr import evaluate
-from tinyinfer.ir.graph import elementwise, sizes
+from tinyinfer.ir.graph import constant, elementwise, sizes
 from tinyinfer.ir.known_values import known
 from tinyinfer.ir.types import FLOAT32, INT64
 
@@ -57,7 +57,12 @@ def test_an_empty_tensor_that_is_read_has_its_other_sizes(use, ctx):
         (lambda n: elementwise("floor", (40 - n) / 3), True),
         (lambda n: (40 - n) / 7, True),
         (lambda n: build.concat([build.reshape(x, [1]) for x in (n * 1.5, n / 4)], 0), True),
-        (lambda n: n * 0.7, False),
+        (lambda n: n * 0.7, True),
+        (lambda n: elementwise("floor", 0.6 * n), True),
+        (lambda n: elementwise("ceil", n * 0.7 + 2), True),
+        (lambda n: elementwise("floor", n / 1.1), True),
+        (lambda n: n * constant([1, 0.6, 1 / 3], FLOAT32), True),
+        (lambda n: n * 2**0.5, False),
         (lambda n: n / 49 * 49, False),
     ],
 )
@@ -72,6 +77,21 @@ def test_arithmetic_in_floats_gives_what_float32_does(formula, stays_symbolic):
     assert (len(served) > 100) == stays_symbolic
     for n in served:
         assert [evaluate(expr_of(dim), {"n": n}) for dim in dims] == value_of(result(n)).ravel().tolist()
+
+
+@pytest.mark.parametrize("rounding", ["floor", "ceil"])
+@pytest.mark.parametrize("function", ["mul", "div"])
+def test_a_size_that_a_rounded_fraction_scales_is_what_float32_makes_it(function, rounding):
+    """Float32 makes 25 * 0.6 a hair more than 15, and 100 * 0.53 a hair less than 53."""
+    lengths = np.arange(2, 20_000)
+    for factor in np.arange(1, 130, dtype=np.float32) / 100:
+        scope = SizeScope()
+        scaled = elementwise(function, build.cast(sizes(scope.size("n", 101)), FLOAT32), factor)
+        dim = known(build.cast(elementwise(rounding, scaled), INT64)).item()
+        served = lengths[np.all([guard.holds_where({"n": lengths}) for guard in scope.guards], axis=0)]
+        exact = (np.multiply if function == "mul" else np.divide)(served.astype(np.float32), factor)
+        assert (evaluate(expr_of(dim), {"n": served}) == getattr(np, rounding)(exact)).all()
+        assert len(served) > len(lengths) / 2 or len(served) == 1 == len({*served, 101})
 
 
 def test_a_recurrent_step_reads_nothing_back_at_any_length(ctx):
