@@ -19,6 +19,7 @@ from tinyinfer.ir.model import Model, TensorInfo, declared_state
 from tinyinfer.ir.types import FLOAT64, Array
 from tinyinfer.runtime import Feed, NumpyRunner, Runner, checked_feeds
 from tinyinfer.runtime.feeds import checked_outputs, checked_state
+from tinyinfer.runtime.size_ranges import SizeRanges
 from tinyinfer.runtime.stages import MAX_TRIPS
 from tinyinfer.runtime.tuning import Finding
 from tinyinfer.runtime.verdicts import vet
@@ -121,6 +122,35 @@ class InferenceEngine(Resource):
         self._loaded = _Loaded(model, runner, {info.name: info for info in model.outputs})
         return self
 
+    def warm_up(
+        self,
+        example: Mapping[str, npt.ArrayLike | Tensor] | None = None,
+        /,
+        *,
+        outputs: Iterable[str] | None = None,
+        **sizes: int | tuple[int, int] | range,
+    ) -> Self:
+        """Compile and keep all that runs with these sizes need. It runs nothing, so no state changes.
+
+        It warns if a run may still compile: after a graph break, or as a state grows.
+
+        Args:
+            example: Inputs as for `run`. They give the sizes that are left out, and any deciding values.
+            outputs: As for `run`. By default it prepares for all outputs, and for `infer`.
+            sizes: By the name of each open dimension: a size, a `range`, or the least and the greatest size.
+        """
+        model, runner, infos = self._current()
+        feeds = {} if example is None else checked_feeds(model, example, self._device)
+        choices: list[tuple[str, ...] | None] = [None]
+        if outputs is not None:
+            choices = [tuple(filter(checked_outputs(model, outputs).__contains__, infos))]
+        elif len(model.inputs) == 1 and len(infos) > 1:
+            choices.append((model.outputs[0].name,))
+        ranges = SizeRanges(model, sizes, feeds, runner.state.shapes())
+        if isinstance(runner, Runner):
+            _warn_of_later_plans(model, has_graph_break=runner.warm_up(ranges, choices))
+        return self
+
     def run(
         self, inputs: Mapping[str, npt.ArrayLike | Tensor], outputs: Iterable[str] | None = None
     ) -> dict[str, Any]:
@@ -218,6 +248,19 @@ def tune_again(engine: InferenceEngine, inputs: Mapping[str, npt.ArrayLike]) -> 
     loaded = engine._current()
     assert isinstance(loaded.runner, Runner)
     return loaded.runner.tune_again(checked_feeds(loaded.model, inputs, engine._device))
+
+
+def _warn_of_later_plans(model: Model, has_graph_break: bool) -> None:
+    if has_graph_break:
+        message = "the model only up to its first graph break. Run typical inputs to compile the rest"
+    elif growing := [state.input for state in model.state if state.axis is not None]:
+        message = (
+            f"only runs in which the state {growing[0]!r} is empty. "
+            "Run a typical sequence to compile the others, and then call reset_state"
+        )
+    else:
+        return
+    warnings.warn(f"warm_up has compiled {message}", TinyInferWarning, stacklevel=3)
 
 
 def _offers_half(context: GPUContext | None) -> bool:

@@ -85,6 +85,12 @@ class Program:
         own = [buffer for n, buffer in self._buffers.items() if self.plan.buffers[n].role != "weight"]
         return sum(buffer.size for buffer in (*own, self._readback) if buffer)
 
+    def free_buffers(self) -> None:
+        """Gives up `own_bytes`. The next run allocates them again."""
+        self._discard_ahead()
+        self._extents = self._replay = self._readback = None
+        self._buffers = dict(self.weights)
+
     def extents(self, sizes: Mapping[str, int]) -> Extents:
         value, plan = cache(lambda expr: evaluate(expr, sizes)), self.plan
         uniforms = np.zeros((len(self._uniform_offsets), UNIFORM_BLOCK // 4), np.uint32)

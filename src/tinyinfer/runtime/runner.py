@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections import Counter
-from collections.abc import Collection, Container, Mapping
+from collections.abc import Collection, Container, Mapping, Sequence
 from functools import partial
 
 from tinyinfer import debug
@@ -19,11 +19,13 @@ from tinyinfer.runtime.builder import Builder
 from tinyinfer.runtime.feeds import Feed
 from tinyinfer.runtime.kernel_timings import with_timings
 from tinyinfer.runtime.plan_cache import BoundPlan, LoadedPlan, PlanCache
+from tinyinfer.runtime.size_ranges import SizeRanges
 from tinyinfer.runtime.specialization import Specializer
 from tinyinfer.runtime.stacks import GpuStack
 from tinyinfer.runtime.stages import MAX_TRIPS, FirstStages, Outcome, finish
 from tinyinfer.runtime.state import ModelState
 from tinyinfer.runtime.tuning import Finding
+from tinyinfer.runtime.warm_up import warm_up
 
 _STAGES_BETWEEN_WAITS = 256  # a long loop must not queue without bound, or Ctrl-C would not stop it
 _MIN_HELD_ELEMENTS = 65  # fewer may be wanted on the host
@@ -60,6 +62,12 @@ class Runner:
         """That of the model's first stage, which is mostly all of it."""
         with self._device:
             return self._plans.find(self._first_stages.giving(None), self.state.added_to(feeds))
+
+    def warm_up(self, ranges: SizeRanges, outputs: Sequence[tuple[str, ...] | None]) -> bool:
+        """For runs that ask for each of `outputs`. Gives whether any such run has a graph break."""
+        stages = list(dict.fromkeys(map(self._first_stages.giving, outputs)))
+        work = partial(warm_up, self._builder, self._plans, stages, ranges)
+        return self._device.locked(partial(self._widening.retrying, work, self._plans.clear))
 
     def tune_again(self, feeds: Mapping[str, Feed]) -> list[Finding]:
         with self._device:

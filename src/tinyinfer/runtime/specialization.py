@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -15,6 +15,7 @@ from tinyinfer.compiler import CompileOptions, Executable, compile_graph
 from tinyinfer.errors import InputError, ModelError, TinyInferError, UnsupportedError
 from tinyinfer.ir import ops
 from tinyinfer.ir.dims import Dim, SizeScope, Sym, expr_of, exprs_of, is_static
+from tinyinfer.ir.expr import Expr
 from tinyinfer.ir.graph import Graph, Node, apply, sizes
 from tinyinfer.ir.guards import MAX_SYMBOLIC_SIZE, Guards
 from tinyinfer.ir.index_limits import index_limits
@@ -23,6 +24,7 @@ from tinyinfer.ir.recurrence import trips_in
 from tinyinfer.ir.stages import GraphBreak, Lowered, Stage
 from tinyinfer.ir.steps import NeedsValueError
 from tinyinfer.ir.types import INT32, INT64, Array, TensorType, map_dims
+from tinyinfer.plan import Port
 from tinyinfer.runtime.feeds import Feed
 
 _MAX_DECIDING_VALUES = 4096  # in one input; each run compares them with those that a plan was built for
@@ -63,7 +65,7 @@ class Specializer:
         self.id, self.is_later_stage = id, False
         self.deciding: set[str] = set()  # the inputs whose values some graph has depended on
         self._stage, self._symbolic, self._model = stage, symbolic, model
-        self._first_sizes: dict[Hashable, int] = {}
+        self._first_sizes: dict[Hashable, int | str] = {}  # or the name that `expect_changes` gave
         self._changed: set[Hashable] = set()
         self._later: WeakValueDictionary[str, Specializer] = WeakValueDictionary()  # shared by all stages
 
@@ -122,8 +124,19 @@ class Specializer:
         self.deciding.update(guards.values.keys() - guards.constants)
         return True
 
+    def expect_changes(self, places: Iterable[Hashable], name: str) -> None:
+        """Makes sizes symbolic before they are seen to change. Equal ones of one `name` share a symbol.
+
+        A place is an input's name with an axis, or with "value" and an element's number.
+        """
+        self._first_sizes.update(dict.fromkeys(places, name))
+
     def successors(
-        self, guards: Guards, graph_break: GraphBreak | None, stages: Mapping[str, Stage]
+        self,
+        guards: Guards,
+        graph_break: GraphBreak | None,
+        stages: Mapping[str, Stage],
+        outputs: Mapping[str, Port] = {},
     ) -> dict[str, Specializer]:
         """By id, those of the stages that follow a graph. `stages` is empty if the graph was a saved one."""
         found = {}
@@ -133,11 +146,13 @@ class Specializer:
                 later = Specializer(stage, ref.id, self._symbolic)
                 later.is_later_stage, later._later = True, self._later
                 self._later[ref.id] = later
+            if graph_break and guards.example:
+                later.expect_changes(_changing_places(guards, graph_break, outputs), "earlier stage")
             found[ref.id] = later
         return found
 
-    def _is_symbolic(self, place: Hashable, size: int) -> int | None:
-        """If `size` is to be symbolic, the size that was first seen at its `place`."""
+    def _is_symbolic(self, place: Hashable, size: int) -> int | str | None:
+        """If `size` is to be symbolic, what was first seen at its `place`."""
         first = self._first_sizes.setdefault(place, size)
         if size != first:
             self._changed.add(place)
@@ -148,9 +163,9 @@ class Specializer:
 class _Inputs:
     """The types of one run's inputs, and such values as are asked for, with symbols for some sizes."""
 
-    def __init__(self, is_symbolic: Callable[[Hashable, int], int | None], feeds: Mapping[str, Feed]) -> None:
+    def __init__(self, is_symbolic: Callable[[Hashable, int], Hashable], feeds: Mapping[str, Feed]) -> None:
         self.feeds, self.scope, self._is_symbolic = dict(feeds), SizeScope(), is_symbolic
-        self.symbols: dict[tuple[int, int], Sym] = {}
+        self.symbols: dict[tuple[Hashable, int], Sym] = {}
         self.values: dict[str, Array] = {}
         self.types = {
             name: TensorType(feed.dtype, tuple(self._dim((name, n), x) for n, x in enumerate(feed.shape)))
@@ -203,6 +218,20 @@ class _UnseenStage:
 
     def lower(self, inputs: Mapping[str, Node]) -> Lowered:
         return self._stage.lower(inputs)
+
+
+def _changing_places(
+    guards: Guards, graph_break: GraphBreak, outputs: Mapping[str, Port]
+) -> Iterator[Hashable]:
+    """In what a graph with symbolic sizes hands on: those sizes, and the counts that its kernels compute."""
+    shapes = {name: port.shape for name, port in outputs.items()}
+    shapes |= {name: guards.types[source][1] for name, source in graph_break.passed.items()}
+    for name, shape in shapes.items():
+        yield from ((name, axis) for axis, size in enumerate(shape) if isinstance(size, Expr))
+        if name in outputs and shape in ((), (1,)):
+            yield name, "value", 0
+    for name, array in graph_break.known.items():
+        yield from ((name, "value", n) for n, size in enumerate(array.flat) if isinstance(size, Expr))
 
 
 def _lower(

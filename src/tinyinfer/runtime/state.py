@@ -44,6 +44,10 @@ class ModelState:
         """A run may write into these."""
         return [feeds[state.feeds[0]] for state in self._model.state]
 
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        """Of the stores that are held, by their names among the feeds."""
+        return {name: store.shape for name, store in (self._held or {}).items()}
+
     def note_overwriting(self, stores: Iterable[Feed]) -> None:
         """Call it before a run writes into them. One with room to spare is only written past its rows."""
         if held := self._held:
