@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -19,6 +21,17 @@ def test_the_variable_picks_the_backend(monkeypatch):
     monkeypatch.setenv("TINYINFER_BACKEND", "wgpu")
     with ti.GPUContext() as context:
         assert context.info.library == "wgpu"
+
+
+@pytest.mark.parametrize(("vendor", "smallest"), [(0x10DE, 32), (0x8086, 8), (0, 4)])
+def test_wgpu_takes_the_smallest_subgroup_from_the_vendor(vendor, smallest):
+    from tinyinfer.gpu.native import NativeDriver
+
+    def found(*features):
+        handle = SimpleNamespace(features=features, adapter=SimpleNamespace(info={"vendor_id": vendor}))
+        return NativeDriver.smallest_subgroup.fget(SimpleNamespace(handle=handle))
+
+    assert (found("subgroup"), found()) == (smallest, 1)
 
 
 def test_matrix_units_are_used_where_the_adapter_has_them(ctx):

@@ -59,6 +59,16 @@ class DawnDriver(Driver):
         )
 
     @property
+    def smallest_subgroup(self) -> int:
+        if "subgroups" not in self.handle.features:
+            return 1
+        info = ffi.new("WGPUAdapterInfo *")  # the Python API leaves this figure out
+        lib.wgpuAdapterGetInfo(self.handle.adapter._internal, info)
+        smallest = int(info.subgroupMinSize)
+        lib.wgpuAdapterInfoFreeMembers(info[0])
+        return smallest
+
+    @property
     def matrix_unit(self) -> MatrixUnit | None:
         if not {_MATRIX_FEATURE, "shader-f16", "subgroups"} <= self.handle.features:
             return None

@@ -158,15 +158,9 @@ class Driver(ABC):
         return None
 
     @property
+    @abstractmethod
     def smallest_subgroup(self) -> int:
         """1 if the device was opened without subgroups."""
-        if not {"subgroup", "subgroups"} & self.handle.features:
-            return 1
-        info = self.ffi.new("WGPUAdapterInfo *")  # the Python API leaves this figure out
-        self.lib.wgpuAdapterGetInfo(self.handle.adapter._internal, info)
-        smallest = int(info.subgroupMinSize)
-        self.lib.wgpuAdapterInfoFreeMembers(info[0])
-        return max(smallest, 4)
 
     def create_buffer(self, size: int, usage: Usage) -> Handle:
         with self._reporting(f"cannot allocate {size:,} bytes of GPU memory", OutOfMemoryError):

@@ -19,6 +19,10 @@ from tinyinfer.gpu.requests import Request, Requests
 parse_ahead(ffi)
 
 _MIN_RESET_SECONDS = 0.01
+# wgpu-native reports 0 for a subgroup's size, and no test kernel can find the smallest, since a compiler may
+# choose anew for each kernel. These are the smallest in any GPU of NVIDIA, AMD and Intel, by their PCI IDs.
+_MIN_SUBGROUP_BY_VENDOR = {0x10DE: 32, 0x1002: 32, 0x8086: 8}
+_MIN_SUBGROUP = 4  # that WebGPU allows
 
 
 class NativeDriver(Driver):
@@ -37,6 +41,12 @@ class NativeDriver(Driver):
 
     def _request_device(self, adapter: Handle, features: Sequence[str], limits: Mapping[str, int]) -> Handle:
         return adapter.request_device_sync(required_features=list(features), required_limits=dict(limits))
+
+    @property
+    def smallest_subgroup(self) -> int:
+        if "subgroup" not in self.handle.features:
+            return 1
+        return _MIN_SUBGROUP_BY_VENDOR.get(self.handle.adapter.info["vendor_id"], _MIN_SUBGROUP)
 
     def in_dialect(self, source: str) -> str:
         # This compiler has subgroups whenever the device does, and refuses the directive that asks for them.
