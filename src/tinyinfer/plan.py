@@ -54,10 +54,13 @@ class Target:
     max_storage_bindings: int = 8
     max_workgroup_bytes: int = 16384
     max_workgroup_threads: int = 256
-    cores: int = 32  # how many workgroups can make progress at once; an estimate
+    cores: int = 32  # how many workgroups can make progress at once
     subgroup: int = 1  # how many neighbouring threads, at the least, can exchange values without a barrier
     matrix_unit: MatrixUnit | None = None
     unrolls: bool = True  # false where the shader compiler takes seconds over an unrolled kernel
+    # What a byte of memory traffic and a dispatch cost beside a core's arithmetic, where an H100's is 1.
+    memory_cost: int = 1
+    dispatch_cost: int = 1
 
     def unit_for(self, half: bool) -> MatrixUnit | None:
         """The matrix unit that may multiply; `half` says whether factors may be rounded to half precision."""

@@ -58,9 +58,9 @@ def runs(monkeypatch):
     """Each run of the self-test, which has one case left."""
     runs, quick = [], self_test_cases.quick_cases()
 
-    def counted(gpu, cases):
+    def counted(gpu, cases, measure):
         runs.append(cases)
-        return run_cases(gpu, cases)
+        return run_cases(gpu, cases, measure=False)
 
     monkeypatch.setattr(verdicts, "run_cases", counted)
     monkeypatch.setattr(self_test_cases, "quick_cases", lambda: [c for c in quick if c.name == "6 bytes"])

@@ -1,7 +1,7 @@
 """`tinyinfer devices`."""
 
 import platform
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -11,12 +11,16 @@ from tinyinfer.cli.options import AdapterOption, FormatOption
 from tinyinfer.cli.output import Column, Table
 from tinyinfer.errors import DeviceError, NoAdapterError
 
+if TYPE_CHECKING:
+    from tinyinfer.runtime.probes import Figures
+
 _COLUMNS = (
     Column("index", "Index"),
     Column("name", "Name"),
     Column("backend", "Backend"),
     Column("type", "Type"),
     Column("driver", "Driver"),
+    Column("speed", "Measured"),
 )
 _CASE_COLUMNS = tuple(Column(key, key.title()) for key in ("feature", "case", "result", "detail"))
 _FACTS = {
@@ -26,6 +30,7 @@ _FACTS = {
     "features": "Features",
     "subgroup": "Subgroup",
     "matrix_unit": "Matrices",
+    "speed": "Measured",
     "tinyinfer": "tinyinfer",
     "python": "Python",
     "system": "System",
@@ -71,6 +76,7 @@ def _test(adapter: str | None, format: output.Format) -> None:
 
 def _adapters() -> list[dict[str, Any]]:
     from tinyinfer.gpu import install_advice, list_adapters
+    from tinyinfer.runtime.calibration import kept_figures
 
     adapters = list_adapters()
     if not adapters:
@@ -82,11 +88,20 @@ def _adapters() -> list[dict[str, Any]]:
             "backend": info.backend,
             "type": info.type,
             "driver": info.driver,
+            **_speed(kept_figures(info)),
             "features": sorted(info.features),
             "limits": dict(info.limits),
         }
         for index, info in enumerate(adapters)
     ]
+
+
+def _speed(figures: "Figures | None") -> dict[str, Any]:
+    if figures is None:
+        return {"speed": None, "figures": None}
+    rates = f"{figures.flops_per_second / 1e12:.3g} TFLOP/s, {figures.bytes_per_second / 1e9:,.0f} GB/s"
+    speed = f"{figures.cores:.0f} cores, {rates}, {figures.dispatch_seconds * 1e6:.1f} us a dispatch"
+    return {"speed": speed, "figures": figures._asdict()}
 
 
 def _self_test_report(adapter: str | None) -> dict[str, Any]:
@@ -96,7 +111,7 @@ def _self_test_report(adapter: str | None) -> dict[str, Any]:
 
     with GPUContext(adapter) as context:
         info, device = context.info, device_of(context)
-        outcomes, unit = retest(device), device.target.matrix_unit
+        (outcomes, figures), unit = retest(device), device.target.matrix_unit
     return {
         "device": str(info),
         "driver": info.driver,
@@ -104,6 +119,7 @@ def _self_test_report(adapter: str | None) -> dict[str, Any]:
         "features": sorted(info.features),
         "subgroup": device.target.subgroup if device.target.subgroup > 1 else None,
         "matrix_unit": unit and f"{unit.side}x{unit.side} f{unit.bits} on {unit.threads} threads",
+        **_speed(figures),
         "tinyinfer": __version__,
         "python": platform.python_version(),
         "system": platform.platform(),

@@ -119,10 +119,11 @@ def _times_by_head(
     parts = len(batch.bounds) - 1
     upload = hint(byte_size(batch.input, batch.input.dtype)) / _UPLOAD_BYTES_PER_US
     work = {group.root: _work_us(group, target) for group in fused.groups}
-    head, rest = 0.0, _DISPATCH_US * len(work) + sum(work.values())  # of one part, and of all
+    dispatch = _DISPATCH_US * target.dispatch_cost
+    head, rest = 0.0, dispatch * len(work) + sum(work.values())  # of one part, and of all
     yield upload + rest
     for group in separable:
-        head, rest = head + _DISPATCH_US + work[group.root] / parts, rest - _DISPATCH_US - work[group.root]
+        head, rest = head + dispatch + work[group.root] / parts, rest - dispatch - work[group.root]
         yield max(upload / parts + parts * head, upload + head) + rest
 
 
@@ -133,4 +134,4 @@ def _work_us(group: kernels.Group, target: Target) -> float:
     is_product = (anchor := group.anchor) and isinstance(anchor.op, ops.Conv | ops.MatMul)
     flops = evaluate(as_product(anchor).flops, {}) if anchor and is_product else 0
     rate = _CORE_MATRIX_FLOPS_PER_US if group.half and target.multiplies_halves else _CORE_FLOPS_PER_US
-    return max(flops / rate, moving) / target.cores
+    return max(flops / rate, moving * target.memory_cost) / target.cores

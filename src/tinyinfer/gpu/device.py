@@ -43,7 +43,7 @@ _PORTABLE_LIMITS = {
     "min-storage-buffer-offset-alignment": 256,
     "min-uniform-buffer-offset-alignment": 256,
 }
-# WebGPU does not tell how large a GPU is, so go by its kind. Too high a guess costs less than too low.
+# Guesses, for a GPU whose cores the self-test has not counted. Too high a guess costs less than too low.
 _CORES = {"discrete": 128, "integrated": 16, "unknown": 32, "software": 8}
 _MAX_PIPELINES = 2048
 _MIN_STAGED_BYTES = 2 << 20

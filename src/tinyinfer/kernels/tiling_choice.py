@@ -149,9 +149,8 @@ def estimate(tiling: Tiling | MatrixTiling, problem: Problem, target: Target) ->
     busy = per_core * (steps * step + area * tiling.slices * costs.store_us)
     waiting = steps * costs.step_latency_us + area * tiling.slices / tiling.threads * costs.store_latency_us
     partials = tiling.splits * problem.batches * problem.rows * problem.columns
-    second_kernel = (
-        costs.launch_us + partials * costs.partial_sum_us / target.cores if tiling.splits > 1 else 0
-    )
+    adding = partials * costs.partial_sum_us * target.memory_cost / target.cores
+    second_kernel = costs.launch_us * target.dispatch_cost + adding if tiling.splits > 1 else 0
     return math.hypot(busy, waiting) + second_kernel  # between the larger of the two and their sum
 
 

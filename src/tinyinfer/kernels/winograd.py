@@ -61,7 +61,7 @@ def estimate(product: Problem, target: Target) -> float:
     elements = product.batches * (
         product.rows * (product.depth + product.columns) + product.depth * product.columns
     )
-    return 3 * _LAUNCH_US + elements * _ELEMENT_US / target.cores
+    return 3 * _LAUNCH_US * target.dispatch_cost + elements * _ELEMENT_US * target.memory_cost / target.cores
 
 
 def generate(group: Group, stages: Stages, multiply: Callable[[Group], list[Kernel]]) -> list[Kernel]:

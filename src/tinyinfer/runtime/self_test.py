@@ -19,6 +19,8 @@ from tinyinfer.ir.graph import Graph, placeholder
 from tinyinfer.ir.types import Array
 from tinyinfer.kernels import Variant
 from tinyinfer.plan import Target
+from tinyinfer.runtime.calibration import calibrate
+from tinyinfer.runtime.probes import Figures
 from tinyinfer.runtime.self_test_cases import Case
 from tinyinfer.runtime.weights import Weights
 
@@ -36,17 +38,20 @@ class Outcome(NamedTuple):
         return self.result in ("wrong", "error")
 
 
-def run_cases(gpu: activity.Gpu, cases: Sequence[Case]) -> list[Outcome]:
+def run_cases(
+    gpu: activity.Gpu, cases: Sequence[Case], measure: bool = False
+) -> tuple[list[Outcome], Figures | None]:
     """On a context of its own that nothing observes, so that no counter, profile or benchmark shows it."""
-    return activity.unobserved(lambda: _run_all(gpu, cases))
+    return activity.unobserved(lambda: _run_all(gpu, cases, measure))
 
 
-def _run_all(gpu: activity.Gpu, cases: Sequence[Case]) -> list[Outcome]:
+def _run_all(gpu: activity.Gpu, cases: Sequence[Case], measure: bool) -> tuple[list[Outcome], Figures | None]:
     with another_context(gpu) as context, device_of(context) as device:
         plans = [_compile(case, device.target) for case in cases]
         with suppress(DeviceError):  # they compile together; one that is refused is found below
             device.pipelines([dispatch for plan in plans if plan for dispatch in plan.plan.dispatches])
-        return [_run(device, case, plan) for case, plan in zip(cases, plans, strict=True)]
+        outcomes = [_run(device, case, plan) for case, plan in zip(cases, plans, strict=True)]
+        return outcomes, calibrate(device) if measure else None
 
 
 def _graph(case: Case) -> Graph:

@@ -89,13 +89,18 @@ def _time_sites(device: Device, trials: Sequence[tuple[Plan, list[Launch]]]) -> 
         for site, run in itertools.groupby(pairs, lambda pair: pair[0].site):
             owners.append((number, site))
             passes.append([launch for _, launch in run])
-    seconds = device.time_passes(passes * _REPEATS) or _time_on_host(device, passes * _REPEATS)
+    seconds = time_passes(device, passes * _REPEATS)
     medians = np.median(np.reshape(seconds, (_REPEATS, -1)), 0)
     # Not from zero, which a coarse clock may read and a ratio cannot divide by.
     totals: list[dict[str, float]] = [defaultdict(lambda: 1e-9) for _ in trials]
     for (number, site), spent in zip(owners, medians.tolist(), strict=True):
         totals[number][site] += spent
     return totals
+
+
+def time_passes(device: Device, passes: Sequence[Sequence[Launch]]) -> list[float]:
+    """The seconds that each takes, by the GPU's clock if it has one."""
+    return device.time_passes(passes) or _time_on_host(device, passes)
 
 
 def _time_on_host(device: Device, passes: Sequence[Sequence[Launch]]) -> list[float]:

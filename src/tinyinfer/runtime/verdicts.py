@@ -20,7 +20,9 @@ from tinyinfer.ir import ops
 from tinyinfer.ir.graph import Graph, Node
 from tinyinfer.ir.types import FLOAT16
 from tinyinfer.runtime import self_test_cases
+from tinyinfer.runtime.calibration import fitted, kept_figures
 from tinyinfer.runtime.fingerprints import source_fingerprint
+from tinyinfer.runtime.probes import Figures
 from tinyinfer.runtime.self_test import Outcome, run_cases
 from tinyinfer.runtime.self_test_cases import Feature
 from tinyinfer.storage import atomic_write, cache_dir
@@ -53,6 +55,7 @@ _verdicts: dict[str, Verdict] = {}
 class Verdict:
     adapter: str
     failed: frozenset[Feature]
+    figures: Figures | None
 
     @property
     def allows_half(self) -> bool:
@@ -69,9 +72,11 @@ class Verdict:
 
 
 def vet(device: Device) -> Verdict:
-    """Test the device's adapter, unless that was done before, and take what failed out of its target."""
+    """Test the device's adapter, unless that was done before, and fit its target to what was found."""
     identity = _identity(device.info)
     verdict = _verdicts.get(identity) or device.locked(lambda: _first_verdict(device, identity))
+    if verdict.figures:
+        device.target = fitted(device.target, verdict.figures)
     if "subgroups" in verdict.failed:  # kernels for matrix units use them too
         device.target = replace(device.target, subgroup=1, matrix_unit=None)
     if "matrix units" in verdict.failed:
@@ -79,11 +84,13 @@ def vet(device: Device) -> Verdict:
     return verdict
 
 
-def retest(device: Device) -> list[Outcome]:
-    """Run all cases. Their verdict replaces the one that is kept."""
-    identity, outcomes = _identity(device.info), run_cases(device.gpu, self_test_cases.all_cases())
-    _verdicts[identity] = Verdict(device.info.name, _store(identity, outcomes))
-    return outcomes
+def retest(device: Device) -> tuple[list[Outcome], Figures | None]:
+    """Run all cases, and measure again. Their verdict replaces the one that is kept."""
+    identity = _identity(device.info)
+    outcomes, figures = run_cases(device.gpu, self_test_cases.all_cases(), measure=True)
+    figures = figures or kept_figures(device.info)
+    _verdicts[identity] = Verdict(device.info.name, _store(identity, outcomes), figures)
+    return outcomes, figures
 
 
 def library_version(info: AdapterInfo) -> str:
@@ -92,9 +99,11 @@ def library_version(info: AdapterInfo) -> str:
 
 def _first_verdict(device: Device, identity: str) -> Verdict:
     if identity not in _verdicts:  # another thread may have held the lock first
-        if (failed := _read(identity)) is None:
-            failed = _store(identity, run_cases(device.gpu, self_test_cases.quick_cases()))
-        _verdicts[identity] = Verdict(device.info.name, failed)
+        failed, figures = _read(identity), kept_figures(device.info)
+        if failed is None:
+            outcomes, measured = run_cases(device.gpu, self_test_cases.quick_cases(), measure=not figures)
+            failed, figures = _store(identity, outcomes), figures or measured
+        _verdicts[identity] = Verdict(device.info.name, failed, figures)
         if dropped := " and ".join(sorted(failed & {"subgroups", "matrix units"})):
             message = f"running without {dropped}, which fail the self-test on {device.info.name}. {_ADVICE}"
             warnings.warn(message, TinyInferWarning, stacklevel=1)
