@@ -40,6 +40,23 @@ NETWORKS = {
         w2=floats(8, 4, 4, 4) / 8,
         w3=floats(4, 12, 3, 3) / 10,
     ),
+    "shifted groups": parse(
+        f"""(float[n, 3, h, w] x) => (float[n, 8, a, b] y) {{
+            first = Conv<{SAME}>(x, w1)
+            top = Slice(first, zero, three, two)
+            bottom = Slice(first, three, end, two)
+            rolled = Concat<axis = 2>(bottom, top)
+            normal = GroupNormalization<num_groups = 2>(rolled, scale, scale)
+            large = Resize(normal, , twice)
+            y = Conv<{SAME}>(large, w2)
+        }}""",
+        opset=21,
+        w1=floats(8, 3, 3, 3) / 5,
+        w2=floats(8, 8, 3, 3) / 8,
+        scale=floats(8),
+        twice=np.float32([1, 1, 2, 2]),
+        **{name: np.int64([at]) for name, at in {"zero": 0, "two": 2, "three": 3, "end": 9999}.items()},
+    ),
     "decoder": parse(
         f"""(float[n, 3, h, w] x) => (float[n, 8, a, b] y, float[n, 8, 1, 1] pooled) {{
             first = Conv<{SAME}>(x, w1)
@@ -77,6 +94,7 @@ def plan_at_default_limits(model, **shapes):
         ("u-net", (1, 3, 28, 10), "fp32"),
         ("u-net", (7, 3, 8, 8), "fp16"),
         ("decoder", (1, 3, 20, 14), "fp32"),
+        ("shifted groups", (1, 3, 24, 14), "fp32"),
     ],
 )
 def test_image_networks(portable_ctx, name, shape, precision):

@@ -21,7 +21,8 @@ from tinyinfer.plan import Check, Dispatch, Plan, Port, Repeat, Role
 def assemble(fused: Fused, options: CompileOptions) -> tuple[Plan, dict[str, Node]]:
     """The plan, and the recipe for each of its weights."""
     memory = Memory(options.target, fused.groups)
-    groups = [group for group in fused.groups if group.root.size != 0 and group.root not in memory.filled]
+    filled = fused.filled | memory.filled
+    groups = [group for group in fused.groups if group.root.size != 0 and group.root not in filled]
     repeats = Repeats(lambda group: _generate(group, options))
     launches = [(group, kernel) for group in groups for kernel in repeats.kernels_for(group)]
 

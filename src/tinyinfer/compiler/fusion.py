@@ -7,13 +7,15 @@ from dataclasses import dataclass
 
 from tinyinfer.compiler.checks import CHECKS
 from tinyinfer.compiler.options import CompileOptions
+from tinyinfer.compiler.placement import place_values
 from tinyinfer.compiler.precision import Precision, under_views
 from tinyinfer.ir import ops
 from tinyinfer.ir.dims import hint, same_shape
 from tinyinfer.ir.graph import Graph, Node, pinned_if_empty, topological
 from tinyinfer.ir.recurrence import Recurrent
-from tinyinfer.ir.types import FLOAT32, DType
+from tinyinfer.ir.types import FLOAT32
 from tinyinfer.kernels import ANCHORS, Group
+from tinyinfer.kernels.storage import Stored
 from tinyinfer.plan import Target
 
 _MAX_NODES_PER_KERNEL = 96  # bounds a shader's compile time, and the recursion that writes it
@@ -28,6 +30,7 @@ class Fused:
     inputs: dict[str, Node]
     outputs: dict[str, Node]  # each is, or is a reshape of, a different group's root
     groups: list[Group]  # in the order they run
+    filled: frozenset[Node]  # the roots of the groups that need no kernel; see `placement`
 
 
 def fuse(graph: Graph, options: CompileOptions) -> Fused:
@@ -53,22 +56,27 @@ def _fuse(graph: Graph, options: CompileOptions, fixed: set[Node]) -> Fused:
     _store_what_is_read_again(work, roots, epilogues)
     if constants := {x for x in roots if x.key and hint(x.size) <= _MAX_STORED_CONSTANT} - demanded:
         return _fuse(graph, options, fixed | constants)
+    places, filled = place_values(graph, work, roots, demanded, target)
+    roots |= {*places, *filled}
     bindings = _store_to_fit(work, roots, set(given), target)
 
     precision = Precision(nodes, options.half, options.keep_fp32, options.rounds_factors)
     # An output may be pieced together, as from tiles. Its pieces are not rounded either.
     pieces = topological(outputs, stop=lambda node: not isinstance(node.op, ops.Concat))
     ports = {*graph.inputs.values(), *updates, *(x for x in pieces if x not in fixed)}
-    stored = {node: node.dtype if node in ports else precision.storage(node) for node in (*given, *roots)}
+    stored = Stored({x: x.dtype if x in ports else precision.storage(x) for x in (*given, *roots)}, places)
     # A kernel that has no binding left for the status could not check what it rounds.
     full = {x for x in roots & bindings.keys() if len(bindings[x] | {_STATUS}) >= target.max_storage_bindings}
     stored |= {node: FLOAT32 for node in full if node.dtype == FLOAT32}
+    # What shares a buffer shares its element type.
+    stored |= {place.holder: FLOAT32 for node, place in places.items() if stored[node] == FLOAT32}
+    stored |= {node: stored[place.holder] for node, place in places.items()}
     anchors = {node: _anchor_of(node, stored) for node in work if node in roots}
     groups = [
         Group(root, anchor, stored, half=root not in full and precision.has_half_factors(anchor))
         for root, anchor in anchors.items()
     ]
-    return Fused(graph.inputs, graph.outputs, groups)
+    return Fused(graph.inputs, graph.outputs, groups, frozenset(filled))
 
 
 def storage_of(node: Node) -> Node:
@@ -227,5 +235,5 @@ def _store_to_fit(
     return _store_to_fit(work, roots, given, target) if len(roots) > before else reads
 
 
-def _anchor_of(root: Node, stored: dict[Node, DType]) -> Node | None:
+def _anchor_of(root: Node, stored: Stored) -> Node | None:
     return next((node for node in members(Group(root, None, stored)) if isinstance(node.op, ANCHORS)), None)

@@ -44,48 +44,50 @@ class _Slot:
         return all(other.last < life.first or life.last < other.first for other in neighbours)
 
 
-class Place(NamedTuple):
+class Alias(NamedTuple):
     """Where a value lies inside another."""
 
     holder: Node
     offset: int
 
 
-def _places_in_joins(groups: Iterable[Group]) -> dict[Node, Place]:
+def _aliases_in_joins(groups: Iterable[Group]) -> dict[Node, Alias]:
     """The parts of the joins that need no kernel, since each part is one run of bytes that can be bound."""
-    places: dict[Node, Place] = {}
+    aliases: dict[Node, Alias] = {}
     for group in groups:
         if isinstance(op := (join := group.root).op, ops.Join):
             dtype = group.stored[join]
             offsets = [0, *itertools.accumulate(hint(byte_size(x, dtype)) for x in join.inputs[:-1])]
             if (
                 all(map(is_one, join.shape[: op.axis]))
-                and all(group.stored[x] == dtype and x.inputs and x not in places for x in join.inputs)
+                and all(group.stored[x] == dtype and x.inputs and x not in aliases for x in join.inputs)
                 and not any(offset % _BINDING_ALIGNMENT for offset in offsets)
             ):
-                places |= {x: Place(join, offset) for x, offset in zip(join.inputs, offsets, strict=True)}
-    return places
+                aliases |= {x: Alias(join, offset) for x, offset in zip(join.inputs, offsets, strict=True)}
+    return aliases
 
 
-def _places_of_updates(groups: Iterable[Group]) -> dict[Node, Place]:
+def _aliases_of_updates(groups: Iterable[Group]) -> dict[Node, Alias]:
     """Each lies in the input that it writes into."""
-    places: dict[Node, Place] = {}
+    aliases: dict[Node, Alias] = {}
     for group in groups:
         if isinstance(group.root.op, ops.Update):
             data = group.root.inputs[0]
-            places[group.root] = places.get(data) or Place(data, 0)
-    return places
+            aliases[group.root] = aliases.get(data) or Alias(data, 0)
+    return aliases
 
 
 class Memory:
-    """A part of a `Join`, and an `Update`, are *aliases*: they lie in the buffer of another value."""
+    """A `Join`'s part, an `Update` and a value with a `Place` are *aliases*: they lie in another's buffer."""
 
     def __init__(self, target: Target, groups: Sequence[Group]) -> None:
         self.weights: dict[str, Node] = {}
         self._target = target
-        parts = _places_in_joins(groups)
-        self.filled = {place.holder for place in parts.values()}  # by their parts, so they need no kernel
-        self._aliases = parts | _places_of_updates(group for group in groups if group.root.size != 0)
+        parts = _aliases_in_joins(groups)
+        self.filled = {alias.holder for alias in parts.values()}  # by their parts, so they need no kernel
+        self._aliases = parts | _aliases_of_updates(group for group in groups if group.root.size != 0)
+        for node, place in groups[0].stored.places.items() if groups else ():  # kernels find their own way
+            self._aliases[node] = parts.get(place.holder) or Alias(place.holder, 0)
         self._slots: list[_Slot] = []
         self._placed: dict[Node | str, int] = {}
 
@@ -121,7 +123,7 @@ class Memory:
 
     def locate(self, node: Node, dtype: DType) -> tuple[int, int]:
         """Its buffer, and its offset there. What has not been placed is a weight."""
-        holder, offset = self._aliases.get(node) or Place(node, 0)
+        holder, offset = self._aliases.get(node) or Alias(node, 0)
         if holder not in self._placed:
             self._placed[holder] = self._weight(holder, dtype)
         return self._placed[holder], offset

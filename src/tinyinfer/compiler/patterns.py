@@ -12,7 +12,7 @@ import numpy as np
 from tinyinfer.compiler.causal_masks import CausalMasks
 from tinyinfer.compiler.rewriting import Rewriter, either_way, number, operands_of, rewrite
 from tinyinfer.ir import build, ops
-from tinyinfer.ir.dims import Shape, hint, is_one, is_static, same_shape
+from tinyinfer.ir.dims import Dim, Shape, hint, is_one, is_static, same_shape
 from tinyinfer.ir.evaluate import value_of
 from tinyinfer.ir.graph import Graph, Node, apply, elementwise
 
@@ -34,7 +34,8 @@ class _Mask(NamedTuple):
 
 
 def find_composites(graph: Graph) -> Graph:
-    return rewrite(graph, _normalization, _softmax, _gelu, _attention, CausalMasks(), _roll, _gather_of_all)
+    views = _roll, _rejoined_halves, _gather_of_all
+    return rewrite(graph, _normalization, _softmax, _gelu, _attention, CausalMasks(), *views)
 
 
 def find_channel_norms(graph: Graph) -> Graph:
@@ -112,14 +113,32 @@ def _roll(node: Node, rewriter: Rewriter) -> Node | None:
     if type(node.op) is not ops.Concat or len(node.inputs) != 2:
         return None
     (end, beginning), axis = node.inputs, node.op.axis
-    if not is_static((start := beginning.shape[axis], length := node.shape[axis])):
+    start, whole = beginning.shape[axis], next(iter(end.inputs), node)
+    is_roll = _are_slices(whole, axis, (end, start), (beginning, 0)) and same_shape(whole.shape, node.shape)
+    return (
+        apply(ops.Roll(axis, int(start)), whole) if is_roll and is_static([node.shape[axis], start]) else None
+    )
+
+
+def _rejoined_halves(node: Node, rewriter: Rewriter) -> Node | None:
+    """A concat that begins with both parts of a split, as in YOLO's blocks, takes what was split."""
+    if type(node.op) is not ops.Concat or not all(isinstance(x.op, ops.Slice) for x in node.inputs[:2]):
         return None
-    parts = ops.Slice(axis, start, length - start), ops.Slice(axis, 0, start)
-    if any(not isinstance(x.op, ops.Slice) or not is_static([x.op.start]) for x in node.inputs):
+    (first, second, *others), axis = node.inputs, node.op.axis
+    middle, rest, whole = first.shape[axis], second.shape[axis], first.inputs[0]
+    if not _are_slices(whole, axis, (first, 0), (second, middle)):
         return None
-    is_roll = (end.op, beginning.op) == parts and end.inputs == beginning.inputs
-    is_whole = is_roll and same_shape(end.inputs[0].shape, node.shape)
-    return apply(ops.Roll(axis, int(start)), end.inputs[0]) if is_whole else None
+    return build.concat([whole, *others], axis) if same_shape([middle + rest], [whole.shape[axis]]) else None
+
+
+def _are_slices(whole: Node, axis: int, *parts: tuple[Node, Dim]) -> bool:
+    """Whether each node is a run of `whole` along `axis`, from the start that is given with it."""
+    return all(
+        isinstance(x.op, ops.Slice)
+        and (x.inputs[0], x.op.axis, x.op.step) == (whole, axis, 1)
+        and same_shape([x.op.start], [start])
+        for x, start in parts
+    )
 
 
 def _gather_of_all(node: Node, rewriter: Rewriter) -> Node | None:

@@ -18,7 +18,7 @@ class Repeats:
 
     def kernels_for(self, group: Group) -> list[Kernel]:
 
-        nodes = topological([group.root], stop=group.loads)
+        nodes, places = topological([group.root], stop=group.loads), group.stored.places
         numbers = {node: number for number, node in enumerate(nodes)}
         outline = tuple(
             (
@@ -26,6 +26,7 @@ class Repeats:
                 node.dtype,
                 str(group.stored.get(node)),
                 exprs_of(node.shape),
+                places[node].outline() if node in places else None,
             )
             for node in nodes
         )

@@ -114,9 +114,21 @@ class Body:
         positions = tuple(position for position, _ in confined)
         return positions, [condition for _, conditions in confined for condition in conditions]
 
+    def address(self, node: Node, index: Index) -> tuple[Integer, list[str]]:
+        """Where an element of a stored node lies in its buffer, and the conditions under which it is kept."""
+        conditions: list[str] = []
+
+        def confined(position: Integer, extent: Integer) -> Integer:
+            position, inside = self.confine(position, extent)
+            conditions.extend(inside)
+            return position
+
+        place = self.group.stored.places.get(node)
+        return place.address(index, confined) if place else ravel(index, exprs_of(node.shape)), conditions
+
     def _load(self, node: Node, index: Index) -> str:
         binding = self.interface.input(node, self.group.stored[node])
-        address = ravel(index, exprs_of(node.shape))
+        address, _ = self.address(node, index)
         for lanes in (self._packed, 4) if self._packed and binding.dtype == FLOAT16 else ():
             run, lane = split(address, lanes)
             if isinstance(lane, int):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol, TypeAlias, TypeVar
@@ -12,7 +11,8 @@ from tinyinfer.ir.dims import Dim, element_count, expr_of, is_static
 from tinyinfer.ir.expr import Integer
 from tinyinfer.ir.graph import Node, placeholder
 from tinyinfer.ir.size_classes import middle_of_class
-from tinyinfer.ir.types import FLOAT16, FLOAT32, INT32, DType
+from tinyinfer.ir.types import FLOAT16, FLOAT32, INT32
+from tinyinfer.kernels.storage import Stored
 from tinyinfer.plan import CheckKind
 
 # Threads that a core needs to hide memory's latency; half of what an H100's multiprocessor can hold.
@@ -31,7 +31,7 @@ class Group:
 
     root: Node
     anchor: Node | None
-    stored: Mapping[Node, DType]  # the nodes in memory, with the element type they have there
+    stored: Stored
     stand_ins: Mapping[Node, Node] = field(default_factory=dict)  # nodes to compute in place of others
     half: bool = False  # whether the anchor's factors may be rounded to half precision
 
@@ -39,9 +39,9 @@ class Group:
         """Whether the kernel reads `node` from memory, and does not compute it."""
         return node in self.stored and node is not self.root
 
-    def storing(self, *nodes: Node) -> Mapping[Node, DType]:
+    def storing(self, *nodes: Node) -> Stored:
         """`stored`, and these values that pass from one of the group's kernels to the next."""
-        return ChainMap({node: node.dtype for node in nodes}, self.stored)  # type: ignore[arg-type]
+        return Stored(self.stored | {node: node.dtype for node in nodes}, self.stored.places)
 
     def may_leave_half(self, node: Node) -> bool:
         """Whether half precision may not hold `node`, a float32. It holds what is only moved from halves."""

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 from tinyinfer.ir import ops
 from tinyinfer.ir.dims import expr_of, exprs_of
-from tinyinfer.ir.expr import Integer, ceil_div, index_variable, ravel, split, unravel
+from tinyinfer.ir.expr import Integer, ceil_div, index_variable, split, unravel
 from tinyinfer.ir.graph import Node
 from tinyinfer.ir.types import FLOAT16
 from tinyinfer.kernels import scalars
@@ -170,10 +170,11 @@ class Shader:
     def _stores(self, axes: Sequence[Axis], locate: Locate, values: Sequence[str], ragged: bool) -> list[str]:
         body = Body(self.group, self.interface, guarded=True)
         root, output = self.group.root, self.interface.output
-        places = [
-            self._result_place(body, axes, locate, len(values), lane, ragged) for lane in range(len(values))
-        ]
-        stores = [(ravel(index, exprs_of(root.shape)), inside) for index, inside in places]
+        stores = []
+        for number in range(len(values)):
+            index, inside = self._result_place(body, axes, locate, len(values), number, ragged)
+            address, kept = body.address(root, index)
+            stores.append((address, inside + kept))
         (first, first_inside), (quad, lane) = stores[0], split(stores[0][0], 4)
         size = expr_of(root.size)
         is_one_quad = lane == 0 and stores == [(first + n, first_inside) for n in range(4)]
