@@ -145,7 +145,8 @@ def test_with_tensors_a_new_plan_is_tried_and_a_later_fault_raises_once(ctx):
     assert_near(engine.infer(large), model, 1e5 * x)
 
 
-def test_a_fault_in_a_loop_runs_the_model_again(ctx):
+@pytest.mark.parametrize("growth", [40, 1 / 40], ids=["too large", "too small in its last turns"])
+def test_a_fault_in_a_loop_runs_the_model_again(ctx, growth):
     model = parse(
         """(float[9, 64] x) => (float[9, 64] y) {
             y = Loop(trips, , x) <body = body (int64 turn, bool go, float[9, 64] a)
@@ -156,7 +157,7 @@ def test_a_fault_in_a_loop_runs_the_model_again(ctx):
             }>
         }""",
         trips=4,
-        w=W * 40,
+        w=W * growth,
         v=V,
     )
     assert_near(ti.InferenceEngine(ctx, "fp16").load_model(model).infer(floats(9, 64)), model, floats(9, 64))

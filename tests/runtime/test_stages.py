@@ -132,10 +132,10 @@ def test_a_counted_loop(engine):
     )
 
 
-def test_a_counted_loop_compiles_its_body_once_and_reads_nothing_back(ctx):
+def test_a_counted_loop_is_one_plan_and_reads_nothing_back(ctx):
     engine = ti.InferenceEngine(ctx).load_model(counted_loop())
     feeds = {"x": ti.Tensor.from_array(ctx, floats(3, 9)), "trips": 40}
-    assert growth(ctx, "plans", lambda: engine.run(feeds)) == 3  # before the loop, its body, and after it
+    assert growth(ctx, "plans", lambda: engine.run(feeds)) == 1
     assert growth(ctx, "readbacks", lambda: engine.run(feeds)) == 0
 
 

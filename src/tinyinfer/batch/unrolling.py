@@ -42,7 +42,7 @@ class _Unroller:
 
     def results(self, stage: Model | Stage, feeds: Mapping[str, Node]) -> dict[str, Node]:
         while True:
-            values, graph_break, stages = stage.lower(feeds)
+            values, graph_break, stages, _ = stage.lower(feeds)
             if not graph_break:
                 return values
             values |= {name: self._inputs[source] for name, source in graph_break.passed.items()}

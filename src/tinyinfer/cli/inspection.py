@@ -35,12 +35,13 @@ def describe_plan(
     target, made_for, allows_half = choose_target(adapter)
     precision = precision if allows_half else "fp32"
     options = CompileOptions(target, half=precision == "fp16", on_host=frozenset(sample.feeds))
+    executable = sample.specialized.compile(options)
     return {
         "adapter": made_for,
         "precision": precision,
         "inputs": describe_arrays(sample.feeds),
-        "first_stage_only": not sample.is_whole,
-        **describe_dispatches(sample.specialized.compile(options).plan, with_wgsl),
+        "first_stage_only": executable.graph_break is not None,
+        **describe_dispatches(executable.plan, with_wgsl),
     }
 
 

@@ -52,11 +52,11 @@ class FrozenModel:
 def freeze(model: Model, given: Mapping[str, Array], shapes: Shapes, options: CompileOptions) -> FrozenModel:
     require_nodes(model, options.keep_fp32)
     sample = sample_inputs(model, given, shapes)
-    if graph_break := sample.specialized.graph_break:
+    executable = sample.specialized.compile(options)
+    if graph_break := executable.graph_break:
         raise UnsupportedError(
             f"cannot export this model: {_reason_for(graph_break, sample.specialized.stages)}"
         )
-    executable = sample.specialized.compile(options)
     for kind, parts in {"input": executable.plan.input_parts, "output": executable.plan.output_parts}.items():
         if part := next(iter(parts.values()), None):
             raise LimitError(
@@ -69,7 +69,10 @@ def freeze(model: Model, given: Mapping[str, Array], shapes: Shapes, options: Co
 def _reason_for(graph_break: GraphBreak, stages: Mapping[str, Stage]) -> str:
     if graph_break.loop:
         loop, _ = graph_break.loop
-        return f"node {loop.name!r} ({loop.kind}) is a loop, and an export is one fixed list of kernels"
+        return (
+            f"node {loop.name!r} ({loop.kind}) is a loop whose turns or shapes are not fixed, "
+            "and an export is one fixed list of kernels"
+        )
     assert graph_break.following
     item = stages[graph_break.following.id].block[0]
     decided = "the branch taken at" if item.kind == "If" else "the shape of the result of"

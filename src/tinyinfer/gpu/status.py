@@ -58,7 +58,7 @@ class Status:
         if first.kind == "index":
             return Fault(InputError, stray_index(first, sizes))
         self._too_narrow.update(name for check, _ in faulty if check.kind != "index" for name in check.nodes)
-        cause = f"half precision cannot hold values that peak at {peak:.3g}; run again, and float32 will"
+        cause = f"half precision cannot hold values that peak at {abs(peak):.3g}; run again, and float32 will"
         return Fault(PrecisionError, blamed(first.nodes, cause))
 
 

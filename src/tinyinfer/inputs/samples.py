@@ -33,11 +33,6 @@ class SampleInputs:
     guessed: tuple[str, ...]  # inputs with an open dimension that was taken to be 1
     index_limits: dict[str, int]  # for inputs that index a table, such as token ids: its length
 
-    @property
-    def is_whole(self) -> bool:
-        """If not, it is the first stage, which ends where data decides a shape or a loop begins."""
-        return self.specialized.graph_break is None
-
     def with_values(self) -> dict[str, Array]:
         """Seeded. Floats lie in [0, 1) and indices in their table; all else is 1, as in a mask."""
         random, feeds = np.random.default_rng(0), dict(self.feeds)

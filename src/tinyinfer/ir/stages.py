@@ -53,6 +53,7 @@ class Lowered(NamedTuple):
     outputs: dict[str, Node]
     graph_break: GraphBreak | None = None
     stages: Mapping[str, Stage] = {}  # by id, those that `graph_break` names
+    handed: Mapping[str, Node] = {}  # all that `graph_break` hands on
 
 
 class StageTable:
@@ -91,10 +92,9 @@ class Stage:
         for node in inputs.values():
             node.origin = ()
         while todo:
-            if isinstance(item := todo[0], Loop):
-                todo.popleft()
-                return self._break_at_loop(item, tuple(todo), values)
             try:
+                if isinstance(item := todo[0], Loop):
+                    return self._break_at_loop(item, tuple(todo)[1:], values)
                 inserted = self._lower_item(item, values)
             except NeedsValueError:
                 if item is self.block[0]:
@@ -127,6 +127,9 @@ class Stage:
         return self.table.expansions[item]
 
     def _break_at_loop(self, loop: Loop, rest: Block, values: _Values) -> Lowered:
+        # A count that a kernel computes is read back anyway. Once that is done, a plan can hold the loop.
+        if loop.trips and not isinstance(values[loop.trips].op, ops.Input):
+            known(values[loop.trips])
         body = self.table.stage(loop.body, loop.body_results, values.made, loop.body_results)
         following = self.table.stage(rest, self.results, values.made, self.handed_on)
         captured = (name for name in (*body.ref.reads, *following.ref.reads) if name in values.made)
@@ -165,9 +168,9 @@ def _graph_break(
     names: Iterable[str], values: _Values, following: Stage | None, loop: tuple[Loop, Stage] | None = None
 ) -> Lowered:
     """Ends a graph, and hands on the values that `names` lists."""
-    computed, passed, known = {}, {}, {}
-    for name in names:
-        match (node := values[name]).op:
+    computed, passed, known, handed = {}, {}, {}, {name: values[name] for name in names}
+    for name, node in handed.items():
+        match node.op:
             case ops.Input(source):
                 passed[name] = source
             case ops.Constant(array=array) if _is_small_constant(node):
@@ -178,7 +181,12 @@ def _graph_break(
         passed, known, loop and (loop[0].header, loop[1].ref), following.ref if following else None
     )
     stages = {stage.ref.id: stage for stage in (loop and loop[1], following) if stage}
-    return Lowered(computed, graph_break, stages)
+    return Lowered(computed, graph_break, stages, handed)
+
+
+def break_before(stage: Stage, values: Mapping[str, Node]) -> Lowered:
+    """A graph that only hands on what `stage` reads."""
+    return _graph_break(stage.ref.reads, _Values(stage.table.weights, dict(values)), stage)
 
 
 def _where(item: Item) -> str:

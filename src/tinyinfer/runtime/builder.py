@@ -120,7 +120,8 @@ class Builder:
         return self._winners.names.get(site) if self._winners else None
 
     def _compile(self, specialized: Specialized, options: CompileOptions) -> Executable:
-        self._verdict.require_support(specialized.graph)
+        for graph in specialized.graphs:
+            self._verdict.require_support(graph)
         executable = specialized.compile(options)
         self.device.counts["plans"] += 1
         return executable

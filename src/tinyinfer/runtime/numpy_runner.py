@@ -79,7 +79,7 @@ class NumpyRunner:
         return value
 
     def _lower(self, stage: Specializer, feeds: Mapping[str, Feed]) -> _Lowered:
-        specialized, constants = stage.lower(feeds), {}
+        specialized, constants = stage.lower(feeds, links=False), {}
         for node in topological(specialized.graph.outputs.values(), stop=lambda node: bool(node.key)):
             if node.key and not isinstance(node.op, ops.Broadcast):
                 if (value := self._constants.get(node.key)) is None:

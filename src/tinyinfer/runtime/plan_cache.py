@@ -95,7 +95,7 @@ class PlanCache:
         else:
             self._make_room(stage)
         self._free_memory(loaded)
-        self._builder.widening.note(executable.plan, stage.is_later_stage)
+        self._builder.widening.note(executable.plan, stage.is_later_stage or bool(executable.plan.repeats))
         self._plans[program] = loaded
         return BoundPlan(loaded, extents)
 

@@ -12,6 +12,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from tinyinfer.compiler import CompileOptions, Executable, compile_graph
+from tinyinfer.compiler.linking import link
 from tinyinfer.errors import InputError, ModelError, TinyInferError, UnsupportedError
 from tinyinfer.ir import ops
 from tinyinfer.ir.dims import Dim, SizeScope, Sym, expr_of, exprs_of, is_static
@@ -19,8 +20,8 @@ from tinyinfer.ir.expr import Expr
 from tinyinfer.ir.graph import Graph, Node, apply, sizes
 from tinyinfer.ir.guards import MAX_SYMBOLIC_SIZE, Guards
 from tinyinfer.ir.index_limits import index_limits
+from tinyinfer.ir.linking import Linked, graphs_in, linked, trips_of
 from tinyinfer.ir.model import Lowerable, Model
-from tinyinfer.ir.recurrence import trips_in
 from tinyinfer.ir.stages import GraphBreak, Lowered, Stage
 from tinyinfer.ir.steps import NeedsValueError
 from tinyinfer.ir.types import INT32, INT64, Array, TensorType, map_dims
@@ -46,14 +47,20 @@ class Specialized:
     graph: Graph
     guards: Guards
     graph_break: GraphBreak | None
-    stages: Mapping[str, Stage]  # by id, those that `graph_break` names
+    stages: Mapping[str, Stage]  # by id, those that may follow
     scope: SizeScope
+    linked: Linked | None = None  # the same and what follows it, if it ends at a loop that a plan can hold
+
+    @property
+    def graphs(self) -> list[Graph]:
+        return list(graphs_in(self.linked.pieces)) if self.linked else [self.graph]
 
     def compile(self, options: CompileOptions) -> Executable:
-        executable = compile_graph(self.graph, options)
+        executable = self.linked and link(self.linked, self.graph.inputs, options, compile_graph)
+        executable = executable or replace(compile_graph(self.graph, options), graph_break=self.graph_break)
         # Passes and kernels compare sizes too, so the scope now holds more guards.
         guards = replace(self.guards, relations=self.scope.guards, on_host=executable.guards.on_host)
-        return replace(executable, guards=guards, graph_break=self.graph_break)
+        return replace(executable, guards=guards)
 
 
 class Specializer:
@@ -74,9 +81,13 @@ class Specializer:
         return Specializer(model, repr([info.name for info in model.outputs]), symbolic, model)
 
     def lower(
-        self, feeds: Mapping[str, Feed], before_reading: Callable[[str], None] = lambda name: None
+        self,
+        feeds: Mapping[str, Feed],
+        before_reading: Callable[[str], None] = lambda name: None,
+        links: bool = True,
     ) -> Specialized:
-        """`before_reading` is given the name of each input whose values decide a shape, and may raise."""
+        """`before_reading` is given the name of each input whose values decide a shape, and may raise.
+        Unless it `links`, it does not look past a loop."""
         inputs = _Inputs(self._is_symbolic, feeds)
 
         def peek(name: str) -> Array:
@@ -88,21 +99,23 @@ class Specializer:
 
         constants = {name: inputs.value(name) for name, feed in feeds.items() if isinstance(feed, Sizes)}
         try:
-            graph, lowered = _lower(self._stage, inputs.types, constants, peek)
+            graph, lowered, whole = _lower(self._stage, inputs.types, constants, peek, links)
         except ModelError as error:
             raise _blame(error, self._model, feeds) from error
         finally:
             inputs.feeds.clear()  # the nodes may outlive this run, and must not keep its inputs alive
+        pieces = whole.pieces if whole else [graph]
+        limits = (limit for piece in pieces if isinstance(piece, Graph) for limit in index_limits(piece))
         guards = Guards(
             types={name: (type.dtype, exprs_of(type.shape)) for name, type in inputs.types.items()},
             values={name: map_dims(value, expr_of) for name, value in inputs.values.items()},
             constants=tuple(constants),
             relations=inputs.scope.guards,
             example={str(symbol): symbol.value for symbol in inputs.symbols.values()},
-            index_limits=index_limits(graph),
-            trips=trips_in(graph),
+            index_limits=tuple(limit for limit in limits if limit.input in feeds),
+            trips=tuple(trips_of(pieces)),
         )
-        return Specialized(graph, guards, lowered.graph_break, lowered.stages, inputs.scope)
+        return Specialized(graph, guards, lowered.graph_break, lowered.stages, inputs.scope, whole)
 
     def input_key(self, feeds: Mapping[str, Feed]) -> str:
         """The types that `lower` would give the inputs, as text."""
@@ -213,7 +226,7 @@ class _UnseenStage:
         types = {
             name: TensorType(dtype, tuple(map(dim, shape))) for name, (dtype, shape) in guards.types.items()
         }
-        _, lowered = _lower(self.before, types, {name: peek(name) for name in guards.constants}, peek)
+        _, lowered, _ = _lower(self.before, types, {name: peek(name) for name in guards.constants}, peek)
         return lowered.stages[self.id]
 
     def lower(self, inputs: Mapping[str, Node]) -> Lowered:
@@ -239,10 +252,13 @@ def _lower(
     types: Mapping[str, TensorType],
     constants: Mapping[str, Array],
     peek: Callable[[str], Array],
-) -> tuple[Graph, Lowered]:
+    links: bool = True,
+) -> tuple[Graph, Lowered, Linked | None]:
     inputs = {name: apply(ops.Input(name, type, partial(peek, name))) for name, type in types.items()}
     lowered = stage.lower(inputs | {name: sizes(value) for name, value in constants.items()})
-    return Graph(inputs, lowered.outputs), lowered
+    if whole := linked(lowered, inputs) if links else None:
+        lowered = lowered._replace(stages={**lowered.stages, **whole.stages})
+    return Graph(inputs, lowered.outputs), lowered, whole
 
 
 def _blame(error: ModelError, model: Model | None, feeds: Mapping[str, Feed]) -> TinyInferError:

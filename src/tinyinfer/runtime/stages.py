@@ -14,11 +14,10 @@ from tinyinfer.ir.expr import evaluate
 from tinyinfer.ir.guards import too_many_turns
 from tinyinfer.ir.model import Model
 from tinyinfer.ir.stages import GraphBreak, StageRef
-from tinyinfer.ir.steps import RANDOM_KEY, LoopHeader
+from tinyinfer.ir.steps import LoopHeader
 from tinyinfer.ir.types import INT64, Array, map_dims
 from tinyinfer.runtime.feeds import Feed
 from tinyinfer.runtime.specialization import Sizes, Specializer
-from tinyinfer.runtime.state import key_for_a_turn
 
 MAX_TRIPS = 100_000
 
@@ -107,8 +106,6 @@ def _repeat(
             raise too_long
         inside |= {value.inside: x for value, x in zip(loop.carried, carried, strict=True)}
         inside[loop.turn] = np.array(turn, INT64)
-        if RANDOM_KEY in inside:
-            inside[RANDOM_KEY] = key_for_a_turn(np.asarray(inside[RANDOM_KEY]))
         feeds = {name: inside[name] for name in body.reads}
         results = finish(backend, backend.run_stage(stages[body.id], feeds, owned), feeds, owned)
         carried = [_as_data(results[value.next]) for value in loop.carried]

@@ -110,8 +110,3 @@ def _is_full(state: State, held: Mapping[str, Feed]) -> bool:
     if (store := held.get(state.feeds[0])) is None:
         return False
     return state.axis is None or store.shape[state.axis] == np.asarray(held[state.feeds[1]]).item()
-
-
-def key_for_a_turn(key: Array) -> Array:
-    """Scrambled and not counted up, so that the turns of an inner loop do not repeat those of the outer."""
-    return np.array([*key[:3], *np.random.SeedSequence([int(key[3]), 1]).generate_state(1)], np.uint32)

@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 
 import tinyinfer as ti
+from tests.compiler.test_linking import NESTED
 from tests.export.exporting import DIGITS, awkwardly_named, lookup, reshaped_by_an_input
 from tests.frontend.onnx.test_recurrent import layer
 from tests.onnx_models import VOCABULARY, assert_same, floats, parse, reference
@@ -89,6 +90,14 @@ def test_a_recurrent_layer(exported):
     model = layer("LSTM", "bidirectional", rest="b, lengths")
     feeds = {"x": floats(7, 3, 5), "lengths": np.int32([7, 1, 4])}
     assert_same(exported(model, shapes_of(feeds)).loaded().run(feeds), reference(model, feeds))
+
+
+@pytest.mark.parametrize("half", [False, True])
+def test_a_loop_in_a_scan(exported, half):
+    feeds = {"x": floats(4, 2, 8), "h": floats(2, 8)}
+    outputs = exported(NESTED, shapes_of(feeds), half=half).loaded().run(feeds)
+    for name, expected in reference(NESTED, feeds).items():
+        np.testing.assert_allclose(outputs[name], expected, atol=5e-3 if half else TOLERANCE)
 
 
 def test_fp16_needs_no_feature(exported, ctx):

@@ -52,6 +52,21 @@ def test_a_seed_gives_the_same_numbers_on_any_device(ctx):
     assert first_draw(seeded, ctx, None) == first_draw(seeded, ctx, None)
 
 
+def test_each_turn_of_an_inner_loop_draws_anew(engine):
+    model = parse(
+        """(int64 trips) => (float[t, t, 4] y) {
+            y = Loop(trips) <body = outer (int64 i, bool go) => (bool again, float[t, 4] rows) {
+                again = Identity(go)
+                rows = Loop(trips) <body = inner (int64 j, bool on) => (bool more, float[4] each) {
+                    more = Identity(on)
+                    each = RandomUniform<shape = [4], seed = 1.0>()
+                }>
+            }>
+        }"""
+    )
+    assert len(np.unique(engine.load_model(model).infer(3))) == 36
+
+
 def test_each_turn_of_a_loop_draws_anew(engine):
     model = parse(
         """(int64 trips) => (float[t, 4] y) {

@@ -14,7 +14,7 @@ from tinyinfer.ir import build
 from tinyinfer.ir.graph import Node, constant, sizes
 from tinyinfer.ir.loops import stacked_as
 from tinyinfer.ir.model import TensorInfo, computed_as
-from tinyinfer.ir.steps import Block, Branch, Carried, Loop, Stacked, Step
+from tinyinfer.ir.steps import RANDOM_KEY, Block, Branch, Carried, Loop, Stacked, Step, free_names
 from tinyinfer.ir.types import BOOL, FLOAT32
 
 
@@ -55,6 +55,11 @@ class Control:
     def step(self, reads: Sequence[str], writes: Sequence[str], lower: Callable[..., Any]) -> Step:
         return Step(self.name, self.kind, tuple(reads), tuple(writes), lower)
 
+    def drawing_anew(self, turn: str, body: Block) -> Block:
+        """A loop's body, whose random operators get another key in each turn."""
+        is_random = RANDOM_KEY in free_names(body)
+        return (self.step([RANDOM_KEY, turn], [RANDOM_KEY], _key_of_turn), *body) if is_random else body
+
     def stack(self, each: TensorInfo, result: str) -> tuple[Stacked, Step]:
         stacked, after = stacked_as(each.name, result, self.name, self.kind)
         shape = [dim if isinstance(dim, int) else 0 for dim in each.shape or ()]
@@ -82,7 +87,8 @@ def _loop(node: Control) -> Block:
     carried = tuple(map(Carried, firsts, body.inputs[1:], _names(body), lasts))
     pairs = list(map(node.stack, body.outputs[1 + count :], results[count:]))
     stacked = tuple(stacked for stacked, _ in pairs)
-    loop = Loop(node.name, node.kind, trips, bool(condition), body.inputs[0], carried, stacked, body.block)
+    steps = node.drawing_anew(body.inputs[0], body.block)
+    loop = Loop(node.name, node.kind, trips, bool(condition), body.inputs[0], carried, stacked, steps)
     return (*before, loop, *(after for _, after in pairs))
 
 
@@ -119,9 +125,10 @@ def _scan(node: Control) -> Block:
     ]
     carried = tuple(map(Carried, node.inputs[:count], body.inputs, _names(body), results))
     stacked = tuple(stacked for stacked, _ in pairs)
+    steps = node.drawing_anew(turn, (*takes, *body.block))
     return (
         node.step(scanned, [trips], partial(_common_length, [axis for axis, _ in taking])),
-        Loop(node.name, node.kind, trips, False, turn, carried, stacked, (*takes, *body.block)),
+        Loop(node.name, node.kind, trips, False, turn, carried, stacked, steps),
         *(after for _, after in pairs),
         *puts,
     )
@@ -149,6 +156,12 @@ def _common_length(axes: Sequence[int], *scanned: Node) -> Node:
     if any(length != first for length in others):
         raise ModelError("its scan inputs differ in length")
     return sizes(first)
+
+
+def _key_of_turn(key: Node, turn: Node) -> Node:
+    """Its last word is scrambled, so that the turns of an inner loop do not repeat those of another."""
+    last = build.slice_axis(key, 0, 3, 1) * 0x9E3779B1 + build.cast(turn + 1, key.dtype)
+    return build.concat([build.slice_axis(key, 0, 0, 3), last], 0)
 
 
 def _slice_of_turn(axis: int, backward: int, x: Node, turn: Node) -> Node:
