@@ -13,6 +13,7 @@ import pytest
 import tinyinfer as ti
 from tests.onnx_models import floats, parse, saved
 from tinyinfer.gpu import device_of, staging
+from tinyinfer.ir import ops
 from tinyinfer.ir.graph import constant
 from tinyinfer.runtime import weights
 from tinyinfer.storage import mapping
@@ -144,3 +145,19 @@ def test_a_large_model_goes_through_staging_buffers_that_are_not_kept(ctx, monke
         assert not len(device.staging)
         for name, x in arrays.items():
             assert device.download([(buffers[name], x.nbytes)])[0].tobytes() == x.tobytes()
+
+
+@kept_copies
+def test_one_changed_byte_anywhere_is_seen_though_size_and_time_are_the_same(copies, tmp_path, monkeypatch):
+    monkeypatch.setattr(mapping, "_THREADS", 3)
+    monkeypatch.setattr(mapping, "_MIN_BYTES_PER_THREAD", 1)
+    monkeypatch.setattr(weights, "_HASHED_BYTES", 1 << 20)
+    path, data, digests = tmp_path / "data", bytearray(TABLE.tobytes() + b"odd"), set()
+    for place in (0, 1, len(data) // 3 + 1, len(data) // 2, -1):
+        data[place] ^= 1
+        path.write_bytes(data)
+        os.utime(path, (1, 1))
+        mapped = mapping.map_file(path)
+        assert mapped == data
+        digests.add(weights.content_digest({"w": ops.Constant("w", np.frombuffer(mapped, np.uint8))}))
+    assert len(digests) == 5

@@ -22,6 +22,8 @@ from tinyinfer.ir.types import Array
 from tinyinfer.storage.mapping import release_mapped_pages
 
 _THREADS = min(8, os.cpu_count() or 1)
+_HASHING_THREADS = min(16, os.cpu_count() or 1)
+_HASHED_BYTES = 4 << 20  # by one task, so that threads share a large table too
 _SMALL_MODEL_BYTES = 1 << 20  # up to here, neither threads nor returning memory is worth the system calls
 # The queue's own uploads keep a copy of everything until the next submit. Past this, that is too much.
 _LARGE_MODEL_BYTES = 256 << 20
@@ -55,14 +57,22 @@ class Weights:
 def content_digest(constants: Mapping[str, ops.Constant]) -> str:
     """Hashing lets go of the interpreter's lock, so threads share it."""
 
-    def digest(array: Array) -> str:
-        return f"{array.dtype}{array.shape}{hashlib.sha256(np.ascontiguousarray(array).data).hexdigest()}"
+    def pieces(array: Array) -> list[Task[str]]:
+        data = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+        starts = range(0, data.size, _HASHED_BYTES)
+        return [Task(partial(_digest, data[at : at + _HASHED_BYTES])) for at in starts]
 
-    tasks = {key: Task(partial(digest, constant.array)) for key, constant in constants.items()}
+    tasks = {(key, x.array.dtype.str, x.array.shape): pieces(x.array) for key, x in constants.items()}
     if sum(constant.array.nbytes for constant in constants.values()) > _SMALL_MODEL_BYTES:
-        Helpers(_THREADS, "tinyinfer-weights").offer(list(tasks.values()), _THREADS)
-        run_untaken(tasks.values())
-    return hashlib.sha256(ascii({key: task.result() for key, task in tasks.items()}).encode()).hexdigest()
+        every = [task for some in tasks.values() for task in some]
+        Helpers(_HASHING_THREADS, "tinyinfer-weights").offer(every, _HASHING_THREADS)
+        run_untaken(every)
+    digests = {name: [task.result() for task in some] for name, some in tasks.items()}
+    return hashlib.sha256(ascii(digests).encode()).hexdigest()
+
+
+def _digest(data: Array) -> str:
+    return hashlib.sha256(data.data).hexdigest()
 
 
 def _values(helpers: Helpers, recipes: Sequence[Node]) -> Iterator[Array]:

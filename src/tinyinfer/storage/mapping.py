@@ -18,6 +18,9 @@ from pathlib import Path
 from typing import IO
 from weakref import WeakSet
 
+import numpy as np
+import numpy.typing as npt
+
 from tinyinfer.errors import StorageError
 from tinyinfer.storage.bounded import mark_used, model_cache_bytes, private_folder, trim
 from tinyinfer.storage.files import atomic_write
@@ -25,6 +28,8 @@ from tinyinfer.storage.files import atomic_write
 _MIN_MAPPED_BYTES = 1 << 20  # less is not worth a file
 _MAX_MAPPINGS = 64  # each holds a file descriptor, and macOS gives a process 256
 _CHUNK_BYTES = 1 << 18
+_COMPARED_BYTES = 1 << 19
+_THREADS, _MIN_BYTES_PER_THREAD = min(8, os.cpu_count() or 1), 4 << 20
 
 _mappings: WeakSet[mmap.mmap] = WeakSet()
 _mappings_lock = threading.Lock()
@@ -62,7 +67,7 @@ def _mapped_copy(file: IO[bytes], path: Path, status: os.stat_result, room: int)
     place = hashlib.sha256(os.fsencode(path.resolve())).hexdigest()[:32]
     copy = folder / f"{place}-{status.st_size}-{status.st_mtime_ns}"
     with suppress(OSError, ValueError), copy.open("rb") as kept:
-        if _holds(file, mapping := _mapped(kept)):
+        if len(mapping := _mapped(kept)) == status.st_size and _holds(path, mapping):
             mark_used(copy)
             return mapping
         del mapping  # not closed, since another thread may be releasing its pages
@@ -70,7 +75,6 @@ def _mapped_copy(file: IO[bytes], path: Path, status: os.stat_result, room: int)
         with suppress(OSError):
             outdated.unlink()
     trim(folder, room - status.st_size)
-    file.seek(0)
     with atomic_write(copy, durable=False) as written:
         shutil.copyfileobj(file, written, _CHUNK_BYTES)
     with copy.open("rb") as kept:
@@ -84,9 +88,34 @@ def _mapped(file: IO[bytes]) -> mmap.mmap:
     return mapping
 
 
-def _holds(file: IO[bytes], mapping: mmap.mmap) -> bool:
+def _holds(path: Path, mapping: mmap.mmap) -> bool:
     """Whether it has the same bytes. A size and a time can stay the same when they do not."""
-    while (chunk := file.read(_CHUNK_BYTES)) == mapping.read(_CHUNK_BYTES):
-        if not chunk:
-            return True
-    return False
+    share = max(-(-len(mapping) // _THREADS), _MIN_BYTES_PER_THREAD)
+    starts, equal = range(0, len(mapping), share), list[int]()
+
+    def compare(start: int) -> None:
+        kept, chunk = (
+            np.frombuffer(mapping, np.uint8)[start : start + share],
+            np.empty(_COMPARED_BYTES, np.uint8),
+        )
+        with suppress(OSError), path.open("rb") as file:
+            file.seek(start)
+            for at in range(0, kept.size, chunk.size):
+                count = file.readinto(chunk.data[: kept.size - at])
+                if not _are_equal(chunk[:count], kept[at : at + chunk.size]):
+                    return
+            equal.append(start)
+
+    threads = [threading.Thread(target=compare, args=[start], daemon=True) for start in starts[1:]]
+    for thread in threads:
+        thread.start()
+    compare(0)
+    for thread in threads:
+        thread.join()
+    return len(equal) == len(starts)
+
+
+def _are_equal(a: npt.NDArray[np.uint8], b: npt.NDArray[np.uint8]) -> bool:
+    """NumPy lets go of the interpreter's lock while it compares, and `bytes` do not."""
+    words = np.uint8 if a.size % 8 or b.size % 8 else np.uint64
+    return np.array_equal(a.view(words), b.view(words))
