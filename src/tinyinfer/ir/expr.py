@@ -44,18 +44,10 @@ class Expr:
         return isinstance(other, Expr) and self.terms == other.terms
 
     def __add__(self, other: Integer) -> Integer:
-        total = dict(self.terms)
-        for monomial, factor in terms_of(other).items():
-            total[monomial] = total.get(monomial, 0) + factor
-        return _from_terms(total)
+        return _sum(self, other) if other else self
 
     def __mul__(self, other: Integer) -> Integer:
-        product: dict[Monomial, int] = {}
-        for mine, my_factor in self.terms.items():
-            for theirs, their_factor in terms_of(other).items():
-                monomial = tuple(sorted(mine + theirs)) if theirs else mine
-                product[monomial] = product.get(monomial, 0) + my_factor * their_factor
-        return _from_terms(product)
+        return _product(self, other)
 
     __radd__ = __add__
     __rmul__ = __mul__
@@ -123,6 +115,7 @@ def is_nonnegative(x: Integer) -> bool:
     return all(factor >= 0 for factor in terms_of(-_upper_bound(-x)).values())
 
 
+@lru_cache(maxsize=16384)
 def is_below(x: Integer, limit: Integer) -> bool:
     """True if `0 <= x < limit` can be proved; False says nothing."""
     return is_nonnegative(x) and is_nonnegative(limit - 1 - x)
@@ -159,6 +152,25 @@ def ravel(coordinates: Sequence[Integer], shape: Sequence[Integer]) -> Integer:
     for coordinate, extent in zip(coordinates, shape, strict=True):
         flat = _rejoin(flat * extent + coordinate)
     return flat
+
+
+# Each lane of each kernel of a model works out much the same indices.
+@lru_cache(maxsize=16384, typed=True)
+def _sum(a: Expr, b: Integer) -> Integer:
+    total = dict(a.terms)
+    for monomial, factor in terms_of(b).items():
+        total[monomial] = total.get(monomial, 0) + factor
+    return _from_terms(total)
+
+
+@lru_cache(maxsize=16384, typed=True)
+def _product(a: Expr, b: Integer) -> Integer:
+    product: dict[Monomial, int] = {}
+    for mine, my_factor in a.terms.items():
+        for theirs, their_factor in terms_of(b).items():
+            monomial = tuple(sorted(mine + theirs)) if theirs else mine
+            product[monomial] = product.get(monomial, 0) + my_factor * their_factor
+    return _from_terms(product)
 
 
 def _from_terms(terms: dict[Monomial, int]) -> Integer:
