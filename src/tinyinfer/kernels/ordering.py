@@ -11,13 +11,12 @@ from tinyinfer.ir.graph import Node, elementwise, placeholder
 from tinyinfer.ir.types import INT32
 from tinyinfer.kernels import elementwise as maps
 from tinyinfer.kernels import sampling, scalars, selection
-from tinyinfer.kernels.kernel import Group, Kernel
+from tinyinfer.kernels.kernel import Group, Kernel, typical
 from tinyinfer.kernels.shader import Shader
 from tinyinfer.plan import Target
 
 OPS = (ops.Scan, ops.Argsort, ops.TopK, ops.Search, ops.Scatter, ops.Suppress, ops.Sample)
 _THREADS = 128
-_SYMBOLIC_PASS_STRIDE = 4  # passes are added four at a time, so one plan sorts lengths that differ 16-fold
 
 
 def generate(group: Group, anchor: Node, target: Target) -> list[Kernel]:
@@ -57,9 +56,10 @@ def _kernels(group: Group, anchor: Node) -> list[Kernel]:
 def _merge_passes(group: Group, anchor: Node, descending: bool) -> list[Kernel]:
     """A merge sort. Each pass doubles the length of the sorted runs."""
     (keys,), length = anchor.inputs, anchor.shape[-1]
-    passes, stride = 1, 1 if isinstance(length, int) else _SYMBOLIC_PASS_STRIDE
+    # A symbolic length gets the passes for the longest in its class, so that it needs no plans of its own.
+    passes = 1 if isinstance(length, int) else typical(length).bit_length()
     while length > 1 << passes:
-        passes += stride
+        passes += 1
     earlier = [placeholder(f"order {n}", INT32, anchor.shape) for n in range(passes - 1)]
     stored = group.storing(*earlier)
     groups = [*(Group(order, order, stored) for order in earlier), Group(group.root, anchor, stored)]
