@@ -55,6 +55,39 @@ def test_new_counts_need_no_new_plans_and_only_the_count_is_read_back(ctx):
     assert growth(ctx, "readbacks", lambda: engine.infer(inputs[3])) == 1
 
 
+MASKED_UPDATES = parse(
+    """(float[n] x) => (float[n] y) {
+        above = Greater(x, zero)
+        found = NonZero(above)
+        high = Transpose(found)
+        highs = GatherND(x, high)
+        roots = Sqrt(highs)
+        h = ScatterND(x, high, roots)
+        below = Not(above)
+        others = NonZero(below)
+        low = Transpose(others)
+        lows = GatherND(x, low)
+        negated = Neg(lows)
+        g = ScatterND(h, low, negated)
+        large = Greater(g, one)
+        last = NonZero(large)
+        top = Transpose(last)
+        tops = GatherND(x, top)
+        y = ScatterND(g, top, tops)
+    }""",
+    zero=np.float32(0),
+    one=np.float32(1),
+)
+
+
+def test_masks_that_are_known_together_share_one_graph_break(ctx):
+    engine = ti.InferenceEngine(ctx).load_model(MASKED_UPDATES)
+    assert growth(ctx, "plans", partial(engine.infer, floats(20))) == 3
+    assert growth(ctx, "plans", partial(engine.infer, floats(23))) == 3
+    assert growth(ctx, "plans", partial(engine.infer, floats(30))) == 0
+    assert_runs_like_onnxruntime(engine, MASKED_UPDATES, {"x": floats(20)}, {"x": abs(floats(9))})
+
+
 def test_a_length_that_a_kernel_computes(engine):
     model = parse(
         """(float[n] durations) => (float[m] y) {

@@ -12,6 +12,7 @@ from tinyinfer.errors import InputError, LimitError, ModelError, UnsupportedErro
 from tinyinfer.ir import ops
 from tinyinfer.ir.dims import expr_of
 from tinyinfer.ir.graph import MAX_EAGER_FOLD, Node, apply, set_origin
+from tinyinfer.ir.hoisting import hoist
 from tinyinfer.ir.known_values import known
 from tinyinfer.ir.steps import (
     Block,
@@ -69,10 +70,9 @@ class StageTable:
         """Constants are not handed on at run time: the stage holds their recipes, and folds them."""
         names = free_names(block, results)
         constants = {name: values[name] for name in names if name in values and _stays_a_recipe(values[name])}
-        # What an item reads and writes tells it from all others, and so fixes the items after it too.
-        start = [(item.kind, item.name, item.reads, item.writes) for item in block[:1]]
+        items = [(item.kind, item.name, item.reads, item.writes) for item in block]
         reads = tuple(x for x in names if x not in constants and (x in values or x not in self.weights))
-        key = (start, len(block), reads, results, handed_on, [(name, x.key) for name, x in constants.items()])
+        key = (items, reads, results, handed_on, [(name, x.key) for name, x in constants.items()])
         ref = StageRef(hashlib.sha256(repr(key).encode()).hexdigest(), reads)
         return Stage(self, block, results, ref, constants, handed_on)
 
@@ -99,7 +99,9 @@ class Stage:
             except NeedsValueError:
                 if item is self.block[0]:
                     raise UnsupportedError(f"{_where(item)}: its shape depends on too much data") from None
-                following = self.table.stage(tuple(todo), self.results, values.made, self.handed_on)
+                following = self.table.stage(
+                    self._rest(todo, values), self.results, values.made, self.handed_on
+                )
                 return _graph_break(following.ref.reads, values, following)
             except (ModelError, LimitError, InputError) as error:
                 raise type(error)(f"{_where(item)}: {error}") from error
@@ -108,6 +110,18 @@ class Stage:
         ending = _graph_break(self.handed_on, values, None) if self.handed_on else Lowered({})
         outputs = {name: values[name] for name in self.results if name not in self.handed_on}
         return ending._replace(outputs=outputs | ending.outputs)
+
+    def _rest(self, todo: Sequence[Item], values: _Values) -> Block:
+        """What is left for the next stage, when the first of `todo` needs a value."""
+
+        def lower(step: Step) -> Block:
+            try:
+                return self._lower_item(step, values)
+            except (ModelError, LimitError, InputError) as error:
+                raise type(error)(f"{_where(step)}: {error}") from error
+
+        waits_for_own_count = (todo[0],) in self.table.expansions.values()
+        return hoist(tuple(todo), lower) if waits_for_own_count else tuple(todo)
 
     def _lower_item(self, item: Step | Branch, values: _Values) -> Block:
         """Returns the steps that must follow at once."""
