@@ -3,6 +3,7 @@ import numpy as np
 import tinyinfer as ti
 from tests.onnx_models import floats, parse
 from tinyinfer.gpu import device_of
+from tinyinfer.gpu.timestamps import read_times
 
 
 def test_short_first_submits_change_no_result(ctx, monkeypatch):
@@ -17,3 +18,15 @@ def test_short_first_submits_change_no_result(ctx, monkeypatch):
             np.testing.assert_allclose(engine.infer(x), x @ np.linalg.matrix_power(turn, 60), atol=1e-4)
         assert ctx.stats.dispatches - before.dispatches == 60
         assert (ctx.stats.submits - before.submits > 1) == starts_early
+
+
+def test_timed_passes_are_spread_over_encoders_and_keep_their_order(ctx):
+    """One encoder with many passes would slow every later run on wgpu."""
+    engine = ti.InferenceEngine(ctx).load_model(parse("(float[64] x) => (float[64] y) { y = Neg(x) }"))
+    loaded, extents = engine._current().runner.plan_for({"x": floats(64)})
+    with device_of(ctx) as device:
+        commands, timing = device.stopwatch.encode([loaded.program.launches(extents)] * 20)
+        device.submit(commands)
+        (times,) = read_times([timing])
+    assert len(commands) == 3
+    assert times.shape == (20, 2) and times.min() > 0 and (np.diff(times.ravel()) >= 0).all()

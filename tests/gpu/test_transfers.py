@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import tinyinfer as ti
+from tests.onnx_models import floats, parse
 from tinyinfer.gpu import copying, device_of, staging
 from tinyinfer.gpu.tasks import Task
 
@@ -65,6 +66,24 @@ def test_ctrl_c_at_the_worst_moment_leaves_the_next_upload_whole(ctx, monkeypatc
         ti.Tensor.from_array(ctx, data)
     for _ in range(staging._MAX_PIECES):
         np.testing.assert_array_equal(ti.Tensor.from_array(ctx, data).download(), data)
+
+
+def test_engines_that_take_turns_each_get_their_own_inputs(ctx):
+    """Under Dawn on Linux they share the memory that inputs are fetched from, and `c` does not fit in it."""
+    model = parse(
+        """(uint8[3] a, float[512, 600] b, float[512, 600] c) => (uint8[3] x, float[512] y) {
+            x = BitwiseNot(a)
+            d = Sub(b, c)
+            y = ReduceMax<keepdims = 0>(d, one)
+        }""",
+        one=[1],
+    )
+    engines = [ti.InferenceEngine(ctx).load_model(model) for _ in range(2)]
+    for seed in range(8):
+        a, b, c = noise(6, seed)[::2], floats(600, 512, seed=seed).T, floats(512, 600, seed=9 + seed)
+        x, y = engines[seed % 2].run({"a": a, "b": b, "c": c}).values()
+        np.testing.assert_array_equal(x, ~a)
+        np.testing.assert_array_equal(y, (b - c).max(1))
 
 
 @pytest.fixture

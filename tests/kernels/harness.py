@@ -62,8 +62,8 @@ def run(ctx, executable, arrays, sizes):
         launches = extents.order.launches(launches, slice(None)) if extents.order else launches
         device.submit(device.driver.encode(launches))
         results = []
-        for port, shape, (_, size) in zip(
-            plan.outputs.values(), extents.output_shapes, extents.readback, strict=False
+        for port, shape, size in zip(
+            plan.outputs.values(), extents.output_shapes, extents.output_bytes, strict=False
         ):
             (data,) = device.download([(buffers[port.buffer], size + 32)])
             assert (data[size:] == POISON).all(), "a kernel wrote past the end of its result"

@@ -24,6 +24,12 @@ PICKING = """(float[n] x, int64[m] i) => (float[m] y) {
     picked = Gather(x, j)
     y = Neg(picked)
 }"""
+SPREADING = """(float[n] x, int64[m] i) => (float[2100, m] y) {
+    j = Neg(i)
+    picked = Gather(x, j)
+    negated = Neg(picked)
+    y = Expand(negated, rows)
+}"""
 LOOPING = """(float[n] x, int64[m] i) => (float[m] y) {
     negated = Loop(three, , x) <body = body (int64 turn, bool go, float[n] h) => (bool again, float[n] next) {
         again = Identity(go)
@@ -72,15 +78,20 @@ def is_free(context):
         (PICKING, [64, 96, 80], False, False, 400),
         (PICKING, [64], True, False, 400),
         (PICKING, [2_200_000], False, False, 60),
+        (SPREADING, [64], False, False, 200),
         (LOOPING, [64], False, False, 200),
         (PICKING, [64], False, True, 60),
     ],
-    ids=["replayed", "changing sizes", "tensors", "staged", "stages", "first run"],
+    ids=["replayed", "changing sizes", "tensors", "staged", "large output", "stages", "first run"],
 )
 def test_the_call_after_an_interrupt_at_any_bytecode_is_right(
     ctx, graph, lengths, as_tensor, is_cold, moments
 ):
-    engine, model, sizes = ti.InferenceEngine(ctx), parse(graph, three=3), itertools.cycle(lengths)
+    engine, model, sizes = (
+        ti.InferenceEngine(ctx),
+        parse(graph, three=3, rows=[2100, 1]),
+        itertools.cycle(lengths),
+    )
 
     def feeds(value, index):
         x, i = np.full(length := next(sizes), value, np.float32), np.full(min(length, 99), index)

@@ -28,15 +28,21 @@ class Copier:
     def start(self, pairs: Sequence[tuple[Bytes, Bytes]]) -> None:
         """Starts to fill each destination from its source, in order."""
         self.stop()
-        self._chunks = [
-            [
-                Task(partial(np.copyto, to[at : at + _CHUNK], source[at : at + _CHUNK]))
-                for at in range(0, source.size, _CHUNK)
-            ]
-            for to, source in pairs
-        ]
+        self._chunks = [_in_chunks(*pair) for pair in pairs]
         all_chunks = [chunk for some in self._chunks for chunk in some]
         self._helpers.offer(all_chunks, min(_HELPERS, len(all_chunks) // 2))
+
+    def add(self, to: Bytes, source: Bytes) -> None:
+        """One more copy, which is left to the helpers until `finish_all`."""
+        self._chunks.append(chunks := _in_chunks(to, source))
+        self._helpers.offer(chunks, min(_HELPERS, len(chunks)))
+
+    def finish_all(self) -> None:
+        for chunks in self._chunks:
+            run_untaken(chunks)
+        for number in range(len(self._chunks)):
+            self.finish(number)
+        self._chunks = []
 
     def finish(self, number: int) -> None:
         """Returns once that destination is full."""
@@ -56,3 +62,8 @@ class Copier:
         self.start([(result := np.empty_like(source), source)])
         self.finish(0)
         return result
+
+
+def _in_chunks(to: Bytes, source: Bytes) -> list[Task[None]]:
+    starts = range(0, source.size, _CHUNK)
+    return [Task(partial(np.copyto, to[at : at + _CHUNK], source[at : at + _CHUNK])) for at in starts]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import platform
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -13,13 +14,17 @@ import wgpudawn
 from wgpudawn.backends.dawn import _api, _helpers, extras, ffi, lib
 
 from tinyinfer.errors import DeviceError
-from tinyinfer.gpu.driver import Driver, Handle
+from tinyinfer.gpu.copying import Bytes
+from tinyinfer.gpu.driver import Driver, Handle, OutOfMemoryError
 from tinyinfer.gpu.matrix_units import best_matrix_unit
 from tinyinfer.gpu.requests import Request, Requests
 from tinyinfer.plan import MatrixUnit
 
 _MATRIX_FEATURE = "chromium-experimental-subgroup-matrix"
 _ADAPTER_TOGGLES = ("allow_unsafe_apis", "vulkan_enable_f16_on_nvidia", "use_vulkan_memory_model")
+_PINNING_FEATURE = "host-mapped-pointer"
+# Only Linux pins any array's pages, and only x86 promises that its caches see what a device writes.
+_MAY_PIN = sys.platform == "linux" and platform.machine() == "x86_64"
 _MAX_WAIT_NS = 50_000_000  # Python sees Ctrl-C only between waits
 
 _consumed: WeakSet[Handle] = WeakSet()
@@ -39,7 +44,10 @@ class DawnDriver(Driver):
         if adapter in _consumed:  # Dawn opens one device on an adapter object, so list them anew for another
             adapter = next(fresh for fresh in self.adapters() if dict(fresh.info) == dict(adapter.info))
         _consumed.add(adapter)
-        super().__init__(adapter, features, limits, spin)
+        pins = _MAY_PIN and _PINNING_FEATURE in adapter.features
+        super().__init__(adapter, [*features, _PINNING_FEATURE] if pins else features, limits, spin)
+        self.pinned_page = extras.get_host_memory_alignment(self.handle) if pins else 0
+        self._instance = _helpers.get_wgpu_instance()
 
     @classmethod
     def adapters(cls) -> list[Handle]:
@@ -74,31 +82,44 @@ class DawnDriver(Driver):
             return None
         return best_matrix_unit(extras.get_adapter_properties(self.handle.adapter)["subgroup_matrix_configs"])
 
+    def pin(self, memory: Bytes) -> Handle:
+        with self._reporting(f"cannot pin {memory.size:,} bytes of memory", OutOfMemoryError):
+            return extras.create_buffer_from_host_memory(self.handle, memory, usage="COPY_SRC|COPY_DST")
+
+    def release_pinned(self) -> None:
+        """Dawn frees a buffer in the submit after the next one is done, and tells with its next events."""
+        self.submit(self.encode([]))
+        self.wait()
+        self.submit(self.encode([]))
+        lib.wgpuInstanceProcessEvents(self._instance)
+
     def _engine_module(self, source: str) -> Handle:
         return self.handle.create_shader_module(code=source)
 
     def _request_map(self, buffer: Any, mode: int, size: int) -> Request:
         request = Request()
         callback = self.requests.callback("BufferMap", request)
-        request.future = lib.wgpuBufferMapAsync(buffer, mode, 0, size, callback)
+        request.future = _to_wait_for(lib.wgpuBufferMapAsync(buffer, mode, 0, size, callback))
         return request
 
     def _poll(self, request: Request, patience: float) -> None:
-        waited_for = ffi.new("WGPUFutureWaitInfo *", (request.future, False))
-        timeout = _MAX_WAIT_NS if patience else 0
-        status = lib.wgpuInstanceWaitAny(_helpers.get_wgpu_instance(), 1, waited_for, timeout)
+        status = lib.wgpuInstanceWaitAny(self._instance, 1, request.future, _MAX_WAIT_NS if patience else 0)
         if status == lib.WGPUWaitStatus_Error:
             raise DeviceError("cannot wait for the GPU; it may have been lost or reset")
 
     def wait(self) -> None:
         request = Request()
         callback = self.requests.callback("QueueWorkDone", request)
-        request.future = lib.wgpuQueueOnSubmittedWorkDone(self._queue, callback)
+        request.future = _to_wait_for(lib.wgpuQueueOnSubmittedWorkDone(self._queue, callback))
         self._await(request)
 
     @property
     def timestamp_period(self) -> float:
         return 1.0  # Dawn converts ticks itself
+
+
+def _to_wait_for(future: Any) -> Any:
+    return ffi.new("WGPUFutureWaitInfo *", (future, False))
 
 
 @contextlib.contextmanager

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
 import threading
 from collections import Counter, deque
 from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeVar
 from weakref import WeakSet
 
@@ -19,9 +18,12 @@ from tinyinfer.errors import DeviceError, LimitError
 from tinyinfer.gpu import activity, forks
 from tinyinfer.gpu.adapters import Adapter
 from tinyinfer.gpu.bind_groups import BindGroups
-from tinyinfer.gpu.buffers import Allocator, DeviceBuffer, aligned
+from tinyinfer.gpu.buffers import Allocator, DeviceBuffer
 from tinyinfer.gpu.copying import Bytes
-from tinyinfer.gpu.driver import UNIFORM_BLOCK, Binding, Copy, Handle, Launch, PipelineRecipe
+from tinyinfer.gpu.downloads import Downloads
+from tinyinfer.gpu.driver import UNIFORM_BLOCK, Binding, Commands, Copy, Handle, Launch, PipelineRecipe
+from tinyinfer.gpu.pinned_inputs import PinnedInputs
+from tinyinfer.gpu.readback import Part, Readback
 from tinyinfer.gpu.staging import Staging
 from tinyinfer.gpu.status import StatusLog
 from tinyinfer.gpu.timestamps import Stopwatch, Timing, is_timed, read_times
@@ -73,7 +75,7 @@ class Stats:
 class Encoded(NamedTuple):
     """Launches and copies, ready for one `Device.dispatch`."""
 
-    commands: Any
+    commands: Commands
     launches: Sequence[Launch]
     detail: activity.Detail | None
     timing: Timing | None
@@ -111,7 +113,7 @@ class Device:
         self._pipelines: LRUCache[Hashable, Any] = LRUCache(_MAX_PIPELINES)
         self._bind_groups = BindGroups()
         self._allocator = Allocator(self.driver, self.gpu, self._bind_groups.forget)
-        self.staging = Staging(self.driver)
+        self.staging, self.downloads = Staging(self.driver), Downloads(self.driver)
         self.log = StatusLog(self.driver)
         self.allocate = self._allocator.allocate
         forks.never_release_in_a_child(self, self.driver.handle)  # that may linger in a cycle
@@ -152,6 +154,10 @@ class Device:
     def stopwatch(self) -> Stopwatch | None:
         return Stopwatch(self.driver, self._lock) if "timestamp-query" in self.info.features else None
 
+    @cached_property
+    def pinned_inputs(self) -> PinnedInputs | None:
+        return PinnedInputs(self.driver) if self.driver.pinned_page else None
+
     def stats(self) -> Stats:
         forks.claim()
         with self._lock:
@@ -159,7 +165,7 @@ class Device:
             self.collect()
             return Stats(
                 **self.counts,
-                buffers=memory.created + len(self.staging),
+                buffers=memory.created + len(self.staging) + len(self.downloads),
                 bytes_in_use=memory.bytes_in_use,
                 peak_bytes=memory.peak_bytes,
             )
@@ -172,6 +178,8 @@ class Device:
                 with contextlib.suppress(DeviceError):  # a lost device has nothing to wait for
                     self.collect()
                     self.driver.wait()
+                with contextlib.suppress(DeviceError):
+                    self.downloads.close()
                 self.is_open = False
                 self._pipelines.clear()
                 self._bind_groups.clear()
@@ -254,13 +262,15 @@ class Device:
             self._bind_groups.add((serials, owner), launches := create())
         return list(launches)
 
-    def encode(self, launches: Sequence[Launch], copies: Sequence[Copy] = ()) -> Encoded:
+    def encode(
+        self, launches: Sequence[Launch], copies: Sequence[Copy] = (), before: Sequence[Copy] = ()
+    ) -> Encoded:
         """With timestamps, if something listens."""
         detail = activity.detail_wanted(self.gpu)
         if not (detail and launches and self.stopwatch):
-            return Encoded(self.driver.encode(launches, copies), launches, detail, None)
+            return Encoded(self.driver.encode(launches, copies, before), launches, detail, None)
         passes = [[launch] for launch in launches] if detail == "dispatch" else [launches]
-        commands, timing = self.stopwatch.encode(passes, copies)
+        commands, timing = self.stopwatch.encode(passes, copies, before)
         return Encoded(commands, launches, detail, timing)
 
     def is_stale(self, encoded: Encoded) -> bool:
@@ -278,7 +288,7 @@ class Device:
         with contextlib.suppress(DeviceError):
             self.driver.discard(encoded.commands)
 
-    def submit(self, commands: Any, dispatches: int = 0) -> None:
+    def submit(self, commands: Commands, dispatches: int = 0) -> None:
         """Unobserved: it is for copies, and for the trials of tuning."""
         self._is_idle = False
         self.driver.submit(commands)
@@ -335,6 +345,12 @@ class Device:
         if start:
             self.report("upload", start, bytes=data.size)
 
+    def write_pinned(self, place: Array, array: Array) -> None:
+        start = activity.begin()
+        place[...] = array
+        if start:
+            self.report("upload", start, bytes=array.nbytes)
+
     def write_each(self, uploads: Iterable[tuple[DeviceBuffer, Array]]) -> Generator[None]:
         """Each step uploads one array, which must not be empty, through the staging buffers."""
         start, self._is_idle = activity.begin(), False
@@ -344,29 +360,32 @@ class Device:
             yield
             start, self._is_idle = activity.begin(), False
 
-    def read(
-        self, readback: DeviceBuffer, ranges: Sequence[tuple[int, int]], is_latest: bool = True
-    ) -> list[Bytes]:
-        """Wait for the submit that filled `readback`. Unless that `is_latest`, later ones may still run."""
-        start, (offset, length) = activity.begin(), ranges[-1]
+    def readback(self, parts: Sequence[Part], gathered: Sequence[Part]) -> Readback:
+        """For one use."""
+        return Readback(parts, gathered, partial(self.allocate, usage="readback", pooled=True))
+
+    def read(self, readback: Readback, is_latest: bool = True) -> list[Bytes]:
+        """Wait for the submit that held its copies. Unless that `is_latest`, later ones may still run."""
+        start = activity.begin()
         self.counts["readbacks"] += 1
-        data = self.driver.read(readback.handle, ranges, aligned(max(offset + length, 1)))
+        large = self.downloads.read(readback.large.values()) if readback.large else []
+        if readback.used or not large:
+            data = self.driver.read(readback.buffer.handle, readback.ranges, readback.used or 4)
+        else:
+            data = [np.empty(0, np.uint8) for _ in readback.ranges]
+        for number, result in zip(readback.large, large, strict=True):
+            data.insert(number, result)
         self._is_idle |= is_latest
         if start:
-            self.report("readback", start, bytes=sum(length for _, length in ranges))
+            self.report("readback", start, bytes=readback.nbytes)
         return data
 
     def download(self, parts: Sequence[tuple[DeviceBuffer, int]]) -> list[Bytes]:
         """The first so many bytes of each buffer, in one readback, which brings the log along."""
-        *offsets, total = itertools.accumulate((aligned(size) for _, size in parts), initial=0)
-        logged = self.log.used
-        # The log's share is rounded up, so that the pool has a buffer of that size the next time.
-        log_share = logged and 1 << max(logged.bit_length(), 12)
-        readback = self.allocate(total + log_share, "readback", pooled=True)
-        places = list(zip(parts, offsets, strict=True))
-        copies = [Copy(buffer.handle, readback.handle, at, aligned(size)) for (buffer, size), at in places]
-        self.submit(self.driver.encode([], copies + self.log.copy_out(readback.handle, total)))
-        *data, log = self.read(readback, [*((at, size) for (_, size), at in places), (total, logged)])
+        readback = self.readback([(buffer.handle, size) for buffer, size in parts], [self.log.part])
+        if readback.copies or not readback.large:
+            self.submit(self.driver.encode([], readback.copies))
+        *data, log = self.read(readback)
         self.log.read(log)
         return data
 
@@ -394,6 +413,7 @@ class Device:
         """What is dropped is released at the device's next use, and there may be none. It takes the lock."""
         with contextlib.suppress(DeviceError):  # a closed or lost device holds nothing
             self.locked(self.sync)
+            self.locked(self.downloads.close)
 
     def collect(self) -> None:
         """Release what has been dropped."""

@@ -25,12 +25,16 @@ from tinyinfer.gpu.tasks import Helpers, Task, cancel
 from tinyinfer.plan import MatrixUnit
 
 Handle: TypeAlias = Any  # an object of the binding
+Commands: TypeAlias = list[Any]  # command buffers, good for one submit. They are released when collected
 Usage: TypeAlias = Literal["storage", "uniform", "upload", "readback", "timestamps"]
 
 UNIFORM_BLOCK = 256  # bytes; the alignment that every device accepts for a binding's offset
 MAX_TIMED_PASSES = 2048  # a query set holds 4,096 timestamps
 PASS_TIMES_BYTES = 16
 
+# wgpu reuses an encoder's command pool, which never shrinks and takes longer to reset for each pass that it
+# once held. After 570 passes in one encoder, every later run took 130 microseconds more.
+_MAX_PASSES_IN_AN_ENCODER = 8
 # Waking from a blocking wait takes about as long as a small model runs, so short waits spin.
 _SPIN_SECONDS = 0.02
 _USAGES = {
@@ -105,6 +109,7 @@ class Driver(ABC):
     required_features: ClassVar[tuple[str, ...]] = ()  # these change nothing that a shader can see
     useful_features: ClassVar[tuple[str, ...]]
     translates_at_submit: ClassVar[bool] = False  # so that a submit takes longer the more it holds
+    pinned_page = 0  # the bytes in a page of pinned memory, or 0 if it cannot `pin`
 
     def __init__(
         self, adapter: Handle, features: Sequence[str], limits: Mapping[str, int], spin: bool
@@ -166,6 +171,14 @@ class Driver(ABC):
         with self._reporting(f"cannot allocate {size:,} bytes of GPU memory", OutOfMemoryError):
             return self.handle.create_buffer(size=size, usage=_USAGES[usage])
 
+    def pin(self, memory: Bytes) -> Handle:
+        """A buffer to copy from or to, whose contents are these whole pages of the host's own memory."""
+        raise NotImplementedError
+
+    def release_pinned(self) -> None:
+        """Call it after buffers from `pin` were dropped, to let go of their memory."""
+        raise NotImplementedError
+
     def layout(
         self, inputs: int, has_status: bool, has_uniforms: bool, dynamic: int
     ) -> tuple[Handle, Handle]:
@@ -206,23 +219,33 @@ class Driver(ABC):
             entries = [{"binding": n, "resource": binding._asdict()} for n, binding in enumerate(bindings)]
             return self.handle.create_bind_group(layout=layout, entries=entries)
 
-    def encode(self, launches: Sequence[Launch], copies: Sequence[Copy] = ()) -> Any:
-        """A command buffer, good for one `submit`. It is released when collected."""
-        encoder = self.lib.wgpuDeviceCreateCommandEncoder(self._device, self.ffi.NULL)
+    def encode(
+        self, launches: Sequence[Launch], copies: Sequence[Copy] = (), before: Sequence[Copy] = ()
+    ) -> Commands:
+        """`copies` follow the launches."""
+        encoder = self._begin(before)
         if launches:
             self._encode_pass(encoder, launches, self.ffi.NULL)
-        return self._finish(encoder, copies)
+        return [self._finish(encoder, copies)]
 
     def encode_timed(
-        self, passes: Sequence[Sequence[Launch]], copies: Sequence[Copy], queries: Handle, times: Copy
-    ) -> Any:
+        self,
+        passes: Sequence[Sequence[Launch]],
+        copies: Sequence[Copy],
+        before: Sequence[Copy],
+        queries: Handle,
+        times: Copy,
+    ) -> Commands:
         """Like `encode`, and `times` carries the ticks at which each pass began and ended."""
-        encoder = self.lib.wgpuDeviceCreateCommandEncoder(self._device, self.ffi.NULL)
+        encoder, commands = self._begin(before), []
         writes = self.ffi.new("WGPUPassTimestampWrites *", {"querySet": queries._internal})
         descriptor = self.ffi.new("WGPUComputePassDescriptor *", {"timestampWrites": writes})
         for first in range(0, len(passes), MAX_TIMED_PASSES):
             some = passes[first : first + MAX_TIMED_PASSES]
             for number, launches in enumerate(some):
+                if number % _MAX_PASSES_IN_AN_ENCODER == 0 and first + number:
+                    commands.append(self._finish(encoder, ()))
+                    encoder = self._begin(())
                 writes.beginningOfPassWriteIndex, writes.endOfPassWriteIndex = 2 * number, 2 * number + 1
                 self._encode_pass(encoder, launches, descriptor)
             self.lib.wgpuCommandEncoderResolveQuerySet(
@@ -230,16 +253,16 @@ class Driver(ABC):
             )
             offset, size = times.offset + first * PASS_TIMES_BYTES, len(some) * PASS_TIMES_BYTES
             self._encode_copy(encoder, times.source, times.destination, offset, size)
-        return self._finish(encoder, copies)
+        return [*commands, self._finish(encoder, copies)]
 
-    def submit(self, commands: Any) -> None:
+    def submit(self, commands: Commands) -> None:
         self.end_interrupted_read()
         try:
-            self.checked.wgpuQueueSubmit(self._queue, 1, [commands])
+            self.checked.wgpuQueueSubmit(self._queue, len(commands), commands)
         except self.error as error:
             raise DeviceError(f"the GPU refused the work: {error}") from error
 
-    def discard(self, commands: Any) -> None:  # noqa: B027
+    def discard(self, commands: Commands) -> None:  # noqa: B027
         """Let go of commands that were never submitted."""
 
     def write(self, buffer: Handle, data: Bytes, offset: int = 0) -> None:
@@ -278,6 +301,14 @@ class Driver(ABC):
 
     def map_for_writing(self, buffer: Handle) -> Request:
         return self._request_map(buffer._internal, self.lib.WGPUMapMode_Write, buffer.size)
+
+    def map_for_reading(self, buffer: Handle) -> Request:
+        return self._request_map(buffer._internal, self.lib.WGPUMapMode_Read, buffer.size)
+
+    def readable(self, buffer: Handle) -> Bytes:
+        """A mapped buffer's memory, valid until `unmap`."""
+        size = buffer.size
+        return self._bytes_at(self.lib.wgpuBufferGetConstMappedRange(buffer._internal, 0, size), size)
 
     def is_settled(self, request: Request) -> bool:
         """Does not wait."""
@@ -323,6 +354,12 @@ class Driver(ABC):
         except self.error as error:
             never_release(self.handle)  # wgpu would abort the process
             raise DeviceError("the GPU was lost or reset; open a new GPUContext") from error
+
+    def _begin(self, copies: Sequence[Copy]) -> Any:
+        encoder = self.lib.wgpuDeviceCreateCommandEncoder(self._device, self.ffi.NULL)
+        for copy in copies:
+            self._encode_copy(encoder, *copy)
+        return encoder
 
     def _encode_pass(self, encoder: Any, launches: Sequence[Launch], descriptor: Any) -> None:
         lib, null, current = self.lib, self.ffi.NULL, None

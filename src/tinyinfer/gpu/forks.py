@@ -11,6 +11,7 @@ from tinyinfer.errors import DeviceError
 _owners: WeakSet[object] = WeakSet()
 _driver_is_loaded = False
 is_forked = False
+count = 0  # of this process's forks
 
 
 def claim() -> None:
@@ -46,5 +47,10 @@ def _after_fork() -> None:
         libc.__cxa_atexit(libc.fflush, None, None)
 
 
+def _count_fork() -> None:
+    global count
+    count += 1
+
+
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+    os.register_at_fork(after_in_child=_after_fork, after_in_parent=_count_fork)

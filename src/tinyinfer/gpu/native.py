@@ -13,7 +13,7 @@ from wgpu.backends.wgpu_native import _api, _helpers, extras, ffi, lib
 
 from tinyinfer.gpu import dxc
 from tinyinfer.gpu.c_types import parse_ahead
-from tinyinfer.gpu.driver import Driver, Handle
+from tinyinfer.gpu.driver import Commands, Driver, Handle
 from tinyinfer.gpu.requests import Request, Requests
 
 parse_ahead(ffi)
@@ -77,7 +77,7 @@ class NativeDriver(Driver):
         """Polling the device aborts the process if it turns out to be lost. Polling the instance does not."""
         lib.wgpuInstanceProcessEvents(_helpers.get_wgpu_instance())
 
-    def submit(self, commands: Any) -> None:
+    def submit(self, commands: Commands) -> None:
         # A submit aborts the process too, so a loss must be found first.
         if (now := time.perf_counter()) > self._last_submit + _MIN_RESET_SECONDS:
             self._process_events()
@@ -86,7 +86,7 @@ class NativeDriver(Driver):
         super().submit(commands)
         self.requests.raise_if_interrupted()  # it calls back too
 
-    def discard(self, commands: Any) -> None:
+    def discard(self, commands: Commands) -> None:
         """Releasing them frees neither them nor the buffers they name. Only running them does."""
         self.submit(commands)
 

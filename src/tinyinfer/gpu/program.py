@@ -8,14 +8,17 @@ import weakref
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from typing import NamedTuple
 
 import numpy as np
 
 from tinyinfer.gpu.arrays import DeviceArray, buffer_of
-from tinyinfer.gpu.buffers import DeviceBuffer, aligned
+from tinyinfer.gpu.buffers import DeviceBuffer
 from tinyinfer.gpu.device import Device, Encoded
 from tinyinfer.gpu.driver import UNIFORM_BLOCK, Copy, Launch, Work
 from tinyinfer.gpu.parts import whole_outputs
+from tinyinfer.gpu.pinned_inputs import Places
+from tinyinfer.gpu.readback import Readback
 from tinyinfer.gpu.status import Call, Status
 from tinyinfer.gpu.submits import Submit, in_steps, submits_of
 from tinyinfer.gpu.turns import RunOrder, run_order, turn_table
@@ -25,6 +28,7 @@ from tinyinfer.plan import Buffer, Dispatch, Plan, grid
 
 _MAX_SECONDS_TO_ENCODE_AHEAD = 0.05  # seconds; beside a longer one, encoding takes no time
 _MIN_KEPT_LAUNCHES = 16  # fewer are made anew in about the time that it takes to find them
+_NO_PLACES = Places({}, [])
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,10 +40,19 @@ class Extents:
     grids: list[tuple[int, int]]
     uniforms: Array
     output_shapes: list[tuple[int, ...]]
-    readback: list[tuple[int, int]]  # where each output and then any status lie in that buffer; their bytes
+    output_bytes: list[int]
     submits: list[Submit]
     fits_one_readback: bool
     order: RunOrder | None  # if it has loops
+
+
+class _Prepared(NamedTuple):
+    """What stays the same from one run to the next, for arrays in and out at one set of extents."""
+
+    pinned: Places
+    launches: list[Launch]
+    readback: Readback
+    copies: list[Copy]  # after the launches
 
 
 class Program:
@@ -68,7 +81,7 @@ class Program:
         self._status_buffer = self._device.allocate(self._status.size) if self._status else None
         self._status_is_clear = False
         self._extents: Extents | None = None  # those that the uniforms and scratch buffers are ready for
-        self._replay: tuple[list[Launch], list[Copy]] | None = None  # for arrays in and out, at those extents
+        self._prepared: _Prepared | None = None  # for those extents
         self._ahead: dict[int, Encoded] = {}  # the next run's commands by submit, if they were guessed
         self._last_serials: tuple[int, ...] = ()  # of the buffers that the last queued run was bound to
         self._identity = object()  # names it in the device's cache, which must not keep it alive
@@ -97,11 +110,8 @@ class Program:
         for row, block in zip(uniforms, self._uniform_offsets, strict=True):
             row[: len(block)] = [value(size) % 2**32 for size in block]
         shapes = [tuple(map(value, port.shape)) for port in plan.outputs.values()]
-        readback, offset = [], 0
-        for shape, port in zip(shapes, plan.outputs.values(), strict=True):
-            readback.append((offset, math.prod(shape) * port.dtype.itemsize))
-            offset += aligned(readback[-1][1])
-        readback += [(offset, self._status.size)] if self._status else []
+        ports = zip(shapes, plan.outputs.values(), strict=True)
+        output_bytes = [math.prod(shape) * port.dtype.itemsize for shape, port in ports]
         buffer_bytes, grids = self._buffer_bytes.copy(), self._grids.copy()
         for number in self._varying_buffers:
             buffer_bytes[number] = max(map(value, plan.buffers[number].sizes))
@@ -111,8 +121,8 @@ class Program:
         submits = submits_of(
             plan, order, self._device.target, value, self._device.driver.translates_at_submit
         )
-        fits = not plan.output_parts and offset <= self._device.target.max_binding_bytes
-        return Extents(sizes, buffer_bytes, grids, uniforms, shapes, readback, submits, fits, order)
+        fits = not plan.output_parts and sum(output_bytes) <= self._device.target.max_binding_bytes
+        return Extents(sizes, buffer_bytes, grids, uniforms, shapes, output_bytes, submits, fits, order)
 
     def run(self, extents: Extents, arrays: Mapping[str, Array]) -> list[Array]:
         """Arrays in, arrays out."""
@@ -121,13 +131,12 @@ class Program:
             outputs = dict(zip(plan.outputs, self.queue(extents, arrays), strict=True))
             return [np.asarray(output) for output in whole_outputs(outputs, plan.output_parts).values()]
         self.resize(extents)
-        if self._replay is None:
-            self._replay = self._prepare_replay(extents)
-        assert self._readback
-        if any(map(device.is_stale, self._ahead.values())):
+        if self._prepared is None:
+            self._prepared = self._prepare(extents, arrays)
+        if self._ahead and device.is_stale(next(iter(self._ahead.values()))):
             self._discard_ahead()
-        (launches, copies), start = self._replay, time.perf_counter()
-        self._submit(extents, arrays, launches, copies, self._ahead)
+        (pinned, launches, readback, copies), start = self._prepared, time.perf_counter()
+        self._submit(extents, arrays, launches, copies, self._ahead, pinned)
         # A command buffer is good for one submit, so the next run's are encoded while the GPU is busy.
         self._runs_alike += 1
         if (
@@ -135,9 +144,9 @@ class Program:
             and self._last_seconds < _MAX_SECONDS_TO_ENCODE_AHEAD
         ):
             for number in range(len(extents.submits)):
-                self._ahead[number] = self._encode(extents, number, launches, copies)
+                self._ahead[number] = self._encode(extents, number, launches, copies, pinned)
         device.staging.recycle()
-        data = device.read(self._readback, extents.readback)
+        data = device.read(readback)
         self._last_seconds = time.perf_counter() - start
         if self._status and (fault := self._status.fault(extents.sizes, data.pop())):
             raise fault.error()
@@ -217,7 +226,7 @@ class Program:
             if self._ahead:  # a wrong guess costs a run, so guess less often
                 self._runs_before_guessing *= 2
                 self._discard_ahead()
-            self._extents = self._replay = None
+            self._extents = self._prepared = None
             self._runs_alike = 0
             for number in self._scratch:
                 self._reserve(number, extents, pooled)
@@ -271,6 +280,7 @@ class Program:
         launches: Sequence[Launch],
         copies: Sequence[Copy],
         ahead: dict[int, Encoded],
+        pinned: Places = _NO_PLACES,
     ) -> None:
         """Uploads `arrays` and submits the run, taking from `ahead` what is encoded already."""
         device, plan = self._device, self.plan
@@ -278,7 +288,9 @@ class Program:
             device.driver.write(status.handle, np.zeros(status.size, np.uint8))
         self._status_is_clear = False
         for name, port in plan.inputs.items():
-            if name in arrays:
+            if name in pinned.arrays:
+                device.write_pinned(pinned.arrays[name], arrays[name])
+            elif name in arrays:
                 device.write(self._buffers[port.buffer], arrays[name])
         # A part goes just before the first dispatch that reads it, so the GPU works while others upload.
         parts = device.write_each(self._parts_of(arrays)) if plan.input_parts else None
@@ -288,9 +300,8 @@ class Program:
             if parts:
                 for _ in range(submit.uploads):
                     next(parts)
-            device.dispatch(
-                ahead.pop(number) if number in ahead else self._encode(extents, number, launches, copies)
-            )
+            encoded = ahead.pop(number, None) or self._encode(extents, number, launches, copies, pinned)
+            device.dispatch(encoded)
 
     def _parts_of(self, arrays: Mapping[str, Array]) -> Iterator[tuple[DeviceBuffer, Array]]:
         for name in self.plan.uploads:
@@ -298,32 +309,43 @@ class Program:
             yield self._buffers[self.plan.inputs[name].buffer], part.of(arrays[part.whole])
 
     def _encode(
-        self, extents: Extents, number: int, launches: Sequence[Launch], copies: Sequence[Copy]
+        self,
+        extents: Extents,
+        number: int,
+        launches: Sequence[Launch],
+        copies: Sequence[Copy],
+        pinned: Places,
     ) -> Encoded:
         is_last = number == len(extents.submits) - 1
         span = extents.submits[number].dispatches
         own = extents.order.launches(launches, span) if extents.order else launches[span]
-        return self._device.encode(own, copies if is_last else ())
+        return self._device.encode(own, copies if is_last else (), () if number else pinned.copies)
 
     def _discard_ahead(self) -> None:
         self._status_is_clear = False  # they may run
         while self._ahead:
             self._device.discard(self._ahead.popitem()[1])
 
-    def _prepare_replay(self, extents: Extents) -> tuple[list[Launch], list[Copy]]:
-        for port in self.plan.inputs.values():
-            self._reserve(port.buffer, extents)
-        outputs = [self._reserve(port.buffer, extents) for port in self.plan.outputs.values()]
-        outputs += [self._status_buffer] if self._status_buffer else []
-        needed = sum(buffer.size for buffer in outputs)
-        if self._readback is None or self._readback.size < needed:
-            self._readback = self._device.allocate(needed, "readback")
-        readback = self._readback.handle
-        places = zip(outputs, extents.readback, strict=True)
-        copies = [Copy(b.handle, readback, at, aligned(size)) for b, (at, size) in places if size]
-        if self._status and self._status.holds_peaks:
-            copies.append(Copy.clearing(outputs[-1].handle))
-        return self.launches(extents), copies
+    def _prepare(self, extents: Extents, arrays: Mapping[str, Array]) -> _Prepared:
+        plan, pinned = self.plan, _NO_PLACES
+        inputs = {name: self._reserve(port.buffer, extents).handle for name, port in plan.inputs.items()}
+        if memory := self._device.pinned_inputs:
+            pinned = memory.places({name: (inputs[name], x) for name, x in arrays.items() if name in inputs})
+        outputs = [self._reserve(port.buffer, extents).handle for port in plan.outputs.values()]
+        status = (
+            [(self._status_buffer.handle, self._status.size)] if self._status and self._status_buffer else []
+        )
+        readback = Readback(
+            list(zip(outputs, extents.output_bytes, strict=True)), status, self._reserve_readback
+        )
+        clearing = [Copy.clearing(status[0][0])] if self._status and self._status.holds_peaks else []
+        return _Prepared(pinned, self.launches(extents), readback, readback.copies + clearing)
+
+    def _reserve_readback(self, size: int) -> DeviceBuffer:
+        """Not from the pool, since commands that were encoded ahead may write into it after it is dropped."""
+        if self._readback is None or self._readback.size < size:
+            self._readback = self._device.allocate(size, "readback")
+        return self._readback
 
     def _reserve(self, number: int, extents: Extents, pooled: bool = False) -> DeviceBuffer:
         if number not in self._buffers or self._buffers[number].size < extents.buffer_bytes[number]:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from functools import partial
 
-from tinyinfer.gpu.buffers import DeviceBuffer, aligned
+from tinyinfer.gpu.buffers import DeviceBuffer
 from tinyinfer.gpu.device import Device
-from tinyinfer.gpu.driver import Copy, Launch
+from tinyinfer.gpu.driver import Launch
 from tinyinfer.gpu.program import Extents, Program
 from tinyinfer.ir.types import Array
 
@@ -50,19 +50,18 @@ class Replay:
         launches = self._scratch.launches.get(self._program) or self._bind(held)
         for name, array in arrays.items():
             device.write(self._buffers[plan.inputs[name].buffer], array)
-        (name, port), (_, size) = next(iter(plan.outputs.items())), extents.readback[0]
+        name, port = next(iter(plan.outputs.items()))
         output = held.get(name) or self._buffers[port.buffer]
-        readback = device.allocate(size, "readback", pooled=True)
-        copies = [Copy(output.handle, readback.handle, 0, aligned(size))]
+        readback = device.readback([], [(output.handle, extents.output_bytes[0])])
         for submit in extents.submits:
             is_last = submit is extents.submits[-1]
-            encoded = device.encode(launches[submit.dispatches], copies if is_last else ())
+            encoded = device.encode(launches[submit.dispatches], readback.copies if is_last else ())
             if submit.waits:
                 device.sync()
             device.dispatch(encoded)
 
         def read() -> Array:
-            (data,) = device.read(readback, [(0, size)], is_latest=False)
+            (data,) = device.read(readback, is_latest=False)
             return data.view(port.dtype).reshape(extents.output_shapes[0])
 
         return partial(device.locked, read)

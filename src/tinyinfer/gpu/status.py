@@ -110,8 +110,10 @@ class StatusLog:
             self._buffer = self._driver.create_buffer(max(size, _LOG_BYTES), "storage")
         return Copy(status, self._buffer, self.used, size)
 
-    def copy_out(self, readback: Handle, offset: int) -> list[Copy]:
-        return [Copy(self._buffer, readback, offset, self.used)] if self.used else []
+    @property
+    def part(self) -> tuple[Handle, int]:
+        """What to read back for `read`."""
+        return self._buffer, self.used
 
     def add(
         self,

@@ -18,7 +18,9 @@ _FLOPS_OF_A_CORE_IN_A_SUBMIT = 1e10
 _FLOPS_IN_A_BYTE = 20  # moving one takes about as long as these
 _MAX_LAUNCHES = 4096  # in a submit, however little each does
 _LOOP_STEP = 192  # launches; the GPU works on these of a loop while the next are encoded
-_FIRST_DISPATCHES = 12  # they run for about as long as a hundred take to submit
+# Dawn submits a dispatch in 2 microseconds, and a small one runs for 4. So the GPU would run dry if a submit
+# held more than two or three times as many as all before it.
+_EARLY_STARTS, _MIN_LAST_DISPATCHES = (12, 48, 144, 432), 24
 _STEP_STARTS, _MIN_STEPPED_DISPATCHES = (0, 24, 72), 96  # a decoder's token then takes 12% less on an H100
 
 
@@ -31,13 +33,14 @@ class Submit(NamedTuple):
 def submits_of(
     plan: Plan, order: RunOrder | None, target: Target, value: Callable[[Integer], int], start_early: bool
 ) -> list[Submit]:
-    """With `start_early`, the first is short, so that the GPU works while the rest is submitted."""
+    """With `start_early`, the first are short, so that the GPU works while the rest is submitted."""
     count = len(order.dispatches if order else plan.dispatches)
     waiting = set(submit_starts(plan, order, target, value))
     parts = Counter(int(np.argmax(order.dispatches >= n)) if order else n for n in plan.uploads.values())
     starts = {*waiting, *parts, *(range(0, count - _LOOP_STEP // 2, _LOOP_STEP) if order else ())}
-    if start_early and not parts and count >= 3 * _FIRST_DISPATCHES:
-        starts.add(_FIRST_DISPATCHES)
+    if start_early and not parts:
+        end = min([count, *starts - {0}])
+        starts.update(start for start in _EARLY_STARTS if start + _MIN_LAST_DISPATCHES <= end)
     return [
         Submit(slice(start, end), start > 0 and start in waiting, parts[start])
         for start, end in itertools.pairwise([*sorted(starts), count])

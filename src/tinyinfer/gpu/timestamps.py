@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tinyinfer.gpu.driver import MAX_TIMED_PASSES, PASS_TIMES_BYTES, Copy, Driver, Handle, Launch
+from tinyinfer.gpu.driver import MAX_TIMED_PASSES, PASS_TIMES_BYTES, Commands, Copy, Driver, Handle, Launch
 from tinyinfer.ir.types import Array
 
 _PAGE_BYTES = 1 << 16
@@ -33,13 +33,15 @@ class Stopwatch:
         self._page, self._used = driver.create_buffer(_PAGE_BYTES, "readback"), 0
         self.encode([[]])  # the binding takes its time over the first
 
-    def encode(self, passes: Sequence[Sequence[Launch]], copies: Sequence[Copy] = ()) -> tuple[Any, Timing]:
+    def encode(
+        self, passes: Sequence[Sequence[Launch]], copies: Sequence[Copy] = (), before: Sequence[Copy] = ()
+    ) -> tuple[Commands, Timing]:
         size = len(passes) * PASS_TIMES_BYTES
         if self._used + size > self._page.size:  # the old page lasts while a Timing names it
             self._page, self._used = self._driver.create_buffer(max(size, _PAGE_BYTES), "readback"), 0
         offset, self._used = self._used, self._used + size
         times = Copy(self._resolved, self._page, offset, size)
-        commands = self._driver.encode_timed(passes, copies, self._queries, times)
+        commands = self._driver.encode_timed(passes, copies, before, self._queries, times)
         return commands, Timing(self, self._page, offset, len(passes))
 
     def read_page(self, page: Handle) -> Array:
