@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import heapq
+from collections.abc import Container
 from dataclasses import dataclass
 
 from tinyinfer.compiler.checks import CHECKS
@@ -10,11 +11,11 @@ from tinyinfer.compiler.options import CompileOptions
 from tinyinfer.compiler.placement import place_values
 from tinyinfer.compiler.precision import Precision, under_views
 from tinyinfer.ir import ops
-from tinyinfer.ir.dims import hint, same_shape
+from tinyinfer.ir.dims import exprs_of, hint, same_shape
 from tinyinfer.ir.graph import Graph, Node, pinned_if_empty, topological
 from tinyinfer.ir.recurrence import Recurrent
 from tinyinfer.ir.types import FLOAT32
-from tinyinfer.kernels import ANCHORS, Group
+from tinyinfer.kernels import ANCHORS, Group, bottleneck
 from tinyinfer.kernels.storage import Stored
 from tinyinfer.plan import Target
 
@@ -60,6 +61,11 @@ def _fuse(graph: Graph, options: CompileOptions, fixed: set[Node]) -> Fused:
     roots |= {*places, *filled}
     bindings = _store_to_fit(work, roots, set(given), target)
 
+    in_memory = {*given, *roots}
+    anchors = {node: _anchor_of(node, in_memory) for node in work if node in roots}
+    _join_bottlenecks(graph, anchors, {*demanded, *places, *filled}, bindings, target)
+    roots -= {x for x in work if x not in anchors}
+
     precision = Precision(nodes, options.half, options.keep_fp32, options.rounds_factors)
     # An output may be pieced together, as from tiles. Its pieces are not rounded either.
     pieces = topological(outputs, stop=lambda node: not isinstance(node.op, ops.Concat))
@@ -71,7 +77,6 @@ def _fuse(graph: Graph, options: CompileOptions, fixed: set[Node]) -> Fused:
     # What shares a buffer shares its element type.
     stored |= {place.holder: FLOAT32 for node, place in places.items() if stored[node] == FLOAT32}
     stored |= {node: stored[place.holder] for node, place in places.items()}
-    anchors = {node: _anchor_of(node, stored) for node in work if node in roots}
     groups = [
         Group(root, anchor, stored, half=root not in full and precision.has_half_factors(anchor))
         for root, anchor in anchors.items()
@@ -235,5 +240,44 @@ def _store_to_fit(
     return _store_to_fit(work, roots, given, target) if len(roots) > before else reads
 
 
-def _anchor_of(root: Node, stored: Stored) -> Node | None:
-    return next((node for node in members(Group(root, None, stored)) if isinstance(node.op, ANCHORS)), None)
+def _join_bottlenecks(
+    graph: Graph,
+    anchors: dict[Node, Node | None],
+    needed: set[Node],
+    bindings: dict[Node, frozenset[Node | str]],
+    target: Target,
+) -> None:
+    """Take out of `anchors` the narrow layer between two small products, unless it is `needed` in memory."""
+    seconds: set[Node] = set()
+    for root, second in [(root, anchor) for root, anchor in anchors.items() if anchor]:
+        between = [x := next(iter(second.inputs), second)]
+        while _keeps_rows(x):
+            between.append(x := x.inputs[0])
+        first, readers = anchors.get(x), zip(between, (second, *between), strict=False)
+        if not first or first in seconds or not needed.isdisjoint(between) or between[0] in second.inputs[1:]:
+            continue
+        if all(graph.users[node] == [user] for node, user in readers) and bottleneck.suits(
+            first, second, target
+        ):
+            both = bindings[root].difference(between) | bindings[x]
+            if len(both | {_STATUS}) < target.max_storage_bindings:
+                bindings[root] = both
+                seconds.add(second)
+                for node in anchors.keys() & between:
+                    del anchors[node]
+
+
+def _keeps_rows(node: Node) -> bool:
+    """Whether it only reshapes the axes before the last, or pads the end of the last."""
+    if isinstance(node.op, ops.Pad):
+        *others, _ = (side for pair in node.op.pads for side in pair)
+        return not any(exprs_of(others))
+    return isinstance(node.op, ops.Reshape) and same_shape(node.shape[-1:], node.inputs[0].shape[-1:])
+
+
+def _anchor_of(root: Node, stored: Container[Node]) -> Node | None:
+    def is_loaded(node: Node) -> bool:
+        return node in stored and node is not root
+
+    computed = (node for node in topological([root], stop=is_loaded) if not is_loaded(node))
+    return next((node for node in computed if isinstance(node.op, ANCHORS)), None)

@@ -6,6 +6,7 @@ from tinyinfer.ir import ops
 from tinyinfer.ir.recurrence import Recurrent
 from tinyinfer.kernels import (
     attention,
+    bottleneck,
     depthwise,
     elementwise,
     matmul,
@@ -43,6 +44,8 @@ def generate(group: Group, target: Target, choose: Choose = first_choice) -> lis
     if group.anchor is None:
         return [elementwise.generate(group)]
     match group.anchor.op:
+        case ops.Conv() | ops.MatMul() if first := bottleneck.first_product(group):
+            return [bottleneck.generate(group, first, group.anchor, target, choose)]
         case ops.Conv() if depthwise.suits(group.anchor):
             return [depthwise.generate(group, group.anchor, target, choose)]
         case ops.Conv() | ops.MatMul():

@@ -26,7 +26,7 @@ class Group:
     """The nodes from `root` back to those in memory, fused into one kernel.
 
     At most one of them, the `anchor`, needs a template. Between it and the root lie only elementwise
-    nodes of its shape: its epilogue.
+    nodes of its shape: its epilogue. Only a `bottleneck` computes a second product, on the way to its anchor.
     """
 
     root: Node
