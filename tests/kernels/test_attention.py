@@ -141,3 +141,7 @@ def test_heads_that_share_keys_share_tiles(portable_ctx, ctx, group, queries, ha
     arrays = spoilt_past(extras["lengths"], *arrays)
     plan = check_with(ctx if half else portable_ctx, arrays, extras, {"causal": True}, half=half)
     assert queries > 1 or plan.dispatches[0].workgroups == 2
+
+
+def test_a_few_queries_whose_result_is_rounded_to_half_precision(any_ctx):
+    check(any_ctx, lambda *xs: build.reduce("max", attention(*xs), [0]), *operands(2, 9, 8, 8), half=True)

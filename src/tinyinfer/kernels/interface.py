@@ -58,7 +58,7 @@ class Interface:
         """A statement on `quad`, one of `count`, which is about to be rounded to half precision."""
         check = self.check("half", node)
         self._peaks[check] = count
-        return f"peak{check} = higher_peak(peak{check}, {quad});"
+        return f"half_peak{check} = higher_peak(half_peak{check}, {quad});"
 
     def peak_reports(self, threads: int, workgroups: Integer) -> list[str]:
         """The statements that end `main`. A branch beside each store would slow a product by a seventh."""
@@ -67,7 +67,7 @@ class Interface:
             return self.size((2**32 - 1) // (count // _SAMPLES + 1))
 
         return [
-            f"report_peak({check}u, peak{check}, group * {threads}u + thread, "
+            f"report_peak({check}u, half_peak{check}, group * {threads}u + thread, "
             f"max({share(threads * workgroups)}, {'0u' if count is None else share(count)}));"
             for check, count in self._peaks.items()
         ]

@@ -10,7 +10,7 @@ fn check_index(check: u32, index: vec2u, entries: u32) {
 % if "half" in checks
 
 % for check in peaks
-var<private> peak{{ check }}: u32;
+var<private> half_peak{{ check }}: u32;
 % endfor
 
 // A peak is kept as a float's bits without the sign, and with an exponent that is one too high. That of an
