@@ -51,6 +51,16 @@ def test_what_a_product_reads_many_times_is_computed_once(ctx):
     assert kernels_of(plan) == ["map", "matmul"]
 
 
+@pytest.mark.parametrize(("taps", "expected"), [(1, ["conv"]), (3, ["map", "conv"])])
+def test_only_a_pointwise_convolution_scales_its_image_as_it_loads(ctx, taps, expected):
+    def scaled(x, scale):
+        return build.conv(
+            build.maximum(x * scale + 1, 0), weight(taps, taps, 8, 4), [ops.Window(taps, 1, 1, 1)] * 2
+        )
+
+    assert kernels_of(check(ctx, scaled, random(2, 5, 5, 8), random(2, 1, 1, 8))) == expected
+
+
 def test_a_long_chain_is_cut_into_kernels(ctx):
     def chain(x):
         for _ in range(1500):

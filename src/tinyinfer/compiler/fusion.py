@@ -23,6 +23,8 @@ _MAX_NODES_PER_KERNEL = 96  # bounds a shader's compile time, and the recursion 
 # In elements. A larger one that is made of few is cheaper to compute than to read.
 _MAX_SPREAD_CONSTANT = 1 << 14
 _MAX_STORED_CONSTANT = 1 << 20  # unless it would take a kernel of its own in each run
+_MAX_PROLOGUE = 4  # nodes
+_CHEAP = frozenset(map(ops.Elementwise, ("add", "sub", "mul", "max", "min")))
 _STATUS = "status"  # the binding, among the nodes that a kernel reads
 
 
@@ -54,7 +56,7 @@ def _fuse(graph: Graph, options: CompileOptions, fixed: set[Node]) -> Fused:
 
     demanded = set(roots)
     epilogues = _take_epilogues(graph, work, roots)
-    _store_what_is_read_again(work, roots, epilogues)
+    _store_what_is_read_again(work, roots, epilogues | _prologues(graph, work))
     if constants := {x for x in roots if x.key and hint(x.size) <= _MAX_STORED_CONSTANT} - demanded:
         return _fuse(graph, options, fixed | constants)
     places, filled = place_values(graph, work, roots, demanded, target)
@@ -153,8 +155,30 @@ def _take_epilogues(graph: Graph, work: list[Node], roots: set[Node]) -> set[Nod
     return taken
 
 
-def _store_what_is_read_again(work: list[Node], roots: set[Node], epilogues: set[Node]) -> None:
-    """A node is computed in its reader only if each element is then computed once. Views always are.
+def _prologues(graph: Graph, work: list[Node]) -> set[Node]:
+    """Scales, shifts and clamps by channel that only a 1x1 convolution reads. Its loader repeats them for
+    each tile of filters, which costs less than storing their result and reading it again."""
+    found: set[Node] = set()
+    for conv in work:
+        if (
+            not isinstance(conv.op, ops.Conv)
+            or conv.op.groups != 1
+            or any(w.size > 1 for w in conv.op.windows)
+        ):
+            continue
+        node = conv.inputs[0]
+        for _ in range(_MAX_PROLOGUE):
+            whole = [x for x in node.inputs if same_shape([x.size], [node.size])]
+            if len(whole) != 1 or len(graph.users[node]) > 1 or not (node.op in _CHEAP or _keeps_rows(node)):
+                break
+            found.add(node)
+            node = whole[0]
+    return found
+
+
+def _store_what_is_read_again(work: list[Node], roots: set[Node], taken: set[Node]) -> None:
+    """A node is computed in its reader only if each element is then computed once. Views always are, and
+    so are the nodes that an anchor has `taken`.
 
     To tell, each node gets a *frame*: a token for the kernel and the indices at which it is read, or None
     if there are several.
@@ -164,7 +188,7 @@ def _store_what_is_read_again(work: list[Node], roots: set[Node], epilogues: set
     for node in reversed(work):
         frame = node if node in roots else frames.get(node)
         is_free = isinstance(node.op, ops.View | ops.Iota | ops.CheckIndex) or node in unstored
-        if frame is None and not is_free and node not in epilogues:
+        if frame is None and not is_free and node not in taken:
             roots.add(node)
             frame = node
         for number, operand in enumerate(node.inputs):
