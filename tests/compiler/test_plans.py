@@ -10,7 +10,7 @@ from tests.kernels.harness import check, graph_of, random
 from tinyinfer import LimitError
 from tinyinfer.compiler import CompileOptions, compile_graph
 from tinyinfer.gpu import device_of
-from tinyinfer.ir import build
+from tinyinfer.ir import build, ops
 from tinyinfer.ir.graph import constant, elementwise
 
 
