@@ -29,8 +29,7 @@ def generate(group: Group, anchor: Node, target: Target, choose: Choose) -> Kern
     assert isinstance(anchor.op, Recurrent)
     shader = _TurnShader(group, anchor, anchor.op)
     state = build.reshape(build.slice_axis(shader.previous, 0, 0, 1), anchor.shape[2:])
-    weights = build.widened(anchor.inputs[0])
-    product = replace(as_product(build.matmul(state, weights)), name=anchor.op.kind.lower())
+    product = replace(as_product(build.matmul(state, shader.weights)), name=anchor.op.kind.lower())
     tilings = [tiling for tiling in ranked(product.problem, target, group.half) if tiling.splits == 1]
     return matmul.multiply(
         shader, product, chosen(group, tilings, choose), target, lambda _, *place: product.in_result(*place)
@@ -50,7 +49,9 @@ class _OwnResultInterface(Interface):
 
 class _TurnShader(Shader):
     def __init__(self, group: Group, anchor: Node, op: Recurrent) -> None:
-        history, first = placeholder("history", FLOAT32, anchor.shape), anchor.inputs[1]
+        # Nothing may be folded here: layers that differ only in their constants share this kernel.
+        weights, first, *given = map(build.resident, anchor.inputs)
+        history, self.weights = placeholder("history", FLOAT32, anchor.shape), build.widened(weights)
         super().__init__(replace(group, stored=group.storing(history, TURN)))
         self.interface = _OwnResultInterface(history)
         self.define("history_at", ["i: u32"], "f32", ["return result[i];"])
@@ -62,7 +63,7 @@ class _TurnShader(Shader):
         before = build.gather(history, TURN - 1, 0, is_trusted=True)
         self.previous = first if is_single else build.where(TURN > 0, before, first)
         self._products = [placeholder("product", FLOAT32, anchor.shape[2:]) for _ in range(op.gates)]
-        self._states = op.next_states(self._turn, self._products, self.previous, anchor.inputs[2:])
+        self._states = op.next_states(self._turn, self._products, self.previous, given)
 
     def epilogue(self, axes: Sequence[Axis], locate: Locate, lanes: int = 4, ragged: bool = False) -> None:
         """`finish` gives the next states of each unit in the lanes where its gates were."""

@@ -53,6 +53,22 @@ def test_each_direction_has_its_own_activations(engine):
     assert_runs(engine, layer("RNN", "bidirectional", options), {"x": floats(4, 2, 5)})
 
 
+@pytest.mark.parametrize("steps", [1, 3])
+def test_two_small_layers_each_read_their_own_constants(engine, steps):
+    model = parse(
+        """(float[t, 1, 2] x) => (float[t, 1, 1, 2] y) {
+            first = GRU<hidden_size = 2, linear_before_reset = 1>(x, w, r, b, , h)
+            between = Squeeze(first, axis)
+            y = GRU<hidden_size = 2, linear_before_reset = 1>(between, w, s, c, , k)
+        }""",
+        axis=[1],
+        **dict(zip("wrs", floats(3, 1, 6, 2), strict=True)),
+        **dict(zip("bc", floats(2, 1, 12), strict=True)),
+        **dict(zip("hk", floats(2, 1, 1, 2), strict=True)),
+    )
+    assert_runs(engine, model, {"x": floats(steps, 1, 2)})
+
+
 def test_new_lengths_and_batches_need_no_new_plans(ctx):
     runs, before = [{"x": floats(t, n, 5)} for t, n in ((3, 2), (4, 3), (9, 2), (2, 5), (6, 6))], ctx.stats
     assert_runs(ti.InferenceEngine(ctx), layer("GRU", "bidirectional"), *runs)
