@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tinyinfer.ir import build
+from tinyinfer.ir import build, ops
 from tinyinfer.ir.dims import exprs_of, is_one
 from tinyinfer.ir.expr import index_variable, ravel
 from tinyinfer.ir.graph import Node, placeholder
@@ -50,7 +50,7 @@ class _OwnResultInterface(Interface):
 class _TurnShader(Shader):
     def __init__(self, group: Group, anchor: Node, op: Recurrent) -> None:
         # Nothing may be folded here: layers that differ only in their constants share this kernel.
-        weights, first, *given = map(build.resident, anchor.inputs)
+        weights, first, *given = (Node(ops.Resident(), (x,), x.type) for x in anchor.inputs)
         history, self.weights = placeholder("history", FLOAT32, anchor.shape), build.widened(weights)
         super().__init__(replace(group, stored=group.storing(history, TURN)))
         self.interface = _OwnResultInterface(history)

@@ -5,7 +5,8 @@ from functools import partial
 from typing import NamedTuple, TypeAlias
 
 from tinyinfer.ir import build
-from tinyinfer.ir.graph import Node, apply, elementwise
+from tinyinfer.ir.evaluate import value_of
+from tinyinfer.ir.graph import Node, apply, constant, elementwise
 from tinyinfer.ir.recurrence import Recurrent, Turn
 
 Activation: TypeAlias = Callable[[Node], Node]
@@ -113,11 +114,13 @@ def recurrent(layer: Layer, x: Node, states: Sequence[Node], lengths: Node | Non
     first = build.concat([build.with_rank(build.widened(state), 4) for state in carried], 0)
     weights = columns(layer.weights)
     # Every step reads the weights, so their order is worth a copy.
-    weights = build.resident(weights) if x.key else weights if weights.key else elementwise("copy", weights)
+    weights = weights if weights.key else elementwise("copy", weights)
     settings = repr((cell.settings, layer.settings, bool(is_inside)))
     advance = partial(_next_states, cell, layer.activations, bool(is_inside))
     op = Recurrent(cell.kind, settings, gates, cell.phases, advance)
-    history = build.cast(apply(op, weights, first, *given), x.dtype)
+    history = apply(op, weights, first, *given)
+    # A recipe must be plain data, which a cell is not.
+    history = build.cast(constant(value_of(history)) if history.key else history, x.dtype)
     history = build.slice_axis(history, 0, cell.phases - 1, steps, cell.phases)
 
     each = (build.slice_axis(build.slice_axis(history, 1, 0, 1), 2, n, 1) for n in range(directions))

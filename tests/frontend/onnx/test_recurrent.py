@@ -69,6 +69,15 @@ def test_two_small_layers_each_read_their_own_constants(engine, steps):
     assert_runs(engine, model, {"x": floats(steps, 1, 2)})
 
 
+def test_a_constant_sequence(engine):
+    model = parse(
+        "(float[4] x) => (float[30, 1, 1, 4] y) { all = RNN<hidden_size = 4>(c, w, w) y = Add(all, x) }",
+        c=floats(30, 1, 4),
+        w=floats(1, 4, 4) / 2,
+    )
+    assert_runs(engine, model, {"x": floats(4)})
+
+
 def test_new_lengths_and_batches_need_no_new_plans(ctx):
     runs, before = [{"x": floats(t, n, 5)} for t, n in ((3, 2), (4, 3), (9, 2), (2, 5), (6, 6))], ctx.stats
     assert_runs(ti.InferenceEngine(ctx), layer("GRU", "bidirectional"), *runs)
