@@ -10,12 +10,13 @@ from tinyinfer.compiler.checks import CHECKS
 from tinyinfer.compiler.options import CompileOptions
 from tinyinfer.compiler.placement import place_values
 from tinyinfer.compiler.precision import Precision, under_views
+from tinyinfer.compiler.prologues import bottlenecks, channel_scalings
 from tinyinfer.ir import ops
-from tinyinfer.ir.dims import exprs_of, hint, same_shape
+from tinyinfer.ir.dims import hint, same_shape
 from tinyinfer.ir.graph import Graph, Node, pinned_if_empty, topological
 from tinyinfer.ir.recurrence import Recurrent
 from tinyinfer.ir.types import FLOAT32
-from tinyinfer.kernels import ANCHORS, Group, bottleneck
+from tinyinfer.kernels import ANCHORS, Group
 from tinyinfer.kernels.storage import Stored
 from tinyinfer.plan import Target
 
@@ -23,8 +24,6 @@ _MAX_NODES_PER_KERNEL = 96  # bounds a shader's compile time, and the recursion 
 # In elements. A larger one that is made of few is cheaper to compute than to read.
 _MAX_SPREAD_CONSTANT = 1 << 14
 _MAX_STORED_CONSTANT = 1 << 20  # unless it would take a kernel of its own in each run
-_MAX_PROLOGUE = 4  # nodes
-_CHEAP = frozenset(map(ops.Elementwise, ("add", "sub", "mul", "max", "min")))
 _STATUS = "status"  # the binding, among the nodes that a kernel reads
 
 
@@ -56,7 +55,7 @@ def _fuse(graph: Graph, options: CompileOptions, fixed: set[Node]) -> Fused:
 
     demanded = set(roots)
     epilogues = _take_epilogues(graph, work, roots)
-    _store_what_is_read_again(work, roots, epilogues | _prologues(graph, work))
+    _store_what_is_read_again(work, roots, epilogues.union(channel_scalings(graph, work)))
     if constants := {x for x in roots if x.key and hint(x.size) <= _MAX_STORED_CONSTANT} - demanded:
         return _fuse(graph, options, fixed | constants)
     places, filled = place_values(graph, work, roots, demanded, target)
@@ -65,8 +64,12 @@ def _fuse(graph: Graph, options: CompileOptions, fixed: set[Node]) -> Fused:
 
     in_memory = {*given, *roots}
     anchors = {node: _anchor_of(node, in_memory) for node in work if node in roots}
-    _join_bottlenecks(graph, anchors, {*demanded, *places, *filled}, bindings, target)
-    roots -= {x for x in work if x not in anchors}
+    for root, between in bottlenecks(graph, anchors, target):
+        both = bindings[root].difference(between) | bindings[between[-1]]
+        is_needed = any(x in demanded or x in places or x in filled for x in between)
+        if not is_needed and len(both | {_STATUS}) < target.max_storage_bindings:
+            bindings[root] = both
+            roots.difference_update(between)
 
     precision = Precision(nodes, options.half, options.keep_fp32, options.rounds_factors)
     # An output may be pieced together, as from tiles. Its pieces are not rounded either.
@@ -82,6 +85,7 @@ def _fuse(graph: Graph, options: CompileOptions, fixed: set[Node]) -> Fused:
     groups = [
         Group(root, anchor, stored, half=root not in full and precision.has_half_factors(anchor))
         for root, anchor in anchors.items()
+        if root in roots
     ]
     return Fused(graph.inputs, graph.outputs, groups, frozenset(filled))
 
@@ -153,27 +157,6 @@ def _take_epilogues(graph: Graph, work: list[Node], roots: set[Node]) -> set[Nod
         roots.add(run[length - 1])
         taken.update(run[:length])
     return taken
-
-
-def _prologues(graph: Graph, work: list[Node]) -> set[Node]:
-    """Scales, shifts and clamps by channel that only a 1x1 convolution reads. Its loader repeats them for
-    each tile of filters, which costs less than storing their result and reading it again."""
-    found: set[Node] = set()
-    for conv in work:
-        if (
-            not isinstance(conv.op, ops.Conv)
-            or conv.op.groups != 1
-            or any(w.size > 1 for w in conv.op.windows)
-        ):
-            continue
-        node = conv.inputs[0]
-        for _ in range(_MAX_PROLOGUE):
-            whole = [x for x in node.inputs if same_shape([x.size], [node.size])]
-            if len(whole) != 1 or len(graph.users[node]) > 1 or not (node.op in _CHEAP or _keeps_rows(node)):
-                break
-            found.add(node)
-            node = whole[0]
-    return found
 
 
 def _store_what_is_read_again(work: list[Node], roots: set[Node], taken: set[Node]) -> None:
@@ -262,41 +245,6 @@ def _store_to_fit(
             else:
                 break
     return _store_to_fit(work, roots, given, target) if len(roots) > before else reads
-
-
-def _join_bottlenecks(
-    graph: Graph,
-    anchors: dict[Node, Node | None],
-    needed: set[Node],
-    bindings: dict[Node, frozenset[Node | str]],
-    target: Target,
-) -> None:
-    """Take out of `anchors` the narrow layer between two small products, unless it is `needed` in memory."""
-    seconds: set[Node] = set()
-    for root, second in [(root, anchor) for root, anchor in anchors.items() if anchor]:
-        between = [x := next(iter(second.inputs), second)]
-        while _keeps_rows(x):
-            between.append(x := x.inputs[0])
-        first, readers = anchors.get(x), zip(between, (second, *between), strict=False)
-        if not first or first in seconds or not needed.isdisjoint(between) or between[0] in second.inputs[1:]:
-            continue
-        if all(graph.users[node] == [user] for node, user in readers) and bottleneck.suits(
-            first, second, target
-        ):
-            both = bindings[root].difference(between) | bindings[x]
-            if len(both | {_STATUS}) < target.max_storage_bindings:
-                bindings[root] = both
-                seconds.add(second)
-                for node in anchors.keys() & between:
-                    del anchors[node]
-
-
-def _keeps_rows(node: Node) -> bool:
-    """Whether it only reshapes the axes before the last, or pads the end of the last."""
-    if isinstance(node.op, ops.Pad):
-        *others, _ = (side for pair in node.op.pads for side in pair)
-        return not any(exprs_of(others))
-    return isinstance(node.op, ops.Reshape) and same_shape(node.shape[-1:], node.inputs[0].shape[-1:])
 
 
 def _anchor_of(root: Node, stored: Container[Node]) -> Node | None:

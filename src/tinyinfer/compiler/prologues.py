@@ -1,0 +1,63 @@
+"""What a product's kernel computes on the way to its left factor, though it then does so more than once."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from tinyinfer.ir import ops
+from tinyinfer.ir.dims import exprs_of, same_shape
+from tinyinfer.ir.graph import Graph, Node
+from tinyinfer.kernels import bottleneck
+from tinyinfer.plan import Target
+
+_MAX_SCALINGS = 4  # nodes
+_CHEAP = frozenset(map(ops.Elementwise, ("add", "sub", "mul", "max", "min")))
+
+
+class Bottleneck(NamedTuple):
+    root: Node  # of the second product's kernel
+    between: list[Node]  # from that product's factor back to the root of the first one's
+
+
+def channel_scalings(graph: Graph, work: Sequence[Node]) -> Iterator[Node]:
+    """Scales, shifts and clamps by channel that only a 1x1 convolution reads. Its loader repeats them for
+    each tile of filters, which costs less than storing their result and reading it again."""
+    for conv in filter(_is_pointwise, work):
+        node = conv.inputs[0]
+        for _ in range(_MAX_SCALINGS):
+            whole = [x for x in node.inputs if same_shape([x.size], [node.size])]
+            is_cheap = node.op in _CHEAP or isinstance(node.op, ops.Reshape)
+            if not is_cheap or len(whole) != 1 or len(graph.users[node]) > 1:
+                break
+            yield node
+            node = whole[0]
+
+
+def bottlenecks(graph: Graph, anchors: Mapping[Node, Node | None], target: Target) -> list[Bottleneck]:
+    """The pairs of products that one kernel can compute. `anchors` has each kernel's, by its root."""
+    found: dict[Node, Bottleneck] = {}
+    for root, second in anchors.items():
+        if not second or not isinstance(second.op, ops.MatMul | ops.Conv):
+            continue
+        between = [second.inputs[0]]
+        while _keeps_rows(between[-1]):
+            between.append(between[-1].inputs[0])
+        readers = zip(between, (second, *between), strict=False)
+        is_only_factor = all(graph.users[x] == [user] and x is not second.inputs[1] for x, user in readers)
+        first = None if between[-1] in found else anchors.get(between[-1])
+        if first and is_only_factor and bottleneck.suits(first, second, target):
+            found[root] = Bottleneck(root, between)
+    return list(found.values())
+
+
+def _is_pointwise(node: Node) -> bool:
+    return isinstance(op := node.op, ops.Conv) and op.groups == 1 and all(w.size == 1 for w in op.windows)
+
+
+def _keeps_rows(node: Node) -> bool:
+    """Whether it only reshapes the axes before the last, or pads the end of the last."""
+    if isinstance(node.op, ops.Pad):
+        *others, _ = (side for pair in node.op.pads for side in pair)
+        return not any(exprs_of(others))
+    return isinstance(node.op, ops.Reshape) and same_shape(node.shape[-1:], node.inputs[0].shape[-1:])
