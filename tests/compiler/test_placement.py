@@ -73,17 +73,32 @@ def test_only_the_part_that_no_kernel_makes_is_copied(ctx):
 @pytest.mark.parametrize(
     "parts",
     [
-        lambda x, y: [y, conv(y, 4)],
-        lambda x, y: [y, (z := conv(x, 8)), conv(build.concat([y, z], 3), 4)],
         lambda x, y: [y, y],
         lambda x, y: [y, x],
         lambda x, y: [conv(x, 3), y],
         lambda x, y: [y, build.cast(build.argsort(x), y.dtype)],
     ],
-    ids=["reads its neighbour", "reads a smaller concat", "twice", "an input", "no whole quads", "sorted"],
+    ids=["twice", "an input", "no whole quads", "sorted"],
 )
 def test_what_cannot_be_written_in_place_is_copied(ctx, parts):
     assert "map" in kernels(check(ctx, lambda x: build.concat(parts(x, conv(x, 4, seed=1)), 3), IMAGE))
+
+
+@pytest.mark.parametrize("half", [False, True])
+@pytest.mark.parametrize(
+    "parts",
+    [
+        lambda y: [y, y + conv(conv(y, 4), 8)],
+        lambda y: [y, (z := conv(y, 8)), conv(build.concat([y, z], 3), 4)],
+        lambda y: [y, (z := build.pool("max", y, SAME)), build.pool("max", z, SAME)],
+        lambda y: [y, build.conv(y, weight(3, 3, 4, 4) / 6, SAME, groups=2)],
+    ],
+    ids=["residual", "smaller concat", "pools", "stored by element"],
+)
+def test_a_part_reads_its_neighbours_through_its_result(ctx, parts, half):
+    plan = check(ctx, lambda x: conv(build.concat(parts(conv(x, 8)), 3), 4), IMAGE, half=half)
+    assert "map" not in kernels(plan)[1:]
+    assert not any(dispatch.buffers[0] in dispatch.buffers[1:] for dispatch in plan.dispatches)
 
 
 def test_a_part_of_two_concats_lies_in_one(ctx):

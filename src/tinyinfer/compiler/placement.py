@@ -80,7 +80,7 @@ class _Placer:
             return
         if all(isinstance(x.op, ops.Reshape) for x in (whole, *parts[0][1].views)):
             return
-        if all(self._can_write(value, place, values) for value, place in parts):
+        if all(self._can_write(value, place) for value, place in parts):
             self.places.update(parts)
             self.filled.add(whole)
             self.passed.update(view for _, place in parts for view in place.views)
@@ -105,21 +105,15 @@ class _Placer:
         is_found = node in self._roots and node not in self._own and (is_reshaped or has_one_reader)
         return (node, tuple(reversed(views))) if is_found else (part, ())
 
-    def _can_write(self, value: Node, place: Place, neighbours: Set[Node]) -> bool:
-        """WebGPU will not bind a buffer for both reading and writing, so its kernel may read no neighbour."""
+    def _can_write(self, value: Node, place: Place) -> bool:
         if value not in self._work or value in self._own or value in self.filled:
             return False
 
-        def is_read(node: Node) -> bool:  # a stored concat may yet become a slice of the holder
-            is_stored = node in self._roots and not isinstance(node.op, ops.Concat)
-            return node is not value and (is_stored or node in neighbours or node not in self._work)
+        def is_read(node: Node) -> bool:
+            return node is not value and (node in self._roots or node not in self._work)
 
-        nodes = topological([value], stop=is_read)
-        if any(node in neighbours and node is not value for node in nodes):
-            return False
-        if any(
-            isinstance(x.op, ANCHORS) and not isinstance(x.op, _PLACEABLE) for x in nodes if not is_read(x)
-        ):
+        computed = (node.op for node in topological([value], stop=is_read) if not is_read(node))
+        if any(isinstance(op, ANCHORS) and not isinstance(op, _PLACEABLE) for op in computed):
             return False
         channels = value.shape[-1] if value.rank else 1
         is_few = isinstance(channels, int) and channels <= _MAX_SCATTERED_CHANNELS and channels % 4 != 0

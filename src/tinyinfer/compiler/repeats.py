@@ -27,6 +27,7 @@ class Repeats:
                 str(group.stored.get(node)),
                 exprs_of(node.shape),
                 places[node].outline() if node in places else None,
+                group.stored.are_neighbours(node, group.root),
             )
             for node in nodes
         )

@@ -127,7 +127,9 @@ class Body:
         return place.address(index, confined) if place else ravel(index, exprs_of(node.shape)), conditions
 
     def _load(self, node: Node, index: Index) -> str:
-        binding = self.interface.input(node, self.group.stored[node])
+        stored = self.group.stored
+        is_beside = stored.are_neighbours(node, self.group.root)
+        binding = self.interface.beside_result() if is_beside else self.interface.input(node, stored[node])
         address, _ = self.address(node, index)
         for lanes in (self._packed, 4) if self._packed and binding.dtype == FLOAT16 else ():
             run, lane = split(address, lanes)

@@ -40,10 +40,19 @@ class Interface:
         self.inputs: dict[Node, Binding] = {}
         self.uniforms: dict[Integer, str] = {}
         self.checks: dict[Checked, int] = {}
+        self._beside: Binding | None = None
         self._peaks: dict[int, Integer | None] = {}
 
     def input(self, node: Node, dtype: DType) -> Binding:
         return self.inputs.setdefault(node, Binding(f"in{len(self.inputs)}", dtype))
+
+    def beside_result(self) -> Binding:
+        """For what lies in the result's own buffer, which WebGPU will not bind a second time for reading."""
+        dtype = self.output.dtype
+        self._beside = self._beside or Binding(
+            "beside", dtype, by_quad=True, by_words=2 * (dtype.itemsize == 2)
+        )
+        return self._beside
 
     def size(self, size: Integer) -> str:
         """WGSL for a size: a literal, or a uniform that the host works out before each run."""
@@ -77,6 +86,7 @@ class Interface:
             "interface",
             output=self.output,
             inputs=self.inputs.values(),
+            beside=[self._beside] if self._beside else [],
             sizes=self.uniforms.values(),
             checks={check.kind for check in self.checks},
             peaks=self._peaks,

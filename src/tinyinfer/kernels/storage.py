@@ -49,3 +49,7 @@ class Stored(dict[Node, DType]):
     def __init__(self, dtypes: Mapping[Node, DType], places: Mapping[Node, Place]) -> None:
         super().__init__(dtypes)
         self.places = places
+
+    def are_neighbours(self, a: Node, b: Node) -> bool:
+        """Whether they lie in one buffer."""
+        return a in self.places and b in self.places and self.places[a].holder is self.places[b].holder

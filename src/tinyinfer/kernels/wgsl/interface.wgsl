@@ -21,6 +21,14 @@ vec4u
 %- endif
 % endmacro
 % set shares_words = output.bits < 32 and not output.by_quad
+% macro reads_of_result()
+% if output.bits == 32
+fn beside_quad(i: u32) -> vec4f { return {{ "result[i]" if output.by_quad else "vec4f(result[4u * i], result[4u * i + 1u], result[4u * i + 2u], result[4u * i + 3u])" }}; }
+% else
+fn beside_2words(i: u32) -> vec2u { return {{ "result[i]" if output.by_quad else "vec2u(atomicLoad(&result[2u * i]), atomicLoad(&result[2u * i + 1u]))" }}; }
+fn beside_4words(i: u32) -> vec4u { return vec4u(beside_2words(2u * i), beside_2words(2u * i + 1u)); }
+% endif
+% endmacro
 @group(0) @binding(0) var<storage, read_write> result: array<{{ "atomic<u32>" if shares_words else unit(output) }}>;
 % for input in inputs
 @group(0) @binding({{ loop.index }}) var<storage, read> {{ input.name }}: array<{{ unit(input) }}>;
@@ -36,16 +44,19 @@ struct Sizes { {{ sizes | join(": u32, ") }}: u32 }
 % include "checks.wgsl"
 % endif
 
-% for input in inputs
+% for input in inputs | list + beside
 % set name, scalar, per_word = input.name, input.scalar, 32 // input.bits
 % set by_quad = input.by_quad or (input.by_words and input.by_element)
-% if input.by_words == 4
+% if input in beside
+{{ reads_of_result() }}
+% elif input.by_words == 4
 fn {{ name }}_4words(i: u32) -> vec4u { return {{ name }}[i]; }
 fn {{ name }}_2words(i: u32) -> vec2u { let words = {{ name }}[i / 2u]; return select(words.xy, words.zw, i % 2u == 1u); }
 % elif input.by_words
 fn {{ name }}_2words(i: u32) -> vec2u { return {{ name }}[i]; }
 % endif
-% if by_quad and input.bits == 32
+% if input in beside and input.bits == 32
+% elif by_quad and input.bits == 32
 fn {{ name }}_quad(i: u32) -> vec4<{{ scalar }}> { return {{ name }}[i]; }
 % elif by_quad
 fn {{ name }}_quad(i: u32) -> vec4<{{ scalar }}> {
