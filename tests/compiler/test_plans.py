@@ -61,6 +61,13 @@ def test_only_a_pointwise_convolution_scales_its_image_as_it_loads(ctx, taps, ex
     assert kernels_of(check(ctx, scaled, random(2, 5, 5, 8), random(2, 1, 1, 8))) == expected
 
 
+def test_a_scale_stays_in_a_kernel_that_is_there_anyway(ctx):
+    def scaled(x):
+        return build.conv(elementwise("tanh", x) * weight(8), weight(1, 1, 8, 4), [ops.Window(1)] * 2)
+
+    assert len(check(ctx, scaled, random(2, 5, 5, 8)).dispatches[1].buffers) == 3
+
+
 def test_a_long_chain_is_cut_into_kernels(ctx):
     def chain(x):
         for _ in range(1500):

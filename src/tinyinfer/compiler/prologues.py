@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from typing import NamedTuple
 
 from tinyinfer.ir import ops
@@ -20,18 +20,21 @@ class Bottleneck(NamedTuple):
     between: list[Node]  # from that product's factor back to the root of the first one's
 
 
-def channel_scalings(graph: Graph, work: Sequence[Node]) -> Iterator[Node]:
-    """Scales, shifts and clamps by channel that only a 1x1 convolution reads. Its loader repeats them for
-    each tile of filters, which costs less than storing their result and reading it again."""
+def channel_scalings(graph: Graph, work: Sequence[Node], roots: Set[Node]) -> Iterator[Node]:
+    """Scales, shifts and clamps by channel between a stored value and the one 1x1 convolution that reads
+    them. Its loader repeats them for each tile of filters, which costs less than a kernel of their own."""
     for conv in filter(_is_pointwise, work):
-        node = conv.inputs[0]
-        for _ in range(_MAX_SCALINGS):
+        node, chain = conv.inputs[0], list[Node]()
+        while node not in roots and len(graph.users[node]) == 1:
             whole = [x for x in node.inputs if same_shape([x.size], [node.size])]
             is_cheap = node.op in _CHEAP or isinstance(node.op, ops.Reshape)
-            if not is_cheap or len(whole) != 1 or len(graph.users[node]) > 1:
+            if not is_cheap or len(whole) != 1 or len(chain) == _MAX_SCALINGS:
+                if isinstance(node.op, ops.Elementwise | ops.Cast):  # its kernel takes the chain for nothing
+                    chain.clear()
                 break
-            yield node
+            chain.append(node)
             node = whole[0]
+        yield from chain
 
 
 def bottlenecks(graph: Graph, anchors: Mapping[Node, Node | None], target: Target) -> list[Bottleneck]:
