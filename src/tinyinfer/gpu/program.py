@@ -101,7 +101,7 @@ class Program:
     def free_buffers(self) -> None:
         """Gives up `own_bytes`. The next run allocates them again."""
         self._discard_ahead()
-        self._extents = self._replay = self._readback = None
+        self._extents = self._prepared = self._readback = None
         self._buffers = dict(self.weights)
 
     def extents(self, sizes: Mapping[str, int]) -> Extents:

@@ -123,7 +123,8 @@ def _ranges(
     sums = [x for x in names if "+" in x and all(y in names or y.isdecimal() for y in _summands(x))]
     names = [name for name in names if name in given or name not in sums]
     if unknown := [name for name in given if name not in names]:
-        raise InputError(f"unknown dimension {unknown[0]!r}. The model's open ones are {names or 'none'}")
+        listed = f"The model's open ones are {names}" if names else "The model has no open ones"
+        raise InputError(f"unknown dimension {unknown[0]!r}. {listed}")
     seen = {dim: size for name, shape in known.items() for dim, size in zip(dims[name], shape, strict=True)}
     if missing := [name for name in names if name not in given and name not in seen]:
         raise InputError(f"warm_up needs the sizes of {missing}, such as (1, 64) for 1 to 64")
