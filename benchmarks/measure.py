@@ -25,17 +25,20 @@ class Trial:
             infer(self._decoy)
 
     def measure(self, warmup_seconds: float) -> Timing:
-        reference, warm_at = self._workload.reference, time.perf_counter() + warmup_seconds
+        warm_at = time.perf_counter() + warmup_seconds
         while time.perf_counter() < warm_at:
             self._infer(self._decoy)
 
-        first, seconds, end = self._infer(self._x), [], time.perf_counter() + SECONDS_PER_CASE
+        # No output is kept. The next would then take fresh pages, and a large one several times as long.
+        seconds, end = [], time.perf_counter() + SECONDS_PER_CASE
         while (start := time.perf_counter()) < end or len(seconds) < MIN_RUNS:
-            last = self._infer(self._x)
+            self._infer(self._x)
             seconds.append(time.perf_counter() - start)
         gpu_ms = self._contender.gpu_ms(lambda: self._infer(self._x))
 
-        error = finite(float(np.max([_distance(first, reference), _distance(last, reference)])))
+        repeated, _, changed = (self._infer(x) for x in (self._x, self._decoy, self._x))
+        reference = self._workload.reference
+        error = finite(float(np.max([_distance(repeated, reference), _distance(changed, reference)])))
         return Timing(1e3 * statistics.median(seconds), len(seconds), error, gpu_ms)
 
 
