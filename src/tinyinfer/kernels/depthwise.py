@@ -27,6 +27,7 @@ _MIN_LONG_SIDE = 16  # of a window in one dimension, for a block of 8
 # A workgroup takes only this many quads of a pixel, and so enough pixels for its windows to overlap.
 _BLOCK_QUADS = 8
 _TILE_QUADS, _TILE_BLOCKS, _MAX_TILE_SIDE = 2, 64, 8
+_MIN_TILED_TAPS = 9
 _MAX_FETCHES = 16  # of a thread into its tile; each holds four registers until it arrives
 
 
@@ -95,14 +96,11 @@ def variants(conv: Node, target: Target) -> list[Block]:
     tiles = [tile for columns in (2, 1) if _fits(tile := _tiled(conv, columns), conv, target)]
 
     quads_per_core = typical(conv.size) // (4 * target.cores)
-    if is_large and quads_per_core >= BUSY_THREADS_PER_CORE:
-        return [*blocks, *tiles]
-    # The largest block that still leaves enough threads to keep every core busy.
-    blocks.sort(
-        key=lambda block: block.rows * block.columns > max(quads_per_core // BUSY_THREADS_PER_CORE, 1)
-    )
-    is_waiting = quads_per_core < BUSY_THREADS_PER_CORE and across.size >= _MIN_LARGE_SIDE
-    return [*tiles, *blocks] if is_waiting else [*blocks, *tiles]
+    if not is_large or quads_per_core < BUSY_THREADS_PER_CORE:
+        # The largest block that still leaves enough threads to keep every core busy.
+        max_results = max(2 * quads_per_core // BUSY_THREADS_PER_CORE, 1)
+        blocks.sort(key=lambda block: block.rows * block.columns > max_results)
+    return [*tiles, *blocks] if _prefers_tiles(down, across, quads_per_core) else [*blocks, *tiles]
 
 
 def generate(group: Group, conv: Node, target: Target, choose: Choose) -> Kernel:
@@ -180,6 +178,13 @@ def _slabs(quads: Integer, block: Block, across: ops.Window) -> tuple[Integer, I
 def _is_large(window: ops.Window) -> bool:
     """Whether each pixel is read so often that the caches, and not memory, set the pace."""
     return window.size >= _MIN_LARGE_SIDE and window.stride == 1
+
+
+def _prefers_tiles(down: ops.Window, across: ops.Window, quads_per_core: int) -> bool:
+    if across.stride == across.dilation == 1:
+        return down.size * across.size >= _MIN_TILED_TAPS and quads_per_core < BUSY_THREADS_PER_CORE
+    # Such a tile reads up to four times as many pixels for its results.
+    return across.size >= _MIN_LARGE_SIDE and 4 * quads_per_core < BUSY_THREADS_PER_CORE
 
 
 def _tiled(conv: Node, columns: int) -> Block:
