@@ -139,7 +139,8 @@ def test_weights_are_read_into_memory_where_there_is_no_cache_folder(ctx, copies
 def test_a_large_model_goes_through_staging_buffers_that_are_not_kept(ctx, monkeypatch):
     monkeypatch.setattr(weights, "_LARGE_MODEL_BYTES", 0)
     monkeypatch.setattr(staging, "PIECE", 1 << 16)
-    arrays = {"large": TABLE, "odd": np.arange(7, dtype=np.uint8), "small": TABLE[0]}
+    arrays = {"large": TABLE, "odd": np.arange(7, dtype=np.uint8), "none": TABLE[:0]}
+    arrays |= {f"row {number}": row for number, row in enumerate(TABLE[:40])}
     with device_of(ctx) as device:
         buffers = weights.Weights(device).upload({name: constant(x) for name, x in arrays.items()})
         assert not len(device.staging)

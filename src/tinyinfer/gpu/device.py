@@ -323,12 +323,12 @@ class Device:
         """Buffers that are to stay, filled through the staging buffers, which are then given up."""
         buffers: list[DeviceBuffer] = []
 
-        def uploads() -> Iterator[tuple[DeviceBuffer, Array]]:
+        def uploads() -> Iterator[tuple[Handle, Bytes]]:
             for array in arrays:
                 buffers.append(self.reserve(array.nbytes))
-                yield buffers[-1], array
+                yield buffers[-1].handle, _bytes_of(array)
 
-        for _ in self.write_each(uploads()):
+        for _ in self._reported(self.staging.write_packed(uploads())):
             pass
         self.staging.close()
         return buffers
@@ -353,8 +353,11 @@ class Device:
 
     def write_each(self, uploads: Iterable[tuple[DeviceBuffer, Array]]) -> Generator[None]:
         """Each step uploads one array, which must not be empty, through the staging buffers."""
+        return self._reported(self.staging.write((buffer.handle, _bytes_of(x)) for buffer, x in uploads))
+
+    def _reported(self, uploads: Iterable[int]) -> Generator[None]:
         start, self._is_idle = activity.begin(), False
-        for size in self.staging.write((buffer.handle, _bytes_of(array)) for buffer, array in uploads):
+        for size in uploads:
             if start:
                 self.report("upload", start, bytes=size)
             yield

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tinyinfer.gpu.copying import Bytes
-from tinyinfer.gpu.driver import Copy, Driver, Handle
+from tinyinfer.gpu.driver import Commands, Copy, Driver, Handle
 from tinyinfer.gpu.requests import Request
 
 PIECE = 8 << 20
@@ -26,7 +26,7 @@ class _Piece:
 
 
 class _Load(NamedTuple):
-    """The bytes that one piece carries. WebGPU copies whole words."""
+    """Bytes that one piece carries. WebGPU copies whole words."""
 
     destination: Handle
     start: int
@@ -50,13 +50,25 @@ class Staging:
     def write(self, uploads: Iterable[tuple[Handle, Bytes]]) -> Generator[int]:
         """Each step submits one of `uploads` and gives its size, while other threads go on with the next."""
         self._driver.end_interrupted_read()  # it stops the copier, so it cannot wait for the first submit
-        loads = (
-            _Load(destination, at, data[at : at + PIECE], at + PIECE >= data.size)
-            for destination, data in uploads
-            for at in range(0, data.size, PIECE)
-        )
+        loads = _loads(uploads)
         while some := list(itertools.islice(loads, _MAX_PIECES)):
             yield from self._send(some)
+
+    def write_packed(self, uploads: Iterable[tuple[Handle, Bytes]]) -> Generator[int]:
+        """For many arrays, as a model's weights are. Each step submits a piece and gives its size."""
+        driver = self._driver
+        driver.end_interrupted_read()
+        for loads in _packed(_loads(uploads)):
+            *offsets, size = itertools.accumulate((load.size for load in loads), initial=0)
+            (piece,), places = self._take(1), list(zip(loads, offsets, strict=True))
+            memory = driver.writable(piece.buffer, size)
+            driver.copier.start([(memory[at : at + load.data.size], load.data) for load, at in places])
+            copies = [Copy(piece.buffer, load.destination, load.start, load.size, at) for load, at in places]
+            commands = driver.encode([], copies)
+            driver.copier.finish_all()
+            self._submit(piece, commands)
+            self._is_changing = False
+            yield size
 
     def recycle(self) -> None:
         """Ask for the used pieces back. They come when the GPU is done with them."""
@@ -79,12 +91,15 @@ class Staging:
         for number, (piece, load) in enumerate(jobs):
             commands = driver.encode([], [Copy(piece.buffer, load.destination, load.start, load.size)])
             driver.copier.finish(number)
-            piece.mapping = None
-            driver.unmap(piece.buffer)
-            driver.submit(commands)
+            self._submit(piece, commands)
             self._is_changing = number < len(jobs) - 1
             if load.is_last:
                 yield load.start + load.data.size
+
+    def _submit(self, piece: _Piece, commands: Commands) -> None:
+        piece.mapping = None
+        self._driver.unmap(piece.buffer)
+        self._driver.submit(commands)
 
     def _take(self, count: int) -> list[_Piece]:
         """Mapped pieces. It waits for the GPU only when there are as many as may be kept."""
@@ -99,3 +114,22 @@ class Staging:
             assert piece.mapping
             self._driver.await_mapping(piece.mapping, "cannot upload an input")
         return taken
+
+
+def _loads(uploads: Iterable[tuple[Handle, Bytes]]) -> Iterator[_Load]:
+    for destination, data in uploads:
+        for at in range(0, data.size, PIECE):
+            yield _Load(destination, at, data[at : at + PIECE], at + PIECE >= data.size)
+
+
+def _packed(loads: Iterable[_Load]) -> Iterator[list[_Load]]:
+    """Runs of them that fit one piece."""
+    some: list[_Load] = []
+    size = 0
+    for load in loads:
+        if (size := size + load.size) > PIECE:
+            yield some
+            some, size = [], load.size
+        some.append(load)
+    if some:
+        yield some

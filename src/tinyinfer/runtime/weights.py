@@ -25,8 +25,8 @@ _THREADS = min(8, os.cpu_count() or 1)
 _HASHING_THREADS = min(16, os.cpu_count() or 1)
 _HASHED_BYTES = 4 << 20  # by one task, so that threads share a large table too
 _SMALL_MODEL_BYTES = 1 << 20  # up to here, neither threads nor returning memory is worth the system calls
-# The queue's own uploads keep a copy of everything until the next submit. Past this, that is too much.
-_LARGE_MODEL_BYTES = 256 << 20
+# The queue's own uploads allocate a copy of everything. Past this, staging buffers that are reused cost less.
+_LARGE_MODEL_BYTES = 16 << 20
 
 
 class Weights:
