@@ -34,7 +34,12 @@ def depthwise(channels, *slides):
 
 
 def named(name):
-    return lambda blocks: next(block for block in blocks if str(block).startswith(name))
+    def pick(blocks):
+        if name == "2x4" and all(block.rows == 1 for block in blocks):
+            pytest.skip("blocks of two rows are unrolled, which this shader compiler is spared")
+        return next(block for block in blocks if str(block).startswith(name))
+
+    return pick
 
 
 @pytest.mark.parametrize(
