@@ -152,7 +152,7 @@ class Program:
             raise fault.error()
         self._status_is_clear = True
         results = zip(data, plan.outputs.values(), extents.output_shapes, strict=True)
-        return [data.view(port.dtype).reshape(shape) for data, port, shape in results]
+        return [np.ndarray(shape, port.dtype, data) for data, port, shape in results]
 
     def queue(
         self,

@@ -10,7 +10,7 @@ import numpy as np
 from tinyinfer.errors import InputError
 from tinyinfer.gpu import Device, DeviceArray
 from tinyinfer.ir.model import Model, TensorInfo, computed_as
-from tinyinfer.ir.types import DTYPES, Array, as_array, as_dtype
+from tinyinfer.ir.types import DTYPES, FLOAT64, Array, as_array, as_dtype
 
 Feed: TypeAlias = Array | DeviceArray
 
@@ -55,16 +55,18 @@ def checked_state(model: Model, given: Mapping[str, object]) -> dict[str, Array]
 
 
 def _checked(info: TensorInfo, value: object, device: Device | None) -> Feed:
-    what = f"input {info.name!r}"
-    feed = (
-        _checked_tensor(info, value, device)
-        if isinstance(value, DeviceArray)
-        else _checked_array(info, value, what)
-    )
+    if type(value) is np.ndarray and value.dtype is info.dtype is not FLOAT64:
+        feed: Feed = value
+    elif isinstance(value, DeviceArray):
+        feed = _checked_tensor(info, value, device)
+    else:
+        feed = _checked_array(info, value, f"input {info.name!r}")
     if feed.shape != info.shape and info.shape is not None:
         misfits = (isinstance(dim, int) and dim != n for dim, n in zip(info.shape, feed.shape, strict=False))
         if len(feed.shape) != len(info.shape) or any(misfits):
-            raise InputError(f"{what} has shape {list(feed.shape)}, and the model expects {info}")
+            raise InputError(
+                f"input {info.name!r} has shape {list(feed.shape)}, and the model expects {info}"
+            )
     return feed
 
 
