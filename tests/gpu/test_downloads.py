@@ -118,3 +118,17 @@ def test_a_forked_child_and_its_parent_have_their_own_copies_of_an_output():
     """
     said = python("-c", textwrap.dedent(script)).stdout
     assert said == "1.0 5.0\n0 [[0.0], [1.0], [2.0], [3.0], [4.0]]\n"
+
+
+def test_runs_are_right_where_the_system_refuses_to_pin(monkeypatch):
+    with ti.GPUContext() as ctx:
+        if not (driver := device_of(ctx).driver).pinned_page:
+            pytest.skip("needs a driver that pins")
+
+        def refuse(*arguments, **options):
+            raise driver.error("out of memory")
+
+        monkeypatch.setattr("tinyinfer.gpu.dawn.extras.create_buffer_from_host_memory", refuse)
+        engine = filling(ctx)
+        assert [engine.run({"x": [value]})["y"].mean() for value in range(6)] == list(range(6))
+        assert not driver.pinned_page

@@ -24,7 +24,8 @@ def lose():
 
 x = np.eye(512, dtype=np.float32)
 engine = loaded(context := ti.GPUContext())
-engine.infer(x)
+for _ in range(4):  # by then the GPU may write straight into the output
+    engine.infer(x)
 gc.collect()
 if sys.argv[2] == "idle":
     lose()

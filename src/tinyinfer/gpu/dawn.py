@@ -15,7 +15,7 @@ from wgpudawn.backends.dawn import _api, _helpers, extras, ffi, lib
 
 from tinyinfer.errors import DeviceError
 from tinyinfer.gpu.copying import Bytes
-from tinyinfer.gpu.driver import Driver, Handle, OutOfMemoryError
+from tinyinfer.gpu.driver import Driver, Handle
 from tinyinfer.gpu.matrix_units import best_matrix_unit
 from tinyinfer.gpu.requests import Request, Requests
 from tinyinfer.plan import MatrixUnit
@@ -82,9 +82,12 @@ class DawnDriver(Driver):
             return None
         return best_matrix_unit(extras.get_adapter_properties(self.handle.adapter)["subgroup_matrix_configs"])
 
-    def pin(self, memory: Bytes) -> Handle:
-        with self._reporting(f"cannot pin {memory.size:,} bytes of memory", OutOfMemoryError):
+    def pin(self, memory: Bytes) -> Handle | None:
+        try:
             return extras.create_buffer_from_host_memory(self.handle, memory, usage="COPY_SRC|COPY_DST")
+        except self.error:
+            self.pinned_page = 0
+            return None
 
     def release_pinned(self) -> None:
         """Dawn frees a buffer in the submit after the next one is done, and tells with its next events."""

@@ -10,6 +10,7 @@ from __future__ import annotations
 import itertools
 import weakref
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -65,6 +66,11 @@ class Downloads:
         self._forks = forks.count
         self._is_changing = False
 
+    @cached_property
+    def _receipt(self) -> Handle:
+        """Mapping it waits for direct copies, and fails if the GPU was lost, which a plain wait does not."""
+        return self._driver.create_buffer(4, "readback")
+
     def __len__(self) -> int:
         return len(self._pieces)
 
@@ -85,12 +91,12 @@ class Downloads:
             else:
                 loads += [_Load(source, at, result[at : at + PIECE]) for at in range(0, size, PIECE)]
         if direct:
-            driver.submit(driver.encode([], direct))
+            driver.submit(driver.encode([], [*direct, Copy.clearing(self._receipt)]))
         waiting = iter(loads)
         while some := list(itertools.islice(waiting, _MAX_PIECES)):
             self._fetch(some)
         if direct:
-            driver.wait()
+            driver.read(self._receipt, [], self._receipt.size)
         self._is_changing = False
         return results
 

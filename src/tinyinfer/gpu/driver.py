@@ -171,8 +171,9 @@ class Driver(ABC):
         with self._reporting(f"cannot allocate {size:,} bytes of GPU memory", OutOfMemoryError):
             return self.handle.create_buffer(size=size, usage=_USAGES[usage])
 
-    def pin(self, memory: Bytes) -> Handle:
-        """A buffer to copy from or to, whose contents are these whole pages of the host's own memory."""
+    def pin(self, memory: Bytes) -> Handle | None:
+        """A buffer to copy from or to, whose contents are these whole pages of the host's own memory.
+        None if the system refuses, and `pinned_page` is then 0."""
         raise NotImplementedError
 
     def release_pinned(self) -> None:

@@ -44,7 +44,7 @@ class PinnedInputs:
         """For those that fit. Each has its buffer on the device, and an array of its shape and type."""
         places, used = Places({}, []), 0
         for name, (buffer, like) in inputs.items():
-            if 0 < (size := aligned(like.nbytes)) <= _BYTES - used:
+            if self._buffer and 0 < (size := aligned(like.nbytes)) <= _BYTES - used:
                 places.arrays[name] = np.ndarray(like.shape, like.dtype, self._memory, used)
                 places.copies.append(Copy(self._buffer, buffer, 0, size, used))
                 used += size
