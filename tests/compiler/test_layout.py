@@ -5,9 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.compiler.test_passes import SAME, kinds, rewritten, weight
-from tests.kernels.harness import check, random
-from tinyinfer.compiler.layout import sink_views
+from tests.compiler.test_passes import SAME, kinds, rewritten, sink_views, weight
+from tests.kernels.harness import check, graph_of, random
 from tinyinfer.compiler.patterns import find_composites
 from tinyinfer.ir import build, ops
 from tinyinfer.ir.graph import constant, elementwise
@@ -118,3 +117,12 @@ def test_work_after_an_upsampled_convolution_joins_it(ctx, open_sizes):
         return build.conv(y * elementwise("sigmoid", y) + large, weight(3, 3, 4, 4, seed=1), SAME)
 
     assert kernels(check(ctx, decoder, random(1, 9, 7, 4), open_sizes=open_sizes)) == ["conv", "conv"]
+
+
+def test_an_upsampled_convolution_that_winograd_serves_stays_whole():
+    def decoder(x):
+        return build.conv(repeat(repeat(x, 1, 2), 2, 2), weight(3, 3, 256, 256), SAME)
+
+    graph, _ = graph_of(decoder, [random(1, 64, 64, 256)])
+    (conv,) = (node for node in sink_views(graph).nodes if isinstance(node.op, ops.Conv))
+    assert list(conv.op.windows) == SAME

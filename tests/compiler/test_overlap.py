@@ -9,7 +9,7 @@ import tinyinfer as ti
 from tests.fuzz.graphs import random_model
 from tests.kernels.harness import assert_close
 from tests.onnx_models import assert_same, floats, parse, reference
-from tinyinfer.compiler import PASSES, CompileOptions, compile_graph, overlap
+from tinyinfer.compiler import CompileOptions, compile_graph, overlap, restructuring_passes
 from tinyinfer.compiler.fusion import fuse
 from tinyinfer.compiler.tiles import Tiled
 from tinyinfer.frontend import read_model
@@ -69,7 +69,7 @@ def test_random_graphs_keep_their_meaning(head_of):
         head_of(1 + seed % 4)
         model, feeds = random_model(seed)
         graph = lowered(model, arrays := feeds(3 + seed % 5))
-        for rewrite in PASSES:
+        for rewrite in restructuring_passes(CompileOptions()):
             graph = rewrite(graph)
         batch = overlap.large_batch(graph)
         if batch and (split := overlap.split_head(fuse(graph, CompileOptions()), batch, Target())):

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from tests.kernels.harness import assert_close, graph_of, meaning, random
 from tests.kernels.test_elementwise import view
-from tinyinfer.compiler import PASSES
+from tinyinfer.compiler import CompileOptions, layout, restructuring_passes
 from tinyinfer.compiler.folding import fold_constants
-from tinyinfer.compiler.layout import prepare_operands, sink_views
+from tinyinfer.compiler.layout import prepare_operands
 from tinyinfer.compiler.narrowing import narrow
 from tinyinfer.compiler.patterns import find_composites
 from tinyinfer.compiler.precision import halve_inputs
@@ -29,6 +29,10 @@ def rewritten(rewrite, function, *arrays):
     for actual, expected in zip(meaning(after, arrays), meaning(before, arrays), strict=True):
         assert_close(actual, expected, 1e-5)
     return [node for node in after.nodes if node.inputs and not node.key]
+
+
+def sink_views(graph, half=False):
+    return layout.sink_views(graph, CompileOptions(half=half))
 
 
 def kinds(nodes):
@@ -204,11 +208,11 @@ def test_every_pass_keeps_the_meaning_of_random_graphs(data):
     arrays = [random(4, 5, 4)]
     graph = original = graph_of(build_graph, arrays)[0]
     expected = meaning(original, arrays)
-    for rewrite in PASSES:
+    for rewrite in restructuring_passes(CompileOptions()):
         graph = rewrite(graph)
         for actual, wanted in zip(meaning(graph, arrays), expected, strict=True):
             assert actual.shape == wanted.shape
-            np.testing.assert_allclose(actual, wanted, 1e-3, 1e-4, err_msg=rewrite.__name__)
+            np.testing.assert_allclose(actual, wanted, 1e-3, 1e-4, err_msg=repr(rewrite))
 
 
 def test_a_rewritten_node_names_only_the_nodes_that_it_replaces():

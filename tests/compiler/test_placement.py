@@ -43,6 +43,15 @@ def test_a_skip_meets_an_interleaved_result_without_a_copy(ctx, open_sizes):
     assert kernels(check(ctx, unet, IMAGE, open_sizes=open_sizes)) == ["conv"] * 4
 
 
+def test_an_interleaved_result_with_several_readers_is_stored_in_their_order(ctx):
+    def pooled(x):
+        y = interleaved(conv(x, 16))
+        return build.mean(y, [1, 2]), build.reduce("max", y, [1, 2])
+
+    _, mean, _ = check(ctx, pooled, IMAGE).dispatches
+    assert mean.bytes == 4 * (2 * 8 * 10 * 4 + 2 * 4)
+
+
 def test_growing_concats_are_slices_of_one_buffer(ctx):
     def dense_block(x):
         features = [conv(x, 4)]

@@ -40,7 +40,7 @@ def compare(model, feeds, context=None):
     feeds = checked_feeds(read, feeds, None)
     lowered = Specializer.of(read, symbolic=False).lower(feeds)
     graph = lowered.graph
-    for rewrite in compiler.PASSES:
+    for rewrite in compiler.restructuring_passes(compiler.CompileOptions()):
         graph = rewrite(graph)
     stored = [
         *graph.inputs.values(),

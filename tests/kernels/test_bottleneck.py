@@ -26,11 +26,11 @@ def kernels(plan):
 
 
 @pytest.mark.parametrize(
-    ("rows", "channels", "hidden", "filters"), [(1, 144, 6, 144), (3, 200, 10, 61), (2, 1000, 76, 600)]
+    ("rows", "channels", "hidden", "filters"), [(1, 144, 6, 144), (3, 200, 10, 61), (2, 372, 76, 600)]
 )
 def test_every_variant(any_ctx, rows, channels, hidden, filters):
     x, layers = random(rows, 1, 1, channels), excitation(hidden, filters)
-    for slices in offered(any_ctx, layers, x)[::2]:
+    for slices in offered(any_ctx, layers, x):
         assert kernels(check(any_ctx, layers, x, variant=slices)) == ["bottleneck"]
 
 

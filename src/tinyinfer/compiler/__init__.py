@@ -35,20 +35,7 @@ from tinyinfer.compiler.updates import (
 from tinyinfer.ir.graph import Graph
 from tinyinfer.ir.guards import Guards
 
-__all__ = ["PASSES", "CompileOptions", "Executable", "compile_graph"]
-
-PASSES = (
-    read_appended_rows_in_place,
-    drop_needless_clearing,
-    find_composites,
-    narrow,
-    fuse_packed_products,
-    sink_views,
-    find_channel_norms,
-    fold_constants,
-    merge_sibling_matmuls,
-    prepare_operands,
-)
+__all__ = ["CompileOptions", "Executable", "compile_graph", "restructuring_passes"]
 
 
 def compile_graph(graph: Graph, options: CompileOptions) -> Executable:
@@ -75,9 +62,21 @@ def _rewritten(graph: Graph, passes: Iterable[Callable[[Graph], Graph]]) -> Grap
     return graph
 
 
-def _passes(options: CompileOptions) -> Iterator[Callable[[Graph], Graph]]:
-    yield from PASSES
+def restructuring_passes(options: CompileOptions) -> Iterator[Callable[[Graph], Graph]]:
+    yield from (
+        read_appended_rows_in_place,
+        drop_needless_clearing,
+        find_composites,
+        narrow,
+        fuse_packed_products,
+    )
+    yield partial(sink_views, options=options)
+    yield from (find_channel_norms, fold_constants, merge_sibling_matmuls, prepare_operands)
     yield partial(spread_long_rows, target=options.target)
+
+
+def _passes(options: CompileOptions) -> Iterator[Callable[[Graph], Graph]]:
+    yield from restructuring_passes(options)
     if options.half:
         yield rescale_tiny_weights
         yield partial(check_angles, options=options)

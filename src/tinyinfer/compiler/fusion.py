@@ -55,7 +55,7 @@ def _fuse(graph: Graph, options: CompileOptions, fixed: set[Node]) -> Fused:
 
     demanded = set(roots)
     epilogues = _take_epilogues(graph, work, roots)
-    _store_what_is_read_again(work, roots, epilogues.union(channel_scalings(graph, work, roots)))
+    _store_what_is_read_again(work, roots, epilogues.union(channel_scalings(graph, work, roots, options)))
     if constants := {x for x in roots if x.key and hint(x.size) <= _MAX_STORED_CONSTANT} - demanded:
         return _fuse(graph, options, fixed | constants)
     places, filled = place_values(graph, work, roots, demanded, target)

@@ -9,8 +9,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from tinyinfer.compiler.long_rows import normalize_in_memory_order
+from tinyinfer.compiler.options import CompileOptions
 from tinyinfer.compiler.rewriting import Rewriter, reshaped_in_memory, rewrite
 from tinyinfer.compiler.upsampling import convolve_before_upsampling
 from tinyinfer.ir import build, ops
@@ -22,8 +24,9 @@ _MAX_VIEWS = 6
 _MIN_SHARE_KEPT = 0.6  # by a crop, if work is to move ahead of it
 
 
-def sink_views(graph: Graph) -> Graph:
-    return rewrite(graph, lambda node, _: _sink(node), normalize_in_memory_order, convolve_before_upsampling)
+def sink_views(graph: Graph, options: CompileOptions) -> Graph:
+    upsample_last = partial(convolve_before_upsampling, options=options)
+    return rewrite(graph, lambda node, _: _sink(node), normalize_in_memory_order, upsample_last)
 
 
 def prepare_operands(graph: Graph) -> Graph:

@@ -57,8 +57,9 @@ class _Placer:
         self._users, self._work, self._roots, self._own = graph.users, work, roots, own
 
     def is_copied(self, node: Node) -> bool:
-        """Whether it is a view that a kernel would copy, or that a convolution would read many times."""
-        is_wanted = node in self._roots or any(isinstance(x.op, ops.Conv) for x in self._users[node])
+        """Whether it is a view that a kernel would copy, or whose elements are each read many times."""
+        users = self._users[node]
+        is_wanted = node in self._roots or len(users) > 1 or any(isinstance(x.op, ops.Conv) for x in users)
         return is_wanted and _is_reversible(node)
 
     def parts_of(self, whole: Node) -> list[tuple[Node, Place]]:

@@ -5,13 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence, Set
 from typing import NamedTuple
 
+from tinyinfer.compiler.options import CompileOptions
 from tinyinfer.ir import ops
-from tinyinfer.ir.dims import exprs_of, same_shape
+from tinyinfer.ir.dims import exprs_of, hint, same_shape
 from tinyinfer.ir.graph import Graph, Node
+from tinyinfer.ir.types import FLOAT16
 from tinyinfer.kernels import bottleneck
 from tinyinfer.plan import Target
 
 _MAX_SCALINGS = 4  # nodes
+_BREAK_EVEN_FILTERS = 64  # where the slower product costs what the image's bytes would
+_MULTIPLY_ADDS_PER_DISPATCH = 1 << 19  # of one core, that are slowed by as long as a dispatch takes
 _CHEAP = frozenset(map(ops.Elementwise, ("add", "sub", "mul", "max", "min")))
 
 
@@ -20,10 +24,12 @@ class Bottleneck(NamedTuple):
     between: list[Node]  # from that product's factor back to the root of the first one's
 
 
-def channel_scalings(graph: Graph, work: Sequence[Node], roots: Set[Node]) -> Iterator[Node]:
+def channel_scalings(
+    graph: Graph, work: Sequence[Node], roots: Set[Node], options: CompileOptions
+) -> Iterator[Node]:
     """Scales, shifts and clamps by channel between a stored value and the one 1x1 convolution that reads
     them. Its loader repeats them for each tile of filters, which costs less than a kernel of their own."""
-    for conv in filter(_is_pointwise, work):
+    for conv in (node for node in work if _is_pointwise(node) and _loader_has_time(node, options)):
         node, chain = conv.inputs[0], list[Node]()
         while node not in roots and len(graph.users[node]) == 1:
             whole = [x for x in node.inputs if same_shape([x.size], [node.size])]
@@ -56,6 +62,15 @@ def bottlenecks(graph: Graph, anchors: Mapping[Node, Node | None], target: Targe
 
 def _is_pointwise(node: Node) -> bool:
     return isinstance(op := node.op, ops.Conv) and op.groups == 1 and all(w.size == 1 for w in op.windows)
+
+
+def _loader_has_time(conv: Node, options: CompileOptions) -> bool:
+    """On register tiles, arithmetic in the loader slows a product by about a third. With few filters, or a
+    small image, the kernel that it replaces takes longer than that."""
+    if options.target.multiplies_halves and (options.half or conv.dtype == FLOAT16):
+        return True
+    excess = hint(conv.inputs[0].size) * (hint(conv.shape[-1]) - _BREAK_EVEN_FILTERS)
+    return excess <= _MULTIPLY_ADDS_PER_DISPATCH * options.target.cores
 
 
 def _keeps_rows(node: Node) -> bool:

@@ -11,16 +11,20 @@ from __future__ import annotations
 import functools
 import math
 
+from tinyinfer.compiler.options import CompileOptions
 from tinyinfer.compiler.rewriting import Rewriter
 from tinyinfer.ir import build, ops
 from tinyinfer.ir.dims import ceil_div, is_static, same_shape
 from tinyinfer.ir.graph import Node
+from tinyinfer.ir.types import FLOAT16
+from tinyinfer.kernels import Group, matmul
+from tinyinfer.kernels.storage import Stored
 
 _MAX_WORK_RATIO = 0.7  # to the convolution of the large image
 _MAX_PHASES = 16  # the weights grow with them
 
 
-def convolve_before_upsampling(node: Node, rewriter: Rewriter) -> Node | None:
+def convolve_before_upsampling(node: Node, rewriter: Rewriter, options: CompileOptions) -> Node | None:
     if not isinstance(node.op, ops.Conv) or node.op.groups != 1 or not node.inputs[1].key:
         return None
     (image, weight), given = node.inputs, node.op.windows
@@ -30,7 +34,7 @@ def convolve_before_upsampling(node: Node, rewriter: Rewriter) -> Node | None:
     taps = [(factor + window.size - 2) // factor + 1 for factor, window in zip(factors, given, strict=True)]
     if math.prod(taps) > _MAX_WORK_RATIO * math.prod(w.size for w in given):
         return None
-    if math.prod(factors) > _MAX_PHASES:
+    if math.prod(factors) > _MAX_PHASES or _gains_more_by_winograd(node, options):
         return None
 
     windows, starts, rank = [], [], len(given)
@@ -51,6 +55,12 @@ def convolve_before_upsampling(node: Node, rewriter: Rewriter) -> Node | None:
     for axis, start in enumerate(starts, 1):
         y = build.slice_axis(y, axis, start, node.shape[axis])
     return y
+
+
+def _gains_more_by_winograd(conv: Node, options: CompileOptions) -> bool:
+    """Winograd's algorithm takes a quarter of the products, but only of a 3x3 window."""
+    group = Group(conv, conv, Stored({}, {}), half=options.half or conv.dtype == FLOAT16)
+    return isinstance(matmul.variants(group, conv, options.target)[0], matmul.Winograd)
 
 
 def _before_upsampling(image: Node) -> tuple[Node, list[int]]:

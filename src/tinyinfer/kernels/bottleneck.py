@@ -15,13 +15,13 @@ from tinyinfer.ir.types import DType
 from tinyinfer.kernels.interface import Binding, Interface
 from tinyinfer.kernels.kernel import Choose, Group, Kernel, chosen, typical
 from tinyinfer.kernels.products import Product, as_product
-from tinyinfer.kernels.shader import ANYWHERE, Axis, Shader
+from tinyinfer.kernels.shader import Axis, Shader
 from tinyinfer.plan import Target
 
-_MAX_FIRST_WEIGHTS = 96 << 10  # elements. One core takes about as long to read more as a dispatch takes.
+_MAX_WEIGHTS_PER_THREAD = 112  # of the first product; more would take longer than a second dispatch
 _MAX_HIDDEN = 256
 _MIN_NARROWING = 2
-_MAX_SECOND_SLICES = 16
+_MAX_SECOND_SLICES = 40
 _MAX_THREADS = 768  # each keeps a quad in workgroup memory
 
 
@@ -50,7 +50,7 @@ def suits(first: Node, second: Node, target: Target) -> bool:
     return (
         narrow.columns <= wide.depth <= _MAX_HIDDEN
         and _MIN_NARROWING * wide.depth <= min(narrow.depth, wide.columns)
-        and narrow.depth * narrow.columns <= _MAX_FIRST_WEIGHTS
+        and narrow.depth * narrow.columns <= _MAX_WEIGHTS_PER_THREAD * _max_threads(target)
         and typical(narrow.rows) <= target.cores // 2
     )
 
@@ -63,14 +63,18 @@ def first_product(group: Group) -> Node | None:
 
 
 def variants(narrow: Product, wide: Product, target: Target) -> list[Slices]:
-    quads, steps = _quads(narrow.columns), _quads(narrow.depth)
-    most = min(target.max_workgroup_threads, _MAX_THREADS)
-    found = []
-    for threads in (most, most // 2, most // 4):
-        first = max(min(threads // quads, steps), 1)
-        second = min(_quads(wide.depth), _MAX_SECOND_SLICES)
-        found.append(Slices(first, second, max(first * quads, min(threads, 32 * second))))
+    quads, most, found = _quads(narrow.columns), _max_threads(target), []
+    # Each workgroup repeats the first product, so there should be no more of them than cores.
+    min_tile = -(-_quads(wide.columns) // (target.cores // typical(wide.rows)))
+    for threads in (most, most // 2):
+        first = max(min(threads // quads, _quads(narrow.depth)), 1)
+        second = max(min(_quads(wide.depth), _MAX_SECOND_SLICES, threads // min_tile), 1)
+        found.append(Slices(first, second, max(first * quads, min(threads, max(min_tile, 32) * second))))
     return list(dict.fromkeys(found))
+
+
+def _max_threads(target: Target) -> int:
+    return min(target.max_workgroup_threads, _MAX_THREADS)
 
 
 class _SharedInterface(Interface):
@@ -91,11 +95,9 @@ def generate(group: Group, first: Node, second: Node, target: Target, choose: Ch
     shader.interface = _SharedInterface(group.stored[group.root], first)
     batch, row = Axis("batch", 1), Axis("row", expr_of(wide.rows))
     for name, product in (("first", narrow), ("second", wide)):
-        depth, columns = expr_of(product.depth), Axis("quad", expr_of(product.columns), ANYWHERE)
-        shader.loader(f"{name}_a", product.a, [batch, row, Axis("step", depth, ANYWHERE, True)], product.in_a)
-        shader.loader(
-            f"{name}_b", product.b, [batch, Axis("k", depth, ANYWHERE, True), columns], product.in_b
-        )
+        depth, columns = expr_of(product.depth), Axis("quad", expr_of(product.columns))
+        shader.loader(f"{name}_a", product.a, [batch, row, Axis("step", depth, filled=True)], product.in_a)
+        shader.loader(f"{name}_b", product.b, [batch, Axis("k", depth, 4, True, 4), columns], product.in_b)
     shader.epilogue([batch, row, columns], wide.in_result)
     tile = min(slices.threads // slices.second, _quads(wide.columns))
     tiles = -(-_quads(wide.columns) // tile)
@@ -107,8 +109,9 @@ def generate(group: Group, first: Node, second: Node, target: Target, choose: Ch
         row.extent * tiles,
         narrow.flops + wide.flops,
         hidden=int(narrow.columns),
-        first_turns=-(-_quads(narrow.depth) // slices.first),
-        second_turns=-(-_quads(wide.depth) // slices.second),
+        first_steps=_quads(narrow.depth),
+        second_steps=_quads(wide.depth),
+        result_quads=_quads(wide.columns),
         tile=tile,
         tiles=tiles,
     )

@@ -4,8 +4,22 @@
 % set quads = (hidden + 3) // 4
 % set gatherers = [variant.first, 8] | min
 % macro weights(product, step, quad)
-mat4x4f({% for k in range(4) %}{{ product }}_b(0u, 4u * ({{ step }}) + {{ k }}u, {{ quad }}){{ ", " if not loop.last }}{% endfor %})
+mat4x4f({% for k in range(4) %}{{ product }}_b(0u, {{ step }}, {{ k }}u, {{ quad }}){{ ", " if not loop.last }}{% endfor %})
 %- endmacro
+{# Adds the thread's steps from its `skipped`th on to `sum`. Only the last of them needs a bounds check. #}
+% macro add_steps(product, slice, quad, slices, steps, skipped=0)
+    % set turns = -(-steps // slices)
+    % if turns <= 12
+    % for turn in range(skipped, turns)
+    % set step = "%s + %du" % (slice, turn * slices)
+    {{ "if %s < %du " % (step, steps) if (turn + 1) * slices > steps }}{ sum += {{ weights(product, step, quad) }} * {{ product }}_a(0u, row, {{ step }}); }
+    % endfor
+    % else
+    for (var step = {{ slice }} + {{ skipped * slices }}u; step < {{ steps }}u; step += {{ slices }}u) {
+        sum += {{ weights(product, "step", quad) }} * {{ product }}_a(0u, row, step);
+    }
+    % endif
+% endmacro
 var<workgroup> sums: array<vec4f, {{ threads }}>;
 var<workgroup> first_sums: array<f32, {{ 4 * quads }}>;
 
@@ -29,26 +43,17 @@ fn total_of_{{ name }}(start: u32, stride: u32, end: u32) -> vec4f {
 
 {{ entry(threads, workgroups, size) }}
     let row = group / {{ tiles }}u;
-    let quad = group % {{ tiles }}u * {{ tile }}u + thread % {{ tile }}u;
-    let slice = thread / {{ tile }}u;
+    // Threads to spare repeat the work of the last slice or quad, and nothing reads their sums.
+    let wanted = group % {{ tiles }}u * {{ tile }}u + thread % {{ tile }}u;
+    let quad = min(wanted, {{ result_quads - 1 }}u);
+    let slice = min(thread / {{ tile }}u, {{ variant.second - 1 }}u);
+    let first_slice = min(thread / {{ quads }}u, {{ variant.first - 1 }}u);
+    let first_quad = thread % {{ quads }}u;
     // These do not depend on the first product, so the wait for them passes during that.
-    % for turn in range(second_turns)
-    let weights{{ turn }} = {{ weights("second", "slice + %du" % (turn * variant.second), "quad") }};
-    % endfor
+    let early_weights = {{ weights("second", "slice", "quad") }};
 
     var sum = vec4f();
-    % if first_turns <= 12
-    % for turn in range(first_turns)
-    % set step = "thread / %du + %du" % (quads, turn * variant.first)
-    sum += {{ weights("first", step, "thread %% %du" % quads) }} * first_a(0u, row, {{ step }});
-    % endfor
-    % else
-    for (var turn = 0u; turn < {{ first_turns }}u; turn++) {
-        let step = thread / {{ quads }}u + turn * {{ variant.first }}u;
-        sum += {{ weights("first", "step", "thread %% %du" % quads) }} * first_a(0u, row, step);
-    }
-    % endif
-    sums[thread] = sum;
+{{ add_steps("first", "first_slice", "first_quad", variant.first, first_steps) }}    sums[thread] = sum;
     workgroupBarrier();
     % if variant.first > gatherers
     if thread < {{ gatherers * quads }}u {
@@ -64,13 +69,10 @@ fn total_of_{{ name }}(start: u32, stride: u32, end: u32) -> vec4f {
     }
     workgroupBarrier();
 
-    sum = vec4f();
-    % for turn in range(second_turns)
-    sum += weights{{ turn }} * second_a(0u, row, slice + {{ turn * variant.second }}u);
-    % endfor
-    sums[thread] = sum;
+    sum = early_weights * second_a(0u, row, slice);
+{{ add_steps("second", "slice", "quad", variant.second, second_steps, 1) }}    sums[thread] = sum;
     workgroupBarrier();
-    if slice == 0u {
+    if thread < {{ tile }}u && wanted == quad {
         save(0u, row, quad, finish(0u, row, quad, total_of_second_slices(thread, {{ tile }}u, {{ variant.second * tile }}u)));
     }
 }
