@@ -11,7 +11,8 @@ from tinyinfer.gpu import device_of
 from tinyinfer.ir.graph import placeholder
 from tinyinfer.ir.types import FLOAT16
 from tinyinfer.kernels import attention as attention_kernels
-from tinyinfer.kernels.attention_tiles import MatrixTile, Tile, VectorTile, variants
+from tinyinfer.kernels.attention_choice import variants
+from tinyinfer.kernels.attention_tiles import MatrixTile, Tile, VectorTile
 from tinyinfer.plan import Target
 
 

@@ -13,7 +13,8 @@ from tinyinfer.ir.dims import Dim, element_count, expr_of, exprs_of, hint
 from tinyinfer.ir.expr import Integer, ceil_div
 from tinyinfer.ir.graph import Node, placeholder
 from tinyinfer.ir.types import FLOAT32, INT64
-from tinyinfer.kernels.attention_tiles import AnyTile, MatrixTile, Rows, Tile, VectorTile, variants
+from tinyinfer.kernels.attention_choice import variants
+from tinyinfer.kernels.attention_tiles import AnyTile, MatrixTile, Rows, Tile, VectorTile
 from tinyinfer.kernels.body import Index
 from tinyinfer.kernels.kernel import Choose, Group, Kernel, chosen
 from tinyinfer.kernels.scalars import convert, literal
