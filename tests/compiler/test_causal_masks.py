@@ -71,3 +71,30 @@ def test_only_a_triangle_is_causal(name, open_sizes):
     assert isinstance(result.op, ops.Attention) and result.op.causal == (name in CAUSAL)
     assert name in OTHERS or all(x.rank < 2 or x.shape[-2:] != (QUERIES, KEYS) for x in found.nodes)
     assert_close(meaning(found, arrays)[0], meaning(graph, arrays)[0], 1e-5)
+
+
+def expanded(scores, column):
+    """As transformers exports a model that is given no attention mask."""
+    visible = build.broadcast(constant(np.array(column)[:, None]), scores.shape[-2:])
+    return build.where(visible, constant(0, np.float32), LOWEST)
+
+
+@pytest.mark.parametrize(
+    ("mask", "extras"),
+    [
+        (lambda s: s + expanded(s, [True] * QUERIES), ()),
+        (lambda s: build.where(stored(s, np.ones((200, 200))), -np.inf, s), ()),
+        (lambda s: build.where(stored(s, TRIANGLE), -np.inf, s) + expanded(s, [True] * QUERIES), ()),
+        (lambda s: s + expanded(s, [True] * (QUERIES - 1) + [False]), ("bias",)),
+        (lambda s: s + expanded(s, [False] * QUERIES), ("bias",)),
+    ],
+)
+def test_a_mask_that_hides_nothing_is_dropped(mask, extras):
+    def layer(query, keys, values):
+        return build.matmul(build.softmax(mask(build.matmul(query, keys)), -1), values)
+
+    arrays = random(2, QUERIES, 8), random(2, 8, KEYS), random(2, KEYS, 4)
+    graph, _ = graph_of(layer, arrays)
+    found = find_composites(graph)
+    assert found.outputs["y0"].op.extras == extras
+    assert_close(meaning(found, arrays)[0], meaning(graph, arrays)[0], 1e-5)

@@ -1,4 +1,4 @@
-"""Finds the masks that only say that attention is causal, so that they need not be computed or stored."""
+"""Finds the masks that hide nothing or only make attention causal, which need not be computed or stored."""
 
 from __future__ import annotations
 
@@ -40,7 +40,13 @@ class CausalMasks:
         highest = _MAX_HIDDEN_SCORE if len(extras) == 1 else -math.inf
         for name in [name for name in extras if name in ("bias", "visible")]:
             fits = same_shape(extras[name].shape[-2:], (node.shape[-2], node.inputs[1].shape[-1]))
-            if not fits or not (found := self._triangle(extras[name])) or found.offset is None:
+            if not (found := self._triangle(extras[name])):
+                continue
+            if np.all(found.values == (0 if name == "bias" else True)):
+                del extras[name]
+                simpler = apply(replace(op, extras=tuple(extras)), *node.inputs[:3], *extras.values())
+                return self(simpler, rewriter) or simpler
+            if not fits or found.offset is None:
                 continue
             seen, hidden = found.values if name == "bias" else np.where(found.values, 0, op.fill)
             if seen == 0 and float(hidden) <= highest and found.offset >= 0:
@@ -88,7 +94,7 @@ def _stored(node: Node) -> _Triangle | None:
     values, offset = first_row[[0, -1]], int(np.count_nonzero(first_row == first_row[0])) - 1
     is_lower = np.tri(array.shape[-2], array.shape[-1], offset, dtype=bool)
     matches = np.where(is_lower, array == values[0], array == values[1])
-    return _Triangle(offset, values) if matches.all() else None
+    return _Triangle(None if values[0] == values[1] else offset, values) if matches.all() else None
 
 
 def _compared(node: Node) -> _Triangle | None:
