@@ -3,8 +3,13 @@ import pytest
 from hypothesis import strategies as st
 
 from tests.kernels.harness import check, examples, for_examples, off_tile, offered, random
+from tinyinfer.gpu import device_of
 from tinyinfer.ir import build, ops
-from tinyinfer.ir.graph import apply, sizes
+from tinyinfer.ir.graph import apply, placeholder, sizes
+from tinyinfer.ir.types import FLOAT32
+from tinyinfer.kernels.attention_choice import variants
+from tinyinfer.kernels.attention_tiles import RegisterTile, Tile
+from tinyinfer.plan import Target
 
 
 def attention(query, keys, values, *more, extras=None, **options):
@@ -21,7 +26,7 @@ def test_every_tile(any_ctx):
     for number, tile in enumerate(offered(any_ctx, attention, *operands(9, 9, 16, 16), half=True)):
         sizes = st.tuples(off_tile(tile.queries), off_tile(tile.keys), off_tile(16, 1), off_tile(16, 1))
 
-        @for_examples(examples(any_ctx, 2, "matrix" in str(tile)), sizes, str(tile))
+        @for_examples(examples(any_ctx, 2), sizes, str(tile))
         def _(drawn, tile=tile, masked=number % 2):
             mask = [np.where(random(2, 1, drawn[1]) > 1, np.float32(-3e38), np.float32(0))] if masked else []
             check(any_ctx, attention, *operands(*drawn), *mask, variant=str(tile), half="matrix" in str(tile))
@@ -81,7 +86,8 @@ def spoilt_past(lengths, query, keys, values):
 
 def test_every_tile_skips_what_is_hidden(any_ctx):
     """Whole blocks are hidden on both sides, and the second head's last queries see nothing."""
-    for tile in offered(any_ctx, attention, *operands(9, 9, 16, 16), half=True):
+    tiles = offered(any_ctx, attention, *operands(9, 9, 16, 16), half=True)
+    for tile in {getattr(tile, "across", str(tile)): tile for tile in tiles}.values():
         queries, keys = tile.queries + 3, 3 * tile.keys + tile.queries + 5
         extras = {"starts": each(tile.keys + 9, keys - 11), "lengths": each(keys - 1, keys - 14)}
         arrays = spoilt_past(extras["lengths"], *operands(queries, keys, 16, 16))
@@ -108,6 +114,31 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_forms(ctx, form, half):
     check_with(ctx, operands(70, 150, 16, 8), *FORMS[form], half=half)
+
+
+IN_REGISTERS = "in registers, 64 queries x 16 keys"
+
+
+@pytest.mark.parametrize("form", ["cap under a bias", "sinks beside no key", "queries before the first key"])
+def test_forms_in_registers(ctx, form):
+    check_with(ctx, operands(70, 150, 16, 8), *FORMS[form], variant=IN_REGISTERS)
+
+
+def test_sums_in_registers_fade_for_some_of_a_clusters_queries(ctx):
+    """With the widest head that the subgroup holds, and with a NaN that must stay in its own row."""
+    width = min(8 * device_of(ctx).target.subgroup, 64)
+    bias = 0.7 * np.arange(90, dtype=np.float32) * (np.arange(20) % 3 == 0)[:, None]
+    query, keys, values = operands(20, 90, width, width - 3)
+    query[0, 2] = np.nan
+    check(ctx, attention, query, keys, values, bias[None].astype(np.float32), variant=IN_REGISTERS)
+
+
+@pytest.mark.parametrize(
+    ("subgroup", "queries", "kind"), [(32, 1500, RegisterTile), (32, 99, Tile), (8, 1500, Tile)]
+)
+def test_many_queries_stay_in_registers_if_subgroups_are_large(subgroup, queries, kind):
+    anchor = attention(*(placeholder(name, FLOAT32, (8, queries, 64)) for name in "qkv"))
+    assert type(variants(anchor, Target(cores=128, subgroup=subgroup), False)[0]) is kind
 
 
 @pytest.mark.parametrize("half", [False, True])

@@ -2,11 +2,13 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 import tinyinfer as ti
 from tests.kernels.emulated_units import APPLE_UNIT, emulated
 from tests.kernels.harness import check, graph_of, random
+from tests.kernels.test_attention import attention, operands
 from tests.kernels.test_matmul import dense, dense_operands
 from tests.kernels.test_packed import check_rounded, gated
 from tinyinfer.compiler import CompileOptions, compile_graph
@@ -14,7 +16,7 @@ from tinyinfer.gpu import device_of
 from tinyinfer.ir import build, ops
 from tinyinfer.ir.graph import constant
 from tinyinfer.kernels.tiling_choice import catalog
-from tinyinfer.plan import Target
+from tinyinfer.plan import MatrixUnit, Target
 
 APPLE_GPU = Target(max_workgroup_bytes=32768, cores=16, subgroup=32, matrix_unit=APPLE_UNIT)
 
@@ -23,7 +25,9 @@ APPLE_GPU = Target(max_workgroup_bytes=32768, cores=16, subgroup=32, matrix_unit
 def apple():
     with ti.GPUContext() as context:
         device = device_of(context)
-        device.target = replace(APPLE_GPU, subgroup=1, max_workgroup_bytes=31 << 10)  # shuffles take 1 KiB
+        device.target = replace(
+            APPLE_GPU, subgroup=1, max_workgroup_bytes=30 << 10
+        )  # the rest is for shuffles
         in_dialect = device.driver.in_dialect
         device.driver.in_dialect = lambda source: in_dialect(emulated(source))
         yield context
@@ -57,6 +61,22 @@ def test_a_convolution_of_halves(apple):
 def test_every_tiling(apple, tiling):
     sizes = tiling.rows + 3, tiling.columns + 4, 2 * tiling.depth + 4
     check(apple, dense, *dense_operands(*sizes), variant=tiling)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("variant", ["8 queries x 16 keys, 32 threads", "16 queries x 32 keys, 128 threads"])
+def test_attention_keeps_float32s_accuracy(apple, variant):
+    climbing = np.arange(70, dtype=np.float32).reshape(1, 1, 70) / 2  # so that sums are scaled on the way
+    check(apple, attention, *operands(19, 70, 12, 20), climbing, variant=f"matrix units, {variant}")
+
+
+@pytest.mark.full
+def test_attention_on_halves_where_several_threads_share_a_query(apple, monkeypatch):
+    """As on NVIDIA's units. The software driver's have one thread for each row."""
+    device = device_of(apple)
+    monkeypatch.setattr(device, "target", replace(device.target, matrix_unit=MatrixUnit(8, 32)))
+    variant = "matrix units, 8 queries x 32 keys, 32 threads"
+    check(apple, attention, *operands(9, 70, 8, 8), random(2, 9, 70), variant=variant, half=True)
 
 
 def test_packed_weights(apple):

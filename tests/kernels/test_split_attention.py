@@ -12,7 +12,7 @@ from tinyinfer.ir.graph import placeholder
 from tinyinfer.ir.types import FLOAT16
 from tinyinfer.kernels import attention as attention_kernels
 from tinyinfer.kernels.attention_choice import variants
-from tinyinfer.kernels.attention_tiles import MatrixTile, Tile, VectorTile
+from tinyinfer.kernels.attention_tiles import MatrixTile, RegisterTile, Tile, VectorTile
 from tinyinfer.plan import Target
 
 
@@ -62,11 +62,13 @@ def test_forms(ctx, force, form):
     check_with(ctx, operands(3, 150, 16, 8), extras, options)
 
 
-@pytest.mark.parametrize("kind", [Tile, MatrixTile, VectorTile])
+@pytest.mark.parametrize("kind", [Tile, RegisterTile, MatrixTile, VectorTile])
 @pytest.mark.parametrize("splits", [2, 64])
 def test_each_kind_of_tile_splits(ctx, force, kind, splits):
     if kind is MatrixTile and not device_of(ctx).target.matrix_unit:
         pytest.skip("no matrix units")
+    if kind is RegisterTile and device_of(ctx).target.subgroup == 1:
+        pytest.skip("no subgroups")
     force(kind, splits=splits)
     extras = {"starts": each(500, -3), "lengths": each(506, 99), "sinks": each(1, -np.inf, dtype=np.float32)}
     arrays = spoilt_past(extras["lengths"], *operands(7, 520, 16, 20))
@@ -93,13 +95,13 @@ def test_a_cache_of_any_length_is_split_and_the_merge_takes_the_epilogue(any_ctx
     assert [dispatch.kernel for dispatch in plan.dispatches] == ["attention", "attention_merge"]
 
 
-@pytest.mark.parametrize("splits", [1, 2])
-def test_a_result_that_passes_through_the_panel_in_pieces(ctx, force, splits):
+@pytest.mark.parametrize(("across", "splits"), [(1, 1), (2, 2)])
+def test_a_result_that_passes_through_the_panel_in_pieces(ctx, force, across, splits):
     if not device_of(ctx).target.matrix_unit:
         pytest.skip("no matrix units")
-    force(MatrixTile, pieces=2, splits=splits)
-    climbing = np.arange(90, dtype=np.float32).reshape(1, 1, 90) / 2  # so that sums are collected on the way
-    check(ctx, attention, *operands(20, 90, 16, 32), climbing, half=True)
+    force(MatrixTile, bands=2, across=across, own_keys=16, own_width=64 // across, splits=splits)
+    climbing = np.arange(90, dtype=np.float32).reshape(1, 1, 90) / 2  # so that sums are scaled on the way
+    check(ctx, attention, *operands(20, 90, 16, 64), climbing, half=True)
 
 
 @pytest.mark.parametrize(("heads", "keys", "threads"), [(8, 1024, 512), (128, 1 << 17, 256)])

@@ -14,14 +14,19 @@ from tinyinfer.ir.expr import Integer, ceil_div
 from tinyinfer.ir.graph import Node, placeholder
 from tinyinfer.ir.types import FLOAT32, INT64
 from tinyinfer.kernels.attention_choice import variants
-from tinyinfer.kernels.attention_tiles import AnyTile, MatrixTile, Rows, Tile, VectorTile
+from tinyinfer.kernels.attention_tiles import AnyTile, MatrixTile, RegisterTile, Rows, Tile, VectorTile
 from tinyinfer.kernels.body import Index
 from tinyinfer.kernels.kernel import Choose, Group, Kernel, chosen
 from tinyinfer.kernels.scalars import convert, literal
 from tinyinfer.kernels.shader import ANYWHERE, Axis, Locate, Shader
 from tinyinfer.plan import Target
 
-_TEMPLATES = {Tile: "attention", MatrixTile: "matrix_attention", VectorTile: "vector_attention"}
+_TEMPLATES = {
+    Tile: "attention",
+    RegisterTile: "register_attention",
+    MatrixTile: "matrix_attention",
+    VectorTile: "vector_attention",
+}
 # Positions are 32-bit integers in the kernel. A window is cut to this, and a start or length to twice this.
 _MAX_REACH = 1 << 29
 _MERGE_THREADS, _PARTS_PER_THREAD = 128, 4
@@ -54,7 +59,10 @@ def _attend(group: Group, anchor: Node, tile: AnyTile) -> Kernel:
     match tile:
         case MatrixTile():
             depths, widths = Axis("octet", depth, tile.depth, filled=True), Axis("part", width, tile.width)
-            packed = {"query", "key", "value"}
+            packed = {"query", "key", "value"} if tile.unit.bits == 16 else set()
+        case RegisterTile(members=members):
+            depths = Axis("quad", depth, 4 * members * tile.depth_quads, filled=True)
+            widths, packed = Axis("quad", width, 4 * members * tile.value_quads), set()
         case VectorTile(members=members):
             depths, widths = Axis("part", depth, 8 * members, filled=True), Axis("part", width, 8 * members)
             packed = {name for name, x in (("key", keys), ("value", values)) if group.moves_halves(x)}

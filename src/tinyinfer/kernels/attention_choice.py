@@ -8,15 +8,27 @@ from dataclasses import replace
 from tinyinfer.ir import ops
 from tinyinfer.ir.dims import Dim, element_count
 from tinyinfer.ir.graph import Node
-from tinyinfer.kernels.attention_tiles import AnyTile, MatrixTile, Rows, Tile, VectorTile
+from tinyinfer.kernels.attention_tiles import AnyTile, MatrixTile, RegisterTile, Rows, Tile, VectorTile
 from tinyinfer.kernels.kernel import power_of_two, typical
 from tinyinfer.plan import MatrixUnit, Target
 
 _SPAN_BYTES = 16  # of workgroup memory, through which threads agree on the keys to visit
 # Clusters, their members, and the keys in a block.
 _SHAPES = ((16, 8, 32), (8, 16, 32), (8, 16, 64), (4, 16, 64), (4, 16, 16), (1, 8, 8))
-# Subgroups, and a block's keys for each thread of one.
-_MATRIX_SHAPES = ((8, 1), (4, 2), (4, 1), (2, 2), (2, 1), (1, 1))
+# Bands of queries, the subgroups that share one, and the runs of keys that each of those scores in a block.
+_MATRIX_SHAPES = (
+    *((6, 2, 1), (6, 1, 2), (4, 2, 1), (4, 1, 2), (4, 1, 1)),
+    *((3, 1, 2), (2, 4, 1), (2, 2, 2), (2, 2, 1), (1, 2, 2), (1, 1, 1)),
+)
+# Microseconds on an H100's matrix units. To refit them, time every shape on several models' attention, and
+# minimise the squares of log(estimate / measured time).
+_WORKGROUP_LATENCY_US = 3.4  # waiting for the queries and the first keys, and storing the result
+_BLOCK_LATENCY_US = 0.34  # the barriers and the softmax of one block of keys
+_MULTIPLY_LATENCY_US = 6.7e-6  # one multiplication of a subgroup
+_SCORE_US = 2.6e-4  # of a core's throughput, for one score's way through workgroup memory and its softmax
+_MIN_QUERIES_PER_CORE = 64  # with fewer the time goes in waiting, once for each block of keys
+_MAX_REGISTER_WIDTH = 64  # at 128, a tile in registers is no faster than one in workgroup memory
+_REGISTER_THREADS_PER_CORE = 384  # each takes about 128 registers
 # Threads, and the most queries.
 _VECTOR_SHAPES = ((128, 4), (64, 4), (64, 2))
 _MIN_SUBGROUP_FOR_WIDE_TILES = 32  # with smaller ones, 256 threads or more leave too many parts to merge
@@ -34,22 +46,35 @@ def variants(anchor: Node, target: Target, half: bool) -> list[AnyTile]:
     rows, ranked = Rows.of(anchor), list[AnyTile]()
     if isinstance(rows.count, int) and rows.count <= _MAX_VECTOR_ROWS:
         ranked += _vector_tiles(anchor, max(widths), target)
-    if (unit := target.unit_for(half)) and unit.bits == 16:
+    if unit := target.unit_for(half):
         ranked += _matrix_tiles(anchor, widths, unit, target)
-    depth_quads, value_quads = (-(-width // 4) for width in widths)
-    tiles = [Tile(*shape, depth_quads, value_quads, target.unrolls) for shape in _SHAPES]
-    if typical(element_count(anchor.shape[:-1])) < 64 * target.cores:
-        # With few queries the time goes in waiting, once for each block of keys.
-        ranked += sorted(tiles, key=lambda tile: -tile.keys)
-    else:  # larger tiles read the keys less often, but a thread has registers for one quad of results
-        ranked += sorted(tiles, key=lambda tile: tile.quads_per_member > 1 and tile.members < 16)
+    ranked += _plain_tiles(anchor, widths, target)
     room = _room(anchor, target)
     fitting = [t for t in ranked if t.workgroup_bytes <= room and t.threads <= target.max_workgroup_threads]
     alike = [tile for tile in fitting if type(tile) is type(fitting[0])]
     # Splits fill the GPU, so the tile may be as tall as is worth filling, which reads the keys least often.
-    tall = min(alike, key=lambda t: (max(t.queries - 2 * typical(rows.count) + 1, 0), -t.queries, t.keys))
+    tall = min(
+        alike, key=lambda t: (math.ceil(typical(rows.count) / t.queries), t.queries, -t.threads, t.keys)
+    )
     best = alike[0] if isinstance(tall, VectorTile) else tall
     return [*(replace(best, splits=count) for count in _split_counts(best, anchor, target)), *fitting]
+
+
+def _plain_tiles(anchor: Node, widths: list[int], target: Target) -> list[Tile | RegisterTile]:
+    quads = [-(-width // 4) for width in widths]
+    tiles = [Tile(*shape, quads[0], quads[1], target.unrolls) for shape in _SHAPES]
+    members = max(power_of_two(-(-max(quads) // 2), ops.Attention.MAX_WIDTH), 4)
+    # Workgroup memory serves two neighbouring lanes at once if they read the same quad.
+    spacing = min(target.subgroup // members, 2)
+    in_registers = [RegisterTile(members, spacing, -(-quads[0] // members), -(-quads[1] // members))]
+    if typical(element_count(anchor.shape[:-1])) < _MIN_QUERIES_PER_CORE * target.cores:
+        tiles.sort(key=lambda tile: -tile.keys)
+    else:  # larger tiles read the keys less often, but a thread has registers for one quad of results
+        tiles.sort(key=lambda tile: tile.quads_per_member > 1 and tile.members < 16)
+        fills_it = 2 * typical(Rows.of(anchor).count) > in_registers[0].queries
+        if spacing == 2 and max(widths) <= _MAX_REGISTER_WIDTH and fills_it:
+            return [*in_registers, *tiles]
+    return [*tiles, *(in_registers if spacing else [])]
 
 
 def _vector_tiles(anchor: Node, width: int, target: Target) -> list[VectorTile]:
@@ -85,7 +110,10 @@ def _split_counts(tile: AnyTile, anchor: Node, target: Target) -> list[int]:
     if blocks < _MIN_SPLIT_BLOCKS if is_vector else blocks * tile.keys < _MIN_SPLIT_KEYS:
         return []
     workgroups = typical(element_count(rows.heads)) * math.ceil(rows.count / tile.queries)
-    wanted = target.cores * (max(_VECTOR_THREADS_PER_CORE // tile.threads, 1) if is_vector else 1)
+    threads = {VectorTile: _VECTOR_THREADS_PER_CORE, RegisterTile: _REGISTER_THREADS_PER_CORE}.get(
+        type(tile), 0
+    )
+    wanted = target.cores * max(threads // tile.threads, 1)
     count = power_of_two(int(min(wanted // workgroups // 2 + 1, blocks)), _MAX_SPLITS)
     return [n for n in (count, 2 * count, count // 2) if 1 < n <= _MAX_SPLITS] if count > 1 else []
 
@@ -97,20 +125,18 @@ def _room(anchor: Node, target: Target) -> int:
 
 
 def _matrix_tiles(anchor: Node, widths: list[int], unit: MatrixUnit, target: Target) -> list[MatrixTile]:
-    """The shortest tile that needs only one turn of each core, or else the tallest that is worth filling."""
+    if unit.threads % unit.side:  # each query needs threads of its own
+        return []
     rows = Rows.of(anchor)
-    heads, queries = typical(element_count(rows.heads)), typical(rows.count)
-    # A taller tile reads the keys less often, which saves little on a narrow head.
-    tallest = min(2 * queries - 1, 2 * max(widths))
+    heads, queries, keys = map(typical, (element_count(rows.heads), rows.count, anchor.inputs[1].shape[-1]))
 
-    def rank(tile: MatrixTile) -> tuple[int, ...]:
-        if heads * math.ceil(queries / tile.queries) <= target.cores:
-            return 0, -tile.keys, tile.queries  # the time goes in waiting, once for each block of keys
-        return 1, max(tile.queries - tallest, 0), -tile.queries, tile.keys
+    def estimate(tile: MatrixTile) -> float:
+        per_core = math.ceil(heads * math.ceil(queries / tile.queries) / target.cores)
+        # The workgroups on a core share as much workgroup memory as one of them may have.
+        waves = math.ceil(per_core / max(target.max_workgroup_bytes // tile.workgroup_bytes, 1))
+        blocks = math.ceil(keys / tile.keys)
+        multiplying = _MULTIPLY_LATENCY_US * unit.side * tile.own_keys * (tile.depth + tile.width)
+        waiting = waves * (_WORKGROUP_LATENCY_US + blocks * (_BLOCK_LATENCY_US + multiplying))
+        return math.hypot(waiting, per_core * blocks * tile.queries * tile.keys * _SCORE_US)
 
-    padded = [width + -width % unit.side for width in widths]
-    tiles = (MatrixTile(unit, subgroups, keys * unit.threads, *padded) for subgroups, keys in _MATRIX_SHAPES)
-    room = _room(anchor, target)
-    # Fewer subgroups that do not fit have heads so wide that their threads would run out of registers.
-    tiles = (replace(t, pieces=2) if t.workgroup_bytes > room and t.subgroups >= 4 else t for t in tiles)
-    return sorted((tile for tile in tiles if tile.shares_evenly), key=rank)
+    return sorted((MatrixTile.of(unit, *shape, *widths) for shape in _MATRIX_SHAPES), key=estimate)

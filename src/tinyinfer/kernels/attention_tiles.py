@@ -66,50 +66,107 @@ class Tile:
 
 
 @dataclass(frozen=True)
-class MatrixTile:
-    """For matrix units. Strides are odd, so that a fragment's rows lie in different banks."""
+class RegisterTile:
+    """A *cluster* of threads in one subgroup keeps four queries and their results in its registers."""
 
-    unit: MatrixUnit
-    subgroups: int
-    keys: int  # in a block
-    depth: int  # of a query or key, in whole fragments
-    width: int  # of a value, likewise
+    members: int
+    spacing: int  # in lanes, from one member to the next
+    depth_quads: int  # that a member has of a query
+    value_quads: int
+    queries: int = 64
+    keys: int = 16  # in a block
     splits: int = 1
-    pieces: int = 1  # in which a result passes through the panel; 2 leave room for more queries
 
     @property
     def threads(self) -> int:
-        return self.subgroups * self.unit.threads
-
-    @property
-    def queries(self) -> int:
-        return self.subgroups * self.unit.side
-
-    @property
-    def key_stride(self) -> int:
-        return self.depth // 8 | 1
-
-    @property
-    def value_stride(self) -> int:
-        return self.width // 8 | 1
-
-    @property
-    def panel_stride(self) -> int:
-        """A row holds a query, and then by turns its scores, its weights and its result."""
-        return max(self.depth // 8, self.keys // 4, self.width // self.pieces // 4) | 1
+        return self.queries // 4 * self.members
 
     @property
     def workgroup_bytes(self) -> int:
-        return 16 * (self.keys * (self.key_stride + self.value_stride) + self.queries * self.panel_stride + 1)
-
-    @property
-    def shares_evenly(self) -> bool:
-        """Whether the threads of one query can each take whole quads of values."""
-        members, left_over = divmod(self.unit.threads, self.unit.side)
-        return not left_over and self.width % (self.pieces * math.lcm(4 * members, self.unit.side)) == 0
+        return 16 * self.keys * self.members * (self.depth_quads + self.value_quads)
 
     def __str__(self) -> str:
-        return f"matrix units, {self.queries} queries x {self.keys} keys{_split(self)}"
+        return f"in registers, {self.queries} queries x {self.keys} keys{_split(self)}"
+
+
+@dataclass(frozen=True)
+class MatrixTile:
+    """For matrix units. Strides are odd counts of 16 bytes, so a fragment's rows lie in different banks."""
+
+    unit: MatrixUnit
+    bands: int  # of queries, each one fragment high
+    across: int  # subgroups that share a band
+    own_keys: int  # that each of those scores in a block
+    depth: int  # of a query or key, in whole fragments
+    own_width: int  # the columns of the result that each sums
+    splits: int = 1
+
+    @staticmethod
+    def of(unit: MatrixUnit, bands: int, across: int, runs: int, depth: int, width: int) -> MatrixTile:
+        """A subgroup scores `runs` times the fewest keys that give each thread 16 bytes of weights."""
+        run, grain = math.lcm(unit.side, unit.lanes * unit.threads // unit.side), _column_grain(unit)
+        own_width = grain * math.ceil(width / (across * grain))
+        return MatrixTile(unit, bands, across, runs * run, depth + -depth % unit.side, own_width)
+
+    @property
+    def threads(self) -> int:
+        return self.bands * self.across * self.unit.threads
+
+    @property
+    def queries(self) -> int:
+        return self.bands * self.unit.side
+
+    @property
+    def keys(self) -> int:
+        return self.across * self.own_keys
+
+    @property
+    def width(self) -> int:
+        return self.across * self.own_width
+
+    @property
+    def key_stride(self) -> int:
+        return self.depth // self.unit.lanes | 1
+
+    @property
+    def value_stride(self) -> int:
+        return self.own_width // self.unit.lanes | 1
+
+    @property
+    def value_panel_size(self) -> int:
+        """Padded so that a value, which spans several of these, lies in consecutive banks."""
+        size = self.keys * self.value_stride
+        return size + (self.own_width // self.unit.lanes - size) % 8
+
+    @property
+    def query_parts(self) -> int:
+        """How many times 16 bytes of each query pass through one subgroup's panel."""
+        return math.ceil(self.depth / self.unit.side / self.across) * self.unit.side // self.unit.lanes
+
+    @property
+    def panel_stride(self) -> int:
+        """A row holds part of a query, and then by turns its scores, its weights and its result."""
+        return max(self.query_parts, self.own_keys // 4) | 1
+
+    @property
+    def piece(self) -> int:
+        """The columns of a subgroup's sums that pass through its panel at once."""
+        grain = _column_grain(self.unit)
+        return max(n for n in range(grain, 4 * self.panel_stride + 1, grain) if self.own_width % n == 0)
+
+    @property
+    def workgroup_bytes(self) -> int:
+        for_each = self.value_panel_size + self.queries * self.panel_stride
+        return 16 * (self.keys * self.key_stride + self.across * for_each + 1)
+
+    def __str__(self) -> str:
+        shape = f"{self.queries} queries x {self.keys} keys, {self.threads} threads"
+        return f"matrix units, {shape}{_split(self)}"
+
+
+def _column_grain(unit: MatrixUnit) -> int:
+    """The fewest columns that are whole fragments, and whole quads for each of a subgroup's threads."""
+    return math.lcm(unit.side, 4 * unit.threads // unit.side)
 
 
 @dataclass(frozen=True)
@@ -152,7 +209,7 @@ class VectorTile:
         return f"vector, {self.queries} queries x {self.keys} keys, {self.threads} threads{_split(self)}"
 
 
-AnyTile: TypeAlias = Tile | MatrixTile | VectorTile
+AnyTile: TypeAlias = Tile | RegisterTile | MatrixTile | VectorTile
 
 
 def _split(tile: AnyTile) -> str:

@@ -71,6 +71,7 @@ def all_cases() -> list[Case]:
         *quick_cases(),
         *_variants(2, Case("subgroups", "softmax of long rows", _softmax, _random((3, 1000)))),
         *_variants(2, Case("subgroups", "vector times matrix", build.matmul, _random((1, 300), (300, 4)))),
+        Case("subgroups", "attention in registers", _attention, attention, -1),
         Case("subgroups", "attention split over the keys", _windowed_attention, _step_operands(4, 700, 64)),
         Case("packed stores", "7 bools", _is_negative, _random((7,))),
         Case("packed stores", "9 signed bytes", _cast("int8"), (np.arange(-4, 5, dtype=FLOAT32),)),
@@ -127,7 +128,8 @@ def _mask(queries: int, keys: int) -> Array:
 
 
 def _attention_operands(queries: int, keys: int, width: int, dtype: DType = FLOAT32) -> tuple[Array, ...]:
-    mask = _mask(queries, keys)
+    """Scores climb with the keys, so that a kernel must scale down what it has summed."""
+    mask = _mask(queries, keys) + np.arange(keys, dtype=FLOAT32) % 32
     mask[1] = -np.inf
     return *_random((queries, width), (keys, width), (keys, width), dtype=dtype), mask.astype(dtype)
 

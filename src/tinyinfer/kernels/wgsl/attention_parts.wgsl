@@ -5,6 +5,10 @@
    Import these macros `with context`. #}
 % from "masks.wgsl" import sink_weight, weighted_mean with context
 
+% macro headroom()
+const HEADROOM = 8.0;  // how far a score may pass its peak; e to this power fits in half precision
+% endmacro
+
 {# Leaves the workgroup's `split` and `head`, and `tile` for `query_tile`. The first splits start first. #}
 % macro find_tile()
     % if variant.splits > 1

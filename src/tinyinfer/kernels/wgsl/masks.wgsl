@@ -83,22 +83,24 @@ vec2u(visible_keys(head, {{ first_query }}).x / {{ variant.keys }}u * {{ variant
 {{ "min(%s, span.y - 1u)" % key if "lengths" in op.extras else key }}
 %- endmacro
 
-{# Caps and masks a quad of scores. `place` is the arguments of the masks' loaders. #}
-% macro mask(score, place)
+{# Caps and masks a quad of scores. `place` is the arguments of the masks' loaders, and `loaded_bias` the name
+   of the bias if it has been loaded before. #}
+% macro mask(score, place, loaded_bias=None)
+        % set bias = loaded_bias or "load_bias(%s)" % place
         % if op.softcap
         {{ score }} = capped({{ score }});
         % endif
         % if "visible" in op.extras and "bias" in op.extras
         {
             let fill = finite_mask(vec4f({{ fill }}));
-            let bias = finite_mask(load_bias({{ place }}));
+            let bias = finite_mask({{ bias }});
             // Two masks add up to a hidden score at the lowest.
             {{ score }} = select(fill + max(bias, hidden() - fill), {{ score }} + bias, load_visible({{ place }}));
         }
         % elif "visible" in op.extras
         {{ score }} = select(finite_mask(vec4f({{ fill }})), {{ score }}, load_visible({{ place }}));
         % elif "bias" in op.extras
-        {{ score }} += finite_mask(load_bias({{ place }}));
+        {{ score }} += finite_mask({{ bias }});
         % endif
 % endmacro
 

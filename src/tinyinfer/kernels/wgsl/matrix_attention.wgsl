@@ -1,143 +1,166 @@
-{# Attention on matrix units. A subgroup owns one fragment's height of queries, and a *panel* of workgroup
-   memory. No thread can see into a fragment, so scores pass through the panel to the threads that keep each
-   query's running softmax, and weights come back through it.
+{# Attention on matrix units. A *band* of queries is one fragment high, and belongs to `across` subgroups. Each
+   scores some of a block's keys, and then sums some of the result's columns.
 
-   Nor can a fragment be scaled by row. So a query's peak is raised only when a score passes it by much, and
-   until then its weighted values add up in fragments. -#}
+   No thread can see into a fragment. So a subgroup's scores pass through its *panel* of workgroup memory to the
+   cluster of threads that keeps each query's running softmax, and weights come back through it. Sums can be scaled
+   only by the same detour, so a query's peak is raised only when a score passes it by much. -#}
 % from "common.wgsl" import entry, share
-% from "masks.wgsl" import attribute_functions, find_span, mask, mask_functions, query_tile, readable, sink_weight, weighted_mean with context
-% from "attention_parts.wgsl" import find_tile, save_sums with context
-% set v, side = variant, variant.unit.side
-% set depth_octets, value_octets = v.depth // 8, v.width // 8
-% set members = v.unit.threads // side
-% set own_keys = v.keys // members
-% set score_quads, own_quads = range(own_keys // 4), range(v.width // 4 // members)
-% set piece_width = v.width // v.pieces
-% set piece_quads = piece_width // 4 // members
-% macro fetch(first_key)
-% call(turn, at) share(v.keys * depth_octets, threads)
-next_key{{ turn }} = load_key(head, {{ readable("%s + %s / %du" % (first_key, at, depth_octets)) }}, {{ at }} % {{ depth_octets }}u);
-% endcall
-% call(turn, at) share(v.keys * value_octets, threads)
-next_value{{ turn }} = load_value(head, {{ readable("%s + %s / %du" % (first_key, at, value_octets)) }}, {{ at }} % {{ value_octets }}u);
+% from "masks.wgsl" import attribute_functions, find_span, mask, mask_functions, query_tile, readable with context
+% from "matrix_units.wgsl" import fragment_types
+% from "attention_parts.wgsl" import find_tile, headroom, save_sums with context
+% set v, side, lanes = variant, variant.unit.side, variant.unit.lanes
+% set own_rows, panel_members = side // v.across, v.unit.threads // side
+% set score_quads, columns, piece_quads = range(v.own_keys // 4 // panel_members), range(0, v.own_width, side), v.piece // 4
+% set begin, end, step = "span.x" if skips else "0u", "span.y" if skips else size(key_count), v.keys * v.splits
+% set is_one_block = key_count is integer and key_count <= v.keys
+% set row_items = {"key": v.depth // lanes, "value": v.width // lanes}
+% macro fetch(name, first_key)
+% call(turn, at) share(v.keys * row_items[name], threads)
+next_{{ name }}{{ turn }} = bitcast<vec4u>(load_{{ name }}(head, {{ readable("%s + %s / %du" % (first_key, at, row_items[name])) }}, {{ at }} % {{ row_items[name] }}u));
 % endcall
 % endmacro
+% macro stash(name)
+% call(turn, at) share(v.keys * row_items[name], threads)
+stash_{{ name }}({{ at }} / {{ row_items[name] }}u, {{ at }} % {{ row_items[name] }}u, next_{{ name }}{{ turn }});
+% endcall
+% endmacro
+% macro place(quad)
+head, query, first_quad + {{ quad * panel_members }}u
+%- endmacro
 % macro across_cluster(name, combine)
-        % for power in range(members.bit_length() - 1)
-        {{ name }} = {{ combine % (name, "subgroupShuffleXor(%s, %du)" % (name, side * 2 ** power)) }};
+        % for power in range((panel_members * v.across).bit_length() - 1)
+        {{ name }} = {{ combine % (name, "subgroupShuffleXor(%s, %du)" % (name, own_rows * 2 ** power)) }};
         % endfor
 % endmacro
-{# Moves the fragments' weighted values to the threads' sums. #}
-% macro collect()
-        % for piece in range(v.pieces)
-        % if not loop.first
+{# Runs its body on each piece of the weighted sums, which then lies in the panels. #}
+% macro each_piece()
+        % for first in range(0, v.own_width, v.piece)
         workgroupBarrier();
-        % endif
-        % for column in range(0, piece_width, side)
-        subgroupMatrixStore<row_major>(panel, {{ column // 4 }}u, part{{ piece * piece_width + column }}, {{ v.panel_stride }}u);
+        % for column in range(0, v.piece, side)
+        subgroupMatrixStore<row_major>(&panels[subgroup], {{ column // 4 }}u, sums{{ first + column }}, {{ v.panel_stride }}u);
         % endfor
         workgroupBarrier();
-        % for quad in range(piece_quads)
-        sum{{ piece * piece_quads + quad }} += bitcast<vec4f>(panel[sums_at + {{ quad }}u]);
-        % endfor
+{{ caller(first) }}
         % endfor
 % endmacro
-alias Left = subgroup_matrix_left<f16, {{ side }}, {{ side }}>;
-alias Right = subgroup_matrix_right<f16, {{ side }}, {{ side }}>;
-alias Sums = subgroup_matrix_result<f32, {{ side }}, {{ side }}>;
+{{ fragment_types(v.unit) }}
 
-const HEADROOM = 8.0;  // how far a score may pass its peak; e to this power fits in half precision
-
-var<workgroup> keys: array<vec4u, {{ v.keys * v.key_stride }}>;
-var<workgroup> values: array<vec4u, {{ v.keys * v.value_stride }}>;
-var<workgroup> panels: array<array<vec4u, {{ side * v.panel_stride }}>, {{ v.subgroups }}>;
+// Each subgroup reads one of the inner arrays at constant offsets, which need no bounds checks.
+var<workgroup> keys: array<array<vec4u, {{ v.own_keys * v.key_stride }}>, {{ v.across }}>;
+var<workgroup> values: array<array<vec4u, {{ v.value_panel_size }}>, {{ v.across }}>;
+var<workgroup> panels: array<array<vec4u, {{ side * v.panel_stride }}>, {{ v.bands * v.across }}>;
 var<workgroup> raised_at: atomic<u32>;  // the first key of the last block in which some peak was raised
 
+fn stash_key(key: u32, part: u32, factors: vec4u) {
+    keys[key / {{ v.own_keys }}u][key % {{ v.own_keys }}u * {{ v.key_stride }}u + part] = factors;
+}
+
+fn stash_value(key: u32, part: u32, factors: vec4u) {
+    % if lanes == 8
+    // In the order of the weights, where each member has packed two of its quads into one place.
+    let quad = key / 4u % {{ 2 * panel_members }}u;
+    let row = key - 4u * quad + quad % {{ panel_members }}u * 8u + quad / {{ panel_members }}u * 4u;
+    % else
+    let row = key;
+    % endif
+    values[part / {{ v.own_width // lanes }}u][row * {{ v.value_stride }}u + part % {{ v.own_width // lanes }}u] = factors;
+}
+
+fn stash_query(query: u32, part: u32, factors: vec4u) {
+    let panel = query / {{ side }}u * {{ v.across }}u + part / {{ v.query_parts }}u;
+    panels[panel][query % {{ side }}u * {{ v.panel_stride }}u + part % {{ v.query_parts }}u] = factors;
+}
+
 {{ mask_functions() }}
+{{ headroom() }}
 {{ attribute_functions() -}}
 {{ entry(threads, workgroups, size, subgroups=True) }}
 {{ find_tile() }}
     let first_query = {{ query_tile() }} * {{ v.queries }}u;
-    let panel = &panels[subgroup];
-    let own_first_query = first_query + subgroup % {{ v.subgroups }}u * {{ side }}u;
-    let row = lane % {{ side }}u;
-    let member = lane / {{ side }}u % {{ members }}u;
-    let scores_at = row * {{ v.panel_stride }}u + member * {{ score_quads | length }}u;
-    let sums_at = row * {{ v.panel_stride }}u + member * {{ piece_quads }}u;
+    let band = subgroup / {{ v.across }}u % {{ v.bands }}u;
+    let first_panel = band * {{ v.across }}u;
+    let first_row = subgroup % {{ v.across }}u * {{ own_rows }}u;
+    let row = first_row + lane % {{ own_rows }}u;
+    let query = first_query + band * {{ side }}u + row;
+    let member = lane % {{ v.unit.threads }}u / {{ own_rows }}u;
+    let panel = &panels[first_panel + member / {{ panel_members }}u];
+    let own_at = row * {{ v.panel_stride }}u + member % {{ panel_members }}u;  // members take a row's quads in turn
     % if skips
 {{ find_span("first_query") }}
-    let seen = visible_keys(head, own_first_query + row);
+    let seen = visible_keys(head, query);
     % endif
 
-% call(turn, at) share(v.queries * depth_octets, threads)
-panels[{{ at }} / {{ depth_octets * side }}u][{{ at }} / {{ depth_octets }}u % {{ side }}u * {{ v.panel_stride }}u + {{ at }} % {{ depth_octets }}u] = load_query(head, first_query + {{ at }} / {{ depth_octets }}u, {{ at }} % {{ depth_octets }}u);
+    % for name, items in row_items.items()
+    % for turn in range(-(-v.keys * items // threads))
+    var next_{{ name }}{{ turn }} = vec4u();
+    % endfor
+    % endfor
+    if {{ begin }} < {{ end }} {
+{{ fetch("key", begin) }}{{ fetch("value", begin) }}    }
+% call(turn, at) share(v.queries * row_items.key, threads)
+stash_query({{ at }} / {{ row_items.key }}u, {{ at }} % {{ row_items.key }}u, bitcast<vec4u>(load_query(head, first_query + {{ at }} / {{ row_items.key }}u, {{ at }} % {{ row_items.key }}u)));
 % endcall
-    % for turn in range((v.keys * depth_octets + threads - 1) // threads)
-    var next_key{{ turn }} = vec4u();
-    % endfor
-    % for turn in range((v.keys * value_octets + threads - 1) // threads)
-    var next_value{{ turn }} = vec4u();
-    % endfor
-    % if skips
-    if span.x < span.y {
-{{ fetch("span.x") }}
-    }
-    % else
-{{ fetch("0u") }}
+{{ stash("key") }}
+    % if not is_one_block
+    if {{ begin }} + {{ step }}u < {{ end }} {
+{{ fetch("key", "%s + %du" % (begin, step)) }}    }
     % endif
     workgroupBarrier();
     % for k in range(0, v.depth, side)
-    let query{{ k }} = subgroupMatrixLoad<Left, row_major>(panel, {{ k // 8 }}u, {{ v.panel_stride }}u);
+    let query{{ k }} = subgroupMatrixLoad<Right, col_major>(&panels[first_panel + {{ k // lanes // v.query_parts }}u], {{ k // lanes % v.query_parts }}u, {{ v.panel_stride }}u);
     % endfor
 
     var peak = lowest_visible();
     var totals = vec4f();
-    % for quad in own_quads
-    var sum{{ quad }} = vec4f();
-    % endfor
-    % for column in range(0, v.width, side)
-    var part{{ column }} = Sums();
+    % for column in columns
+    var sums{{ column }} = Sums();
     % endfor
 
-    % set begin, end = ("span.x", "span.y") if skips else ("0u", size(key_count))
-    for (var first_key = {{ begin }}; first_key < {{ end }}; first_key += {{ v.keys * v.splits }}u) {
-% call(turn, at) share(v.keys * depth_octets, threads)
-keys[{{ at }} / {{ depth_octets }}u * {{ v.key_stride }}u + {{ at }} % {{ depth_octets }}u] = next_key{{ turn }};
-% endcall
-% call(turn, at) share(v.keys * value_octets, threads)
-values[{{ at }} / {{ value_octets }}u * {{ v.value_stride }}u + {{ at }} % {{ value_octets }}u] = next_value{{ turn }};
-% endcall
-        workgroupBarrier();
-        if first_key + {{ v.keys * v.splits }}u < {{ end }} {
-{{ fetch("first_key + %du" % (v.keys * v.splits)) }}
-        }
-
-        % for key in range(0, v.keys, side)
+    for (var first_key = {{ begin }}; first_key < {{ end }}; first_key += {{ step }}u) {
+        let first_quad = first_key / 4u + member / {{ panel_members }}u * {{ v.own_keys // 4 }}u + member % {{ panel_members }}u;
+        % for quad in score_quads if "bias" in op.extras
+        let bias{{ quad }} = load_bias({{ place(quad) }});  // on its way while the scores are computed
+        % endfor
+        // Scores are made with a key in each row and stored transposed, which spreads them over memory's banks.
+        % for key in range(0, v.own_keys, side)
         var scores{{ key }} = Sums();
         % for k in range(0, v.depth, side)
-        scores{{ key }} = subgroupMatrixMultiplyAccumulate(query{{ k }}, subgroupMatrixLoad<Right, col_major>(&keys, {{ key * v.key_stride + k // 8 }}u, {{ v.key_stride }}u), scores{{ key }});
+        scores{{ key }} = subgroupMatrixMultiplyAccumulate(subgroupMatrixLoad<Left, row_major>(&keys[subgroup % {{ v.across }}u], {{ key * v.key_stride + k // lanes }}u, {{ v.key_stride }}u), query{{ k }}, scores{{ key }});
         % endfor
-        subgroupMatrixStore<row_major>(panel, {{ key // 4 }}u, scores{{ key }}, {{ v.panel_stride }}u);
+        % endfor
+        % if v.across > 1
+        workgroupBarrier();  // the band's other subgroups have now read this one's panel
+        % endif
+        % for key in range(0, v.own_keys, side)
+        subgroupMatrixStore<col_major>(&panels[subgroup], {{ key // 4 }}u, scores{{ key }}, {{ v.panel_stride }}u);
         % endfor
         workgroupBarrier();
 
-        let first_quad = first_key / 4u + member * {{ score_quads | length }}u;
+        // No unit is at work now, so this block's values and the next one's keys can take their places.
+{{ stash("value") }}
+        % if not is_one_block
+{{ stash("key") }}
+        if first_key + {{ step }}u < {{ end }} {
+{{ fetch("value", "first_key + %du" % step) }}        }
+        if first_key + {{ 2 * step }}u < {{ end }} {
+{{ fetch("key", "first_key + %du" % (2 * step)) }}        }
+        % endif
+
         % for quad in score_quads
-        % set place = "head, own_first_query + row, first_quad + %du" % quad
-        var score{{ quad }} = bitcast<vec4f>(panel[scores_at + {{ quad }}u]) * {{ scale }};
-{{ mask("score%d" % quad, place) }}
+        var score{{ quad }} = bitcast<vec4f>(panel[own_at + {{ quad * panel_members }}u]) * {{ scale }};
+{{ mask("score%d" % quad, place(quad), "bias%d" % quad) }}
         % endfor
         % if skips
         if first_key < seen.x || first_key + {{ v.keys }}u > seen.y {
             % for quad in score_quads
-            let keys{{ quad }} = vec4u(0u, 1u, 2u, 3u) + 4u * (first_quad + {{ quad }}u);
+            let keys{{ quad }} = vec4u(0u, 1u, 2u, 3u) + 4u * (first_quad + {{ quad * panel_members }}u);
             score{{ quad }} = select(hidden(), score{{ quad }}, (vec4u(seen.x) <= keys{{ quad }}) & (vec4u(seen.y) > keys{{ quad }}));
             % endfor
         }
         % elif key_count is not integer or key_count % v.keys
         if first_key + {{ v.keys }}u > {{ size(key_count) }} {
             % for quad in score_quads
-            score{{ quad }} = select(hidden(), score{{ quad }}, vec4u(0u, 1u, 2u, 3u) + 4u * (first_quad + {{ quad }}u) < vec4u({{ size(key_count) }}));
+            score{{ quad }} = select(hidden(), score{{ quad }}, vec4u(0u, 1u, 2u, 3u) + 4u * (first_quad + {{ quad * panel_members }}u) < vec4u({{ size(key_count) }}));
             % endfor
         }
         % endif
@@ -152,73 +175,68 @@ values[{{ at }} / {{ value_octets }}u * {{ v.value_stride }}u + {{ at }} % {{ va
         if highest - peak > HEADROOM {
             fade = exp(peak - highest);
             peak = highest;
+            totals *= fade;
+            % if not is_one_block
             atomicStore(&raised_at, first_key);
+            % endif
         }
-        totals *= fade;
 
-        // A thread's weights take the place of the first half of its scores.
-        % for octet in range(own_keys // 8)
-        {
-            let low = exp(score{{ 2 * octet }} - peak);
-            let high = exp(score{{ 2 * octet + 1 }} - peak);
-            totals += low + high;
-            panel[scores_at + {{ octet }}u] = vec4u(pack2x16float(low.xy), pack2x16float(low.zw), pack2x16float(high.xy), pack2x16float(high.zw));
-        }
+        // A thread's weights take the place of its scores.
+        % for quad in score_quads
+        let weight{{ quad }} = exp(score{{ quad }} - peak);
+        totals += weight{{ quad }};
+        % if lanes == 4
+        panel[own_at + {{ quad * panel_members }}u] = bitcast<vec4u>(weight{{ quad }});
+        % elif quad % 2
+        panel[own_at + {{ quad // 2 * panel_members }}u] = vec4u(pack2x16float(weight{{ quad - 1 }}.xy), pack2x16float(weight{{ quad - 1 }}.zw), pack2x16float(weight{{ quad }}.xy), pack2x16float(weight{{ quad }}.zw));
+        % endif
         % endfor
+        % if is_one_block
+        workgroupBarrier();
+        % else
         let was_raised = workgroupUniformLoad(&raised_at) == first_key;
+        % endif
 
         % for key in range(0, v.keys, side)
-        let weights{{ key }} = subgroupMatrixLoad<Left, row_major>(panel, {{ key // own_keys * own_keys // 4 + key % own_keys // 8 }}u, {{ v.panel_stride }}u);
+        let weights{{ key }} = subgroupMatrixLoad<Left, row_major>(&panels[first_panel + {{ key // v.own_keys }}u], {{ key % v.own_keys // lanes }}u, {{ v.panel_stride }}u);
         % endfor
+        % if not is_one_block
         if was_raised && first_key > {{ begin }} {
-            workgroupBarrier();
-{{ collect() | indent(4, first=True) }}
-            % for quad in own_quads
-            sum{{ quad }} *= fade;
-            % endfor
-            % for column in range(0, v.width, side)
-            part{{ column }} = Sums();
-            % endfor
-        }
-        % for column in range(0, v.width, side)
-        % for key in range(0, v.keys, side)
-        part{{ column }} = subgroupMatrixMultiplyAccumulate(weights{{ key }}, subgroupMatrixLoad<Right, row_major>(&values, {{ key * v.value_stride + column // 8 }}u, {{ v.value_stride }}u), part{{ column }});
-        % endfor
+% call(first) each_piece()
+        % for quad in range(piece_quads // panel_members)
+        % set own = "panel[own_at + %du]" % (quad * panel_members)
+        {{ own }} = bitcast<vec4u>(bitcast<vec4f>({{ own }}) * fade);
         % endfor
         workgroupBarrier();
+        % for column in range(0, v.piece, side)
+        sums{{ first + column }} = subgroupMatrixLoad<Sums, row_major>(&panels[subgroup], {{ column // 4 }}u, {{ v.panel_stride }}u);
+        % endfor
+% endcall
+        }
+        % endif
+        % for key in range(0, v.keys, side)
+        % for column in columns
+        sums{{ column }} = subgroupMatrixMultiplyAccumulate(weights{{ key }}, subgroupMatrixLoad<Right, row_major>(&values[subgroup % {{ v.across }}u], {{ key * v.value_stride + column // lanes }}u, {{ v.value_stride }}u), sums{{ column }});
+        % endfor
+        % endfor
     }
-{{ collect() }}
+
     var total = dot(totals, vec4f(1.0));
 {{ across_cluster("total", "%s + %s") }}
-    % if v.splits > 1
-    % for quad in own_quads
-    {
-        let quad = member * {{ piece_quads }}u + {{ quad // piece_quads * piece_width // 4 + quad % piece_quads }}u;
-        {{ save_sums("own_first_query + row", "quad", "sum%d" % quad, "total", "peak") | indent(8) }}
-    }
-    % endfor
-    % else
-    % if "sinks" in op.extras
-    total += {{ sink_weight("own_first_query + row", "peak") }};
-    % endif
-    // Through the panel once more, so that neighbouring threads store neighbouring quads.
-    % for piece in range(v.pieces)
-    % if not loop.first
-    workgroupBarrier();
-    % endif
-    % for quad in range(piece_quads)
-    panel[sums_at + {{ quad }}u] = bitcast<vec4u>({{ weighted_mean("sum%d" % (piece * piece_quads + quad), "total") }});
-    % endfor
-    workgroupBarrier();
-    % for turn in range(piece_quads)
+    // Neighbouring threads store neighbouring quads.
+% call(first) each_piece()
+    % for turn in range(piece_quads // panel_members)
     {
         let at = lane % {{ v.unit.threads }}u + {{ turn * v.unit.threads }}u;
-        let query = own_first_query + at / {{ piece_width // 4 }}u;
-        let quad = at % {{ piece_width // 4 }}u + {{ piece * piece_width // 4 }}u;
-        let mean = bitcast<vec4f>(panel[at / {{ piece_width // 4 }}u * {{ v.panel_stride }}u + at % {{ piece_width // 4 }}u]);
-        save(head, query, quad, finish(head, query, quad, mean));
+        let line = at / {{ piece_quads * v.across }}u;
+        let owner = at / {{ piece_quads }}u % {{ v.across }}u;
+        let sum = bitcast<vec4f>(panels[first_panel + owner][(first_row + line) * {{ v.panel_stride }}u + at % {{ piece_quads }}u]);
+        let line_query = first_query + band * {{ side }}u + first_row + line;
+        let quad = owner * {{ v.own_width // 4 }}u + at % {{ piece_quads }}u + {{ first // 4 }}u;
+        let line_total = subgroupShuffle(total, line);
+        let line_peak = subgroupShuffle(peak, line);
+        {{ save_sums("line_query", "quad", "sum", "line_total", "line_peak") | indent(8) }}
     }
     % endfor
-    % endfor
-    % endif
+% endcall
 }
