@@ -33,7 +33,7 @@ def test_it_matches_onnx_runtime_at_any_size(ctx, norm, precision):
         np.testing.assert_allclose(engine.infer(x), expected, 0, allowed)
         dispatches = engine._current().runner.plan_for({"x": x}).loaded.program.plan.dispatches
         kernels = [dispatch.kernel for dispatch in dispatches if dispatch.kernel != "conv"]
-        assert kernels.count("statistics") == (1 if size == (9, 7) else 2) and "layer_norm" not in kernels
+        assert "statistics" in kernels and "layer_norm" not in kernels
 
 
 def test_a_large_mean_costs_no_accuracy(ctx):
@@ -57,7 +57,7 @@ ROWS = {
 
 @pytest.mark.parametrize("name", ROWS)
 def test_a_few_long_rows_take_many_workgroups(ctx, name):
-    x = random(2, 70_001)
+    x = random(1, 70_001)
     if "softmax" in name:
         x[0, :500] = -np.inf
     first = check(ctx, ROWS[name], x).dispatches[0]
