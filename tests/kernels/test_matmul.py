@@ -1,13 +1,16 @@
+import numpy as np
 import pytest
 from hypothesis import strategies as st
 
-from tests.kernels.harness import check, examples, for_examples, off_tile, random
+from tests.kernels.harness import check, examples, for_examples, graph_of, off_tile, random
 from tests.kernels.test_reduce import windows
+from tinyinfer.compiler import CompileOptions, compile_graph
 from tinyinfer.gpu import device_of
 from tinyinfer.ir import build, ops
 from tinyinfer.ir.graph import constant
 from tinyinfer.kernels.tiling_choice import catalog
 from tinyinfer.kernels.tilings import MatrixTiling
+from tinyinfer.plan import MatrixUnit, Target
 
 
 def dense(x, weight, bias, residual):
@@ -64,13 +67,17 @@ def test_a_sum_split_over_workgroups(any_ctx, rows, half):
     assert [d.kernel for d in plan.dispatches if d.site] == ["matmul", "matmul_sum"]
 
 
-def test_winograd(any_ctx):
+@pytest.mark.parametrize("half", [False, True])
+def test_winograd(any_ctx, half):
+    if half and device_of(any_ctx).target.multiplies_halves:
+        pytest.skip("matrix units are faster")
+
     def winograd(variants):
         return next(variant for variant in variants if "Winograd" in str(variant))
 
     pads, lengths = st.tuples(*[st.integers(0, 2)] * 4), st.tuples(*[st.integers(5, 14)] * 4)
 
-    @for_examples(examples(any_ctx, 3), st.tuples(pads, lengths))
+    @for_examples(examples(any_ctx, 1 if half else 3), st.tuples(pads, lengths))
     def _(drawn):
         (top, bottom, left, right), (height, width, channels, filters) = drawn
         slides = [ops.Window(3, 1, 1, top, bottom), ops.Window(3, 1, 1, left, right)]
@@ -81,8 +88,49 @@ def test_winograd(any_ctx):
                 lambda x, w, b: build.conv(x, w, slides) + b,
                 *arrays,
                 variant=winograd,
+                half=half,
                 open_sizes=open_sizes,
             )
+
+
+@pytest.mark.parametrize(
+    ("number", "image", "taps", "filters", "pads", "groups", "open_sizes"),
+    [
+        (0, (2, 19, 11, 24), (3, 3), 40, (1, 1, 1, 1), 1, ()),
+        (1, (1, 9, 17, 12), (2, 2), 12, (1, 0, 0, 1), 1, ()),
+        (2, (2, 7, 9, 10), (1, 3), 6, (0, 0, 2, 0), 2, ()),
+        (3, (3, 13, 6, 16), (3, 1), 3, (0, 4, 0, 0), 1, (3, 13, 6)),
+        (4, (1, 5, 10, 48), (3, 2), 48, (0, 0, 0, 0), 3, (10,)),
+    ],
+)
+def test_convolution_from_a_patch(any_ctx, number, image, taps, filters, pads, groups, open_sizes):
+    if not device_of(any_ctx).target.multiplies_halves:
+        pytest.skip("no matrix units for halves")
+    slides = [ops.Window(taps[0], 1, 1, *pads[:2]), ops.Window(taps[1], 1, 1, *pads[2:])]
+    weight = constant(random(*taps, image[-1] // groups, filters))
+
+    def patch(variants):
+        return sorted(str(variant) for variant in variants if "patch" in str(variant))[number]
+
+    def layer(x, bias):
+        return build.maximum(build.conv(x, weight, slides, groups) + bias, 0)
+
+    check(any_ctx, layer, random(*image), random(filters), variant=patch, half=True, open_sizes=open_sizes)
+
+
+def test_a_large_image_with_few_channels_is_convolved_from_patches():
+    target = Target(max_workgroup_bytes=49152, cores=128, subgroup=32, matrix_unit=MatrixUnit(16, 32))
+
+    def variant(side, channels, stride=1):
+        slides = [ops.Window(3, stride, 1, 1, 1)] * 2
+        arrays = np.empty((1, side, side, channels), "f"), np.empty((3, 3, channels, channels), "f")
+        graph, _ = graph_of(lambda x, weight: build.conv(x, weight, slides), arrays)
+        plan = compile_graph(graph, CompileOptions(target, half=True)).plan
+        return next(dispatch.variant for dispatch in plan.dispatches if dispatch.kernel == "conv")
+
+    assert "patch" in variant(320, 48)
+    assert "patch" not in variant(320, 48, stride=2)
+    assert "patch" not in variant(6, 480)
 
 
 @pytest.mark.parametrize("half", [False, True])

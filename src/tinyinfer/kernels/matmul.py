@@ -12,9 +12,10 @@ from tinyinfer.ir.dims import exprs_of, hint
 from tinyinfer.ir.expr import ceil_div
 from tinyinfer.ir.graph import Node, placeholder, topological
 from tinyinfer.ir.types import FLOAT32
-from tinyinfer.kernels import elementwise, winograd
+from tinyinfer.kernels import elementwise, patch_conv, winograd
 from tinyinfer.kernels.body import Index
-from tinyinfer.kernels.kernel import Choose, Group, Kernel, Variant, chosen
+from tinyinfer.kernels.kernel import Choose, Group, Kernel, V, Variant, chosen
+from tinyinfer.kernels.patch_conv import PatchTiling
 from tinyinfer.kernels.products import Product, as_product
 from tinyinfer.kernels.shader import Axis, Locate, Shader
 from tinyinfer.kernels.tiling_choice import estimate, ranked
@@ -24,8 +25,8 @@ from tinyinfer.plan import Target
 _TEMPLATES = {Tiling: "matmul", VectorTiling: "matvec", MatrixTiling: "matrix_matmul"}
 # Of the direct convolution's estimate. Winograd takes four kernels, more memory and a little accuracy, so it
 # must win clearly. To refit, see at which ratio `tinyinfer tune` starts to prefer it.
-_MAX_WINOGRAD_TIME_RATIO = 0.62
-_WINOGRAD_RUNNERS_UP = 3  # further tilings of its product that tuning tries
+_MAX_WINOGRAD_TIME_RATIO = 0.85
+_WINOGRAD_TILINGS = 4  # those of its product that tuning tries
 
 
 @dataclass(frozen=True)
@@ -36,19 +37,31 @@ class Winograd:
         return f"Winograd, {self.tiling}"
 
 
-def variants(group: Group, anchor: Node, target: Target) -> list[AnyTiling | Winograd]:
+def variants(group: Group, anchor: Node, target: Target) -> Sequence[AnyTiling | PatchTiling | Winograd]:
     """The likely fastest first."""
     direct = as_product(anchor).problem
     tilings = ranked(direct, target, group.half)
-    if group.half or not (stages := winograd.stages_of(anchor)):
-        return [*tilings]
+    if isinstance(tilings[0], VectorTiling):
+        return tilings
+    direct_us = estimate(tilings[0], direct, target)
+    if group.half and target.multiplies_halves:
+        times = patch_conv.estimates(anchor, target)
+        patches = sorted(times, key=times.__getitem__)
+        return _merged(tilings, patches, bool(patches) and times[patches[0]] < direct_us)
+    if not (stages := winograd.stages_of(anchor)):
+        return tilings
     inner = as_product(stages.product).problem
-    best, *others = (t for t in ranked(inner, target, False) if isinstance(t, Tiling))
-    fastest = next(tiling for tiling in tilings if not isinstance(tiling, VectorTiling))
-    with_winograd = estimate(best, inner, target) + winograd.estimate(inner, target)
-    if with_winograd < _MAX_WINOGRAD_TIME_RATIO * estimate(fastest, direct, target):
-        return [Winograd(best), tilings[0], *map(Winograd, others[:_WINOGRAD_RUNNERS_UP]), *tilings[1:]]
-    return [tilings[0], Winograd(best), *tilings[1:]]
+    inner_tilings = [tiling for tiling in ranked(inner, target, False) if isinstance(tiling, Tiling)]
+    winograd_us = estimate(inner_tilings[0], inner, target) + winograd.estimate(inner, target)
+    wins = winograd_us < _MAX_WINOGRAD_TIME_RATIO * direct_us
+    return _merged(tilings, [*map(Winograd, inner_tilings[:_WINOGRAD_TILINGS])], wins)
+
+
+def _merged(tilings: Sequence[AnyTiling], others: Sequence[V], others_win: bool) -> list[AnyTiling | V]:
+    """Tuning tries only the first few, so the best of each kind comes early."""
+    if others_win:
+        return [others[0], tilings[0], *others[1:], *tilings[1:]]
+    return [tilings[0], *others[:1], *tilings[1:], *others[1:]]
 
 
 def in_one_dispatch(site: str, variants: Sequence[Variant]) -> int:
@@ -59,6 +72,8 @@ def in_one_dispatch(site: str, variants: Sequence[Variant]) -> int:
 
 def generate(group: Group, anchor: Node, target: Target, choose: Choose) -> list[Kernel]:
     variant = chosen(group, variants(group, anchor, target), choose)
+    if isinstance(variant, PatchTiling):
+        return [patch_conv.generate(group, anchor, variant, has_residual(group))]
     if not isinstance(variant, Winograd):
         return _kernels(group, variant, target)
     stages = winograd.stages_of(anchor)
@@ -111,13 +126,18 @@ def multiply(
     column = Axis("quad", columns, tiling.columns)
     k = Axis("k", depth, tiling.depth * tiling.splits, filled=True, block=tiling.depth)
 
-    load = (
-        shader.half_loader
-        if isinstance(tiling, MatrixTiling) and tiling.unit.bits == 16
-        else functools.partial(shader.loader, skip=not isinstance(tiling, VectorTiling))
-    )
-    load("load_a", product.a, [batch, row, k], product.in_a)
-    load("load_b", product.b, [batch, k, column], product.in_b)
+    operands = {
+        "a": (product.a, [batch, row, k], product.in_a),
+        "b": (product.b, [batch, k, column], product.in_b),
+    }
+    in_halves = [name for name, (node, *_) in operands.items() if shader.group.moves_halves(node)]
+    for name, operand in operands.items():
+        if isinstance(tiling, MatrixTiling) and tiling.unit.bits == 16:
+            shader.half_loader(f"load_{name}", *operand)
+        elif isinstance(tiling, Tiling) and name in in_halves:
+            shader.half_loader(f"load_{name}", *operand, lanes=4)
+        else:
+            shader.loader(f"load_{name}", *operand, skip=not isinstance(tiling, VectorTiling))
     shader.epilogue([Axis("split", tiling.splits), batch, row, column], in_result)
     row_tiles, column_tiles = ceil_div(rows, row.tile), ceil_div(columns, column.tile)
     return shader.kernel(
@@ -131,6 +151,7 @@ def multiply(
         subgroup=target.subgroup,
         unrolls=target.unrolls,
         has_residual=has_residual(shader.group),
+        in_halves=in_halves,
         weights=(),
         row_tiles=row_tiles,
         column_tiles=column_tiles,

@@ -1,13 +1,4 @@
-"""Ranks the tilings for a matrix product, by an estimate of the time that each takes.
-
-A large tile does the least work for each result. But a small product has fewer large tiles than the GPU has
-cores, so some cores idle, and the others wait for memory at every step. The estimate weighs the two.
-Its figures are fitted to an H100, but only their ratios matter, and `tinyinfer tune` measures on any GPU.
-
-To refit `_COSTS`, time every tiling that `ranked` offers on products from one tile up to 4096³, with `choose`
-picking each in turn as `runtime/tuning.py` does. Minimise the squares of log(estimate / measured time). The
-fit is good if `tinyinfer tune` then gains little on the models of `benchmarks/`.
-"""
+"""The tilings on offer for a matrix product, ranked by their `estimates`."""
 
 from __future__ import annotations
 
@@ -17,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import TypeVar
 
+from tinyinfer.kernels.estimates import Costs, Load, fits, microseconds
 from tinyinfer.kernels.tilings import AnyTiling, MatrixTiling, Tiling, VectorTiling
 from tinyinfer.plan import MatrixUnit, Target
 
@@ -25,9 +17,12 @@ T = TypeVar("T", bound=Tiling | MatrixTiling)
 _TILINGS = (
     Tiling(rows=128, columns=64, depth=16, own_rows=8, own_columns=8),
     Tiling(rows=64, columns=64, depth=16, own_rows=8, own_columns=8),
-    Tiling(rows=32, columns=64, depth=32, own_rows=8, own_columns=4, slices=2),
+    Tiling(rows=64, columns=96, depth=16, own_rows=8, own_columns=12),
+    Tiling(rows=128, columns=32, depth=16, own_rows=8, own_columns=8),
+    Tiling(rows=64, columns=32, depth=32, own_rows=8, own_columns=4, slices=2),
     Tiling(rows=32, columns=64, depth=32, own_rows=8, own_columns=4, slices=4),
-    Tiling(rows=32, columns=64, depth=16, own_rows=4, own_columns=4),
+    Tiling(rows=64, columns=32, depth=16, own_rows=8, own_columns=4),
+    Tiling(rows=32, columns=32, depth=32, own_rows=8, own_columns=4, slices=4),
     Tiling(rows=64, columns=16, depth=16, own_rows=4, own_columns=4),
     Tiling(rows=32, columns=32, depth=64, own_rows=4, own_columns=4, slices=4),
     Tiling(rows=16, columns=32, depth=32, own_rows=4, own_columns=4, slices=4),
@@ -42,18 +37,21 @@ _FRAGMENT_TILINGS = (
     Tiling(rows=6, columns=6, depth=2, own_rows=3, own_columns=3),
     Tiling(rows=4, columns=4, depth=2, own_rows=2, own_columns=2),
     Tiling(rows=4, columns=4, depth=4, own_rows=2, own_columns=2, slices=2),
+    Tiling(rows=4, columns=2, depth=2, own_rows=2, own_columns=2),
     Tiling(rows=2, columns=2, depth=2, own_rows=1, own_columns=1),
     Tiling(rows=2, columns=4, depth=8, own_rows=2, own_columns=2, slices=4),
     Tiling(rows=1, columns=2, depth=8, own_rows=1, own_columns=2, slices=4),
+    Tiling(rows=2, columns=2, depth=16, own_rows=2, own_columns=2, slices=8),
+    Tiling(rows=1, columns=1, depth=16, own_rows=1, own_columns=1, slices=8),
 )
 _MAX_VECTOR_ROWS = 4  # with so few rows a product is bound by reading B, and staging tiles gains nothing
 _VECTOR_COLUMNS = (32, 16, 8)
 _MIN_VECTOR_STEPS = 8  # in each split of a vector tiling; fewer would not repay the second kernel
-_SPLITS = (1, 2, 3, 4, 8)
+_SPLITS = (1, 2, 3, 4, 6, 8)
 _MIN_SPLIT_STEPS = 2  # a workgroup fetches one step's tiles while it multiplies those of the step before
-_BUSY_WORKGROUPS_PER_CORE = 2  # one computes while the other waits for memory, so a split gains nothing
+_BUSY_WORKGROUPS_PER_CORE = 6  # with so many, the last wave's idle cores cost less than a split
 _MAX_STEPS = 1 << 15  # Mesa's software driver ends a loop after 65,535 turns
-_MAX_SPLIT_TIME_RATIO = 0.85  # to an unsplit tiling's estimate, since a split also takes a buffer
+_MAX_SPLIT_TIME_RATIO = 0.95  # to an unsplit tiling's estimate, since a split also takes a buffer
 
 
 @dataclass(frozen=True)
@@ -64,47 +62,26 @@ class Problem:
     depth: int
 
 
-@dataclass(frozen=True, kw_only=True)
-class _Costs:
-    """Microseconds of one core (a multiprocessor). Workgroups on a core add up their throughput costs, and
-    overlap their latencies."""
-
-    multiply_add_us: float  # arithmetic throughput
-    operand_read_us: float  # workgroup memory's bandwidth: one element into a register
-    fetch_us: float  # cache and memory bandwidth: one element into workgroup memory
-    store_us: float  # the epilogue and the store of one sum
-    step_latency_us: float  # the barriers and the wait for memory in each step along the depth
-    store_latency_us: float  # the wait for each sum that a thread stores, one after another
-    launch_us: float  # dispatching the kernel that adds the splits
-    partial_sum_us: float  # memory bandwidth: storing one sum of a split, and reading it again
-
-
-_COSTS = {
-    Tiling: _Costs(
-        multiply_add_us=3.4e-6,
-        operand_read_us=4.4e-6,
-        fetch_us=4.5e-5,
-        store_us=1.5e-4,
-        step_latency_us=0.45,
-        store_latency_us=0.13,
-        launch_us=1.1,
-        partial_sum_us=3.6e-4,
-    ),
-    MatrixTiling: _Costs(
-        multiply_add_us=1.6e-7,
-        operand_read_us=0,  # matrix units are limited by the fetches, which hide these reads
-        fetch_us=4.3e-5,
-        store_us=8e-5,
-        step_latency_us=0.32,
-        store_latency_us=0.02,
-        launch_us=1.3,
-        partial_sum_us=2.2e-4,
-    ),
-}
+_REGISTER_COSTS = Costs(
+    multiply_add_us=3.0e-6,
+    operand_read_us=1.1e-5,
+    fetch_us=1e-5,
+    store_us=3e-5,
+    step_latency_us=0.3,
+    store_latency_us=0.05,
+)
+_MATRIX_COSTS = Costs(
+    multiply_add_us=3.5e-7,
+    operand_read_us=0,  # matrix units are limited by the fetches, which hide these reads
+    fetch_us=3.6e-5,
+    store_us=7.7e-5,
+    step_latency_us=0.23,
+    store_latency_us=0.028,
+)
+_LAUNCH_US = 2.0  # dispatching the kernel that adds the splits
+_PARTIAL_SUM_US = 2.3e-4  # of one core's memory bandwidth: storing one sum of a split, and reading it again
 # Decoding is spread over a tile's rows, so a tall tile gains more, even if it then takes a split.
-_PACKED_COSTS = {
-    kind: replace(costs, partial_sum_us=costs.partial_sum_us / 4) for kind, costs in _COSTS.items()
-}
+_PACKED_PARTIAL_SUM_US = _PARTIAL_SUM_US / 4
 
 
 def catalog(target: Target, half: bool) -> list[Tiling | MatrixTiling]:
@@ -112,7 +89,7 @@ def catalog(target: Target, half: bool) -> list[Tiling | MatrixTiling]:
     found: list[Tiling | MatrixTiling] = [*_TILINGS]
     if unit := target.unit_for(half):
         found += [for_unit(unit, each, unit.side * each.depth) for each in _FRAGMENT_TILINGS]
-    return [tiling for tiling in found if _fits(tiling, target)]
+    return [tiling for tiling in found if fits(tiling, target)]
 
 
 def for_unit(unit: MatrixUnit, counts: Tiling, depth: int) -> MatrixTiling:
@@ -130,7 +107,7 @@ def ranked(problem: Problem, target: Target, half: bool) -> list[AnyTiling]:
 
 def by_estimate(tilings: Iterable[T], problem: Problem, target: Target) -> list[T]:
     """Those that fit `target`, with their split forms."""
-    forms = [split for t in tilings if _fits(t, target) for split in _split_forms(t, problem, target)]
+    forms = [split for t in tilings if fits(t, target) for split in _split_forms(t, problem, target)]
     forms.sort(key=lambda t: estimate(t, problem, target) / (_MAX_SPLIT_TIME_RATIO if t.splits > 1 else 1))
     return forms
 
@@ -139,24 +116,26 @@ def estimate(tiling: Tiling | MatrixTiling, problem: Problem, target: Target) ->
     """The kernel's time in microseconds."""
     # A float32 unit multiplies no faster than plain code does. It gains by reading fewer operands.
     is_fast = isinstance(tiling, MatrixTiling) and tiling.unit.bits == 16
-    costs = (_PACKED_COSTS if tiling.packed else _COSTS)[MatrixTiling if is_fast else Tiling]
-    area = tiling.rows * tiling.columns
-    per_core = math.ceil(_workgroups(tiling, problem) / target.cores)
-    steps = math.ceil(problem.depth / (tiling.depth * tiling.splits))
-    reads_per_multiply = 1 / tiling.own_rows + 1 / tiling.own_columns
-    multiplying = area * (costs.multiply_add_us + costs.operand_read_us * reads_per_multiply)
-    step = tiling.depth * (multiplying + costs.fetch_us * (tiling.rows + tiling.columns))
-    busy = per_core * (steps * step + area * tiling.slices * costs.store_us)
-    waiting = steps * costs.step_latency_us + area * tiling.slices / tiling.threads * costs.store_latency_us
+    multiplying = microseconds(_load(tiling, problem), _MATRIX_COSTS if is_fast else _REGISTER_COSTS, target)
+    if tiling.splits == 1:
+        return multiplying
     partials = tiling.splits * problem.batches * problem.rows * problem.columns
-    adding = partials * costs.partial_sum_us * target.memory_cost / target.cores
-    second_kernel = costs.launch_us * target.dispatch_cost + adding if tiling.splits > 1 else 0
-    return math.hypot(busy, waiting) + second_kernel  # between the larger of the two and their sum
+    adding = partials * (_PACKED_PARTIAL_SUM_US if tiling.packed else _PARTIAL_SUM_US) / target.cores
+    return multiplying + _LAUNCH_US * target.dispatch_cost + adding * target.memory_cost
 
 
-def _fits(tiling: Tiling | MatrixTiling, target: Target) -> bool:
-    has_room = tiling.workgroup_bytes <= target.max_workgroup_bytes
-    return has_room and tiling.threads <= target.max_workgroup_threads
+def _load(tiling: Tiling | MatrixTiling, problem: Problem) -> Load:
+    multiply_adds = tiling.rows * tiling.columns * tiling.depth
+    return Load(
+        workgroups=_workgroups(tiling, problem),
+        threads=tiling.threads,
+        workgroup_bytes=tiling.workgroup_bytes,
+        steps=math.ceil(problem.depth / (tiling.depth * tiling.splits)),
+        multiply_adds=multiply_adds,
+        operand_reads=multiply_adds * (1 / tiling.own_rows + 1 / tiling.own_columns),
+        fetches=tiling.depth * (tiling.rows + tiling.columns),
+        sums=tiling.rows * tiling.columns * tiling.slices,
+    )
 
 
 def _workgroups(tiling: AnyTiling, problem: Problem) -> int:

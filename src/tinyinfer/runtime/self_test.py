@@ -71,6 +71,7 @@ def _compile(case: Case, offered: Target) -> Executable | None:
 
     def choose(site: str, variants: Sequence[Variant]) -> int:
         fit = [n for n, variant in enumerate(variants) if hasattr(variant, "unit") or not target.matrix_unit]
+        fit = [n for n in fit if str(variants[n]).startswith(case.kind)] or fit
         if case.variant is None:
             return min(fit, key=lambda n: _tile_size(variants[n]), default=0)
         return fit[case.variant % len(fit)] if fit else 0

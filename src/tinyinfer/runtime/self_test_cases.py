@@ -27,11 +27,13 @@ class Case:
     function: Callable[..., Node]
     arrays: tuple[Array, ...]
     variant: int | None = 0  # a position among those on offer; None is the one with the smallest tile
+    kind: str = ""  # how the variant's name begins, where any on offer does
 
 
 def quick_cases() -> list[Case]:
     """Few and small, since compiling takes all the time."""
     infinities = np.array([1, -np.inf, 3, 4, np.inf, 6], FLOAT32)
+    image = _random((1, 6, 6, 8), (3, 3, 8, 8), dtype=FLOAT16)
     return [
         Case("subgroups", "norm of short rows", _normalize, _random((40, 16))),
         Case("subgroups", "sum of long rows", _sum, _random((3, 2048))),
@@ -45,6 +47,7 @@ def quick_cases() -> list[Case]:
         Case("masks", "attention", _attention, _attention_operands(4, 12, 4), None),
         _packed_case("packed weights", "Q4_K", 1),
         Case("matrix units", "product", build.matmul, _random((32, 32), (32, 32), dtype=FLOAT16), None),
+        Case("matrix units", "convolution", _conv, image, None, kind="patch"),
         Case("matrix units", "attention", _attention, _attention_operands(16, 40, 16, FLOAT16), None),
     ]
 
@@ -57,9 +60,6 @@ def all_cases() -> list[Case]:
     attention = _attention_operands(37, 150, 32)
     windowed = (*attention[:3], np.full((1, 1), 90, INT64))
     integers = np.arange(-35, 35) * 987_654_321
-
-    def conv(x: Node, weight: Node) -> Node:
-        return build.conv(x, weight, [window, window])
 
     def pool(x: Node) -> Node:
         return build.pool("max", x, [window, window])
@@ -89,7 +89,7 @@ def all_cases() -> list[Case]:
         *(_packed_case("packed weights", name, 2) for name in ("Q6_K", "Q8_0", "IQ4_XS")),
         _packed_case("subgroups", "Q4_K", 4),
         _packed_case("matrix units", "Q6_K", 20),
-        Case("products", "convolution", conv, image),
+        Case("products", "convolution", _conv, image),
         Case("reductions", "sum of long rows", _sum, _random((3, 2048))),
         Case("functions", "tanh, erf and sin", functions, x),
         Case("64-bit integers", "multiply and divide", lambda n: n * 1000 / 7, (integers.astype(INT64),)),
@@ -147,6 +147,10 @@ def _attention(query: Node, keys: Node, values: Node, mask: Node) -> Node:
 def _windowed_attention(query: Node, keys: Node, values: Node, start: Node) -> Node:
     op = ops.Attention(0.25, ("starts",), causal=True, window=(20, None))
     return apply(op, query, build.transpose(keys, (1, 0)), values, start)
+
+
+def _conv(x: Node, weight: Node) -> Node:
+    return build.conv(x, weight, [ops.Window(3, before=1, after=1)] * 2)
 
 
 def _softmax(x: Node) -> Node:

@@ -10,6 +10,14 @@
 {# A is fetched by the quad or, if it is to be transposed, by four quads one above the other. #}
 % set stacked = 4 if v.transposes_a else 1
 % set a_items, b_items = v.rows * depth_quads // stacked, v.depth * column_quads
+{# An operand that is `in_halves` is unpacked only as it is staged, so that nothing waits for its load. #}
+% macro floats(operand, number)
+% set next = "next_" ~ operand ~ number
+{{ "vec4f(unpack2x16float(%s.x), unpack2x16float(%s.y))" % (next, next) if operand in in_halves else next }}
+%- endmacro
+% macro register(operand)
+{{ "vec2u" if operand in in_halves else "vec4f" }}
+%- endmacro
 % macro fetch(step)
 % call(turn, at) share(a_items, threads)
 % for row in range(stacked)
@@ -23,16 +31,16 @@ next_b{{ turn }} = load_b(batch, {{ step }}, {{ at }} / {{ column_quads }}u, fir
 % macro stash()
 % call(turn, at) share(a_items, threads)
 % if v.transposes_a
-let by_depth{{ turn }} = transpose(mat4x4f(next_a{{ 4 * turn }}, next_a{{ 4 * turn + 1 }}, next_a{{ 4 * turn + 2 }}, next_a{{ 4 * turn + 3 }}));
+let by_depth{{ turn }} = transpose(mat4x4f({% for row in range(4) %}{{ floats("a", 4 * turn + row) }}{{ ", " if not loop.last }}{% endfor %}));
 % for k in range(4)
 tiles[{{ at }} % {{ depth_quads }}u * {{ v.a_stride }}u + {{ k * v.rows // 4 }}u + {{ at }} / {{ depth_quads }}u] = by_depth{{ turn }}[{{ k }}];
 % endfor
 % else
-tiles[{{ at }} / {{ depth_quads }}u * {{ v.a_stride }}u + {{ at }} % {{ depth_quads }}u] = next_a{{ turn }};
+tiles[{{ at }} / {{ depth_quads }}u * {{ v.a_stride }}u + {{ at }} % {{ depth_quads }}u] = {{ floats("a", turn) }};
 % endif
 % endcall
 % call(turn, at) share(b_items, threads)
-tiles[{{ v.a_quads }}u + {{ at }}] = next_b{{ turn }};
+tiles[{{ v.a_quads }}u + {{ at }}] = {{ floats("b", turn) }};
 % endcall
 % endmacro
 {# Where the thread's `row`th row and `quad`th quad lie in the product. #}
@@ -61,7 +69,7 @@ var<workgroup> tiles: array<vec4f, {{ v.workgroup_bytes // 16 }}>;
     % endfor
     % endfor
 
-% call staged_loop("vec4f", stacked * -(-a_items // threads), -(-b_items // threads), size(steps), fetch, stash)
+% call staged_loop(register("a"), stacked * -(-a_items // threads), -(-b_items // threads), size(steps), fetch, stash, register("b"))
         % for k_quad in range(slice_quads if unrolls else 1)
         % if unrolls
         {

@@ -6,7 +6,7 @@
 
    B may be packed `weights`; see `packed_tiles.wgsl`. -#}
 % from "common.wgsl" import entry, share
-% from "matrix_units.wgsl" import fragment_types
+% from "matrix_units.wgsl" import finish_in_bands, fragment_types
 % from "products.wgsl" import product_tile, staged_loop
 % set v, side, lanes = variant, variant.unit.side, variant.unit.lanes
 % set own_rows, own_columns = range(v.own_rows // side), range(v.own_columns // side)
@@ -16,9 +16,17 @@
 % set a_octets, b_items = v.rows * depth_octets, v.columns * depth_groups if weights else v.depth * column_octets
 % set first_quad = "first_quad / 2u" if factors == 2 else "first_quad"
 % set first_b_panel = v.down * v.slices
+{# Eight threads store at once. Where a row has four octets, rows 4 apart fill the banks and neighbours collide. #}
+% macro a_row(at)
+% if depth_octets == 4 == v.own_depth // lanes
+({{ at }} / 32u * 8u + {{ at }} / 8u % 4u + ({{ at }} & 4u))
+%- else
+{{ at }} / {{ depth_octets }}u
+%- endif
+% endmacro
 % macro fetch(step)
 % call(turn, at) share(a_octets, threads)
-next_a{{ turn }} = bitcast<vec4u>(load_a(batch, first_row + {{ at }} / {{ depth_octets }}u, {{ step }}, {{ at }} % {{ depth_octets }}u));
+next_a{{ turn }} = bitcast<vec4u>(load_a(batch, first_row + {{ a_row(at) }}, {{ step }}, {{ at }} % {{ depth_octets }}u));
 % endcall
 % call(turn, at) share(b_items, threads)
 % if weights
@@ -30,7 +38,7 @@ next_b{{ turn }} = bitcast<vec4u>(load_b(batch, {{ step }}, {{ at }} / {{ column
 % endmacro
 % macro stash()
 % call(turn, at) share(a_octets, threads)
-stash_{{ "x" if weights else "a" }}({{ at }} / {{ depth_octets }}u, {{ at }} % {{ depth_octets }}u, next_a{{ turn }});
+stash_{{ "x" if weights else "a" }}({{ a_row(at) }}, {{ at }} % {{ depth_octets }}u, next_a{{ turn }});
 % endcall
 % call(turn, at) share(b_items, threads)
 % if weights
@@ -101,39 +109,17 @@ fn band_total(row: u32, quad: u32) -> vec4f {
         % endfor
 % endcall
 
-    // No thread can see into a fragment, so the sums pass through workgroup memory, a band at a time.
-    % if has_residual
-    // `id.z` is always 0, but the branch on it keeps the residual's loads together. A compiler would else move
-    // each down to its store, and the thread would wait for memory once for every quad.
-    % endif
-    % set band_quads = v.down * side * column_quads
-    % set turns = range(-(-band_quads // threads))
-    % for turn in turns
-    let band_row{{ turn }} = (thread + {{ turn * threads }}u) / {{ column_quads }}u;
-    let row{{ turn }} = first_row + band_row{{ turn }} / {{ side }}u % {{ v.down }}u * {{ v.own_rows }}u + band_row{{ turn }} % {{ side }}u;
-    let quad{{ turn }} = (thread + {{ turn * threads }}u) % {{ column_quads }}u;
-    % endfor
-    % for row in own_rows
-    {
-        % if not loop.first
-        workgroupBarrier();
-        % endif
-        % for column in own_columns
-        subgroupMatrixStore<row_major>(&panels[subgroup], {{ column * side // 4 }}u, sum{{ row }}_{{ column }}, {{ v.sum_stride }}u);
-        % endfor
-        workgroupBarrier();
-        % for turn in turns
-        var result{{ turn }} = vec4f();
-        % endfor
-        {{ "if id.z == 0u " if has_residual }}{
-            % for turn in turns
-            % set own_row, in_band = "row%d + %du" % (turn, row * side), "band_row%d, quad%d" % (turn, turn)
-            result{{ turn }} = finish(split, batch, {{ own_row }}, {{ first_quad }} + quad{{ turn }}, {{ "product_of(%s, %s)" % (own_row, in_band) if weights else "band_total(%s)" % in_band }});
-            % endfor
-        }
-% call(turn, at) share(band_quads, threads)
-save(split, batch, row{{ turn }} + {{ row * side }}u, {{ first_quad }} + quad{{ turn }}, result{{ turn }});
-% endcall
-    }
-    % endfor
+% macro store(band, column)
+subgroupMatrixStore<row_major>(&panels[subgroup], {{ column * side // 4 }}u, sum{{ band }}_{{ column }}, {{ v.sum_stride }}u);
+%- endmacro
+% macro in_product(row)
+first_row + {{ row }} / {{ side }}u * {{ v.own_rows }}u + band * {{ side }}u + {{ row }} % {{ side }}u
+%- endmacro
+% macro place(row, quad)
+split, batch, {{ in_product(row) }}, {{ first_quad }} + {{ quad }}
+%- endmacro
+% macro total(row, quad)
+{{ "product_of(%s, " % in_product(row) if weights else "band_total(" }}{{ row }}, {{ quad }})
+%- endmacro
+{{ finish_in_bands(own_rows | length, own_columns, v.down * side, column_quads, threads, has_residual, store, place, total) -}}
 }
