@@ -7,6 +7,7 @@ import pytest
 
 import tinyinfer as ti
 from tests.onnx_models import assert_same, classifier, encoder, floats, reference, tokens
+from tinyinfer.gpu import device_of
 
 BUILT_ONCE = ("plans", "pipelines", "buffers", "bind_groups")
 
@@ -104,3 +105,20 @@ def test_threads_share_a_context(ctx):
     with ThreadPoolExecutor(4) as threads:
         for seed, result in enumerate(threads.map(work, range(12))):
             assert_same(result, reference(classifier(), {"x": floats(3, 16, seed=seed)}))
+
+
+def test_each_shader_is_compiled_once_and_starts_before_its_plan_is_whole(fresh_ctx, monkeypatch):
+    engine, driver = ti.InferenceEngine(fresh_ctx).load_model(encoder()), device_of(fresh_ctx).driver
+    create, compiling, made, late = driver._create_pipeline, driver.compiling, [], []
+
+    def note_late(recipes):
+        late.extend(x for x in recipes if (x.source, x.layout) not in driver._started)
+        return compiling(recipes)
+
+    monkeypatch.setattr(driver, "_create_pipeline", lambda recipe: made.append(recipe) or create(recipe))
+    monkeypatch.setattr(driver, "compiling", note_late)
+    before = fresh_ctx.stats.pipelines
+    engine.run(tokens(2, 5))
+    engine.warm_up(batch=(1, 2), length=(4, 6))
+    assert len(made) == fresh_ctx.stats.pipelines - before > 0
+    assert not late and not driver._started

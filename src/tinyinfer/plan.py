@@ -6,6 +6,7 @@ Wherever a size is an `Integer`, it may be an expression over the sizes of the i
 from __future__ import annotations
 
 import itertools
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple, TypeAlias
@@ -93,6 +94,18 @@ class Check:
         return _PEAKS[self.kind]
 
 
+class Layout(NamedTuple):
+    """What a shader binds, after its result."""
+
+    inputs: int
+    has_status: bool
+    has_uniforms: bool
+    turn_binding: int
+
+
+OnShader: TypeAlias = Callable[[str, str, Layout], None]  # is given a kernel's name, source and layout
+
+
 @dataclass(frozen=True)
 class Dispatch:
     """One kernel launch. Binding 0 is written and the rest of `buffers` are read. The status follows if it
@@ -113,6 +126,10 @@ class Dispatch:
     offsets: tuple[int, ...] = ()  # the byte from which each of `buffers` is bound, unless all are 0
     checks: tuple[Check, ...] = ()
     turn_binding: int = 0  # if not 0, that one of `buffers` is the turn table, bound at the present turn
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(len(self.buffers) - 1, bool(self.checks), bool(self.uniforms), self.turn_binding)
 
 
 class Repeat(NamedTuple):

@@ -58,7 +58,7 @@ def assemble(fused: Fused, options: CompileOptions) -> tuple[Plan, dict[str, Nod
                 main_nodes=(group.anchor or group.root).origin or (),
                 offsets=offsets if any(offsets) else (),
                 checks=tuple(_described(check, group) for check in kernel.checks),
-                turn_binding=list(bound).index(TURN) if TURN in bound else 0,
+                turn_binding=kernel.layout.turn_binding,
             )
         )
     repeated = tuple(Repeat(number, number + 1, expr_of(trips)) for number, trips in turns.items())
@@ -69,7 +69,10 @@ def _generate(group: kernels.Group, options: CompileOptions) -> list[kernels.Ker
     """What passes between a variant's kernels may exceed a binding even though the result does not."""
     made = kernels.generate(group, options.target, options.choose)
     if any(byte_size(x.output, x.output.dtype) > options.target.max_binding_bytes for x in made[:-1]):
-        return kernels.generate(group, options.target, in_one_dispatch)
+        made = kernels.generate(group, options.target, in_one_dispatch)
+    if options.on_shader:
+        for kernel in made:
+            options.on_shader(kernel.name, kernel.source, kernel.layout)
     return made
 
 

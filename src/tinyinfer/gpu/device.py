@@ -28,7 +28,7 @@ from tinyinfer.gpu.staging import Staging
 from tinyinfer.gpu.status import StatusLog
 from tinyinfer.gpu.timestamps import Stopwatch, Timing, is_timed, read_times
 from tinyinfer.ir.types import Array
-from tinyinfer.plan import TURN_BYTES, Dispatch, Target
+from tinyinfer.plan import TURN_BYTES, Dispatch, Layout, OnShader, Target
 
 _PORTABLE_LIMITS = {
     "max-buffer-size": 256 << 20,
@@ -206,6 +206,17 @@ class Device:
         self.counts["pipelines"] += len(missing)
         if start:
             self.report("compile", start, kernels=[recipe.name for recipe in missing.values()])
+
+    @contextlib.contextmanager
+    def compiling_ahead(self) -> Iterator[OnShader]:
+        """Gives a function that starts on a shader, for a plan that is to be loaded within the block."""
+        with self.driver.compiling_ahead() as start:
+
+            def on_shader(name: str, source: str, layout: Layout) -> None:
+                if source not in self._pipelines:
+                    start(PipelineRecipe(name, source, self.driver.layout(*layout)[1]))
+
+            yield on_shader
 
     def pipelines(self, dispatches: Sequence[Dispatch]) -> list[Handle]:
         """One for each dispatch."""
@@ -432,8 +443,7 @@ class Device:
         self._pipelines = cache
 
     def _layout(self, dispatch: Dispatch) -> tuple[Handle, Handle]:
-        inputs, turn = len(dispatch.buffers) - 1, dispatch.turn_binding
-        return self.driver.layout(inputs, bool(dispatch.checks), bool(dispatch.uniforms), turn)
+        return self.driver.layout(*dispatch.layout)
 
 
 def _bytes_of(array: Array) -> Bytes:

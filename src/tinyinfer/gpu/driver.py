@@ -27,6 +27,7 @@ from tinyinfer.plan import MatrixUnit
 Handle: TypeAlias = Any  # an object of the binding
 Commands: TypeAlias = list[Any]  # command buffers, good for one submit. They are released when collected
 Usage: TypeAlias = Literal["storage", "uniform", "upload", "readback", "timestamps"]
+_Started = dict[tuple[str, Handle], Task[Handle]]  # pipelines, by source and layout
 
 UNIFORM_BLOCK = 256  # bytes; the alignment that every device accepts for a binding's offset
 MAX_TIMED_PASSES = 2048  # a query set holds 4,096 timestamps
@@ -120,7 +121,7 @@ class Driver(ABC):
             raise DeviceError(f"cannot open the GPU: {error}") from error
         self._device, self._queue = self.handle._internal, self.handle.queue._internal
         self.uses_fxc = fxc.is_in_use(adapter.info["backend_type"], set(adapter.features))
-        self.copier = Copier()
+        self.copier, self._started = Copier(), _Started()
         self._spin_seconds = _SPIN_SECONDS if spin else 0
         self._layouts: dict[tuple[int, bool, bool, int], tuple[Handle, Handle]] = {}
         self._probe = self.create_buffer(4, "uniform")
@@ -202,13 +203,31 @@ class Driver(ABC):
         return self._layouts[key]
 
     @contextmanager
+    def compiling_ahead(self) -> Iterator[Callable[[PipelineRecipe], None]]:
+        """Gives a function that starts on a kernel. `compiling` takes over those that it is asked for."""
+        helpers, started = Helpers(os.cpu_count() or 1, "tinyinfer-compile"), _Started()
+
+        def start(recipe: PipelineRecipe) -> None:
+            if (key := (recipe.source, recipe.layout)) not in started:
+                started[key] = Task(partial(self._create_pipeline, recipe))
+                helpers.offer([started[key]])
+
+        self._started = started
+        try:
+            yield start
+        finally:
+            while started:
+                started.popitem()[1].cancel()
+
+    @contextmanager
     def compiling(self, recipes: Sequence[PipelineRecipe]) -> Iterator[Iterator[Handle]]:
         """Kernels of the engine compile on other threads during the block. The iterator waits for each.
 
         Dawn's own asynchronous call takes several times as long over a model's kernels.
         """
-        tasks = [Task(partial(self._create_pipeline, recipe)) for recipe in recipes]
-        threads = min(len(recipes), os.cpu_count() or 1)
+        started = [self._started.pop((recipe.source, recipe.layout), None) for recipe in recipes]
+        tasks = [x or Task(partial(self._create_pipeline, y)) for x, y in zip(started, recipes, strict=True)]
+        threads = min(started.count(None), os.cpu_count() or 1)
         try:
             Helpers(threads, "tinyinfer-compile").offer(tasks, threads)
             yield map(Task.result, tasks)

@@ -13,7 +13,7 @@ from tinyinfer.ir.graph import Node, placeholder
 from tinyinfer.ir.size_classes import middle_of_class
 from tinyinfer.ir.types import FLOAT16, FLOAT32, INT32
 from tinyinfer.kernels.storage import Stored
-from tinyinfer.plan import CheckKind
+from tinyinfer.plan import CheckKind, Layout
 
 # Threads that a core needs to hide memory's latency; half of what an H100's multiprocessor can hold.
 # This and the launchers' own thresholds only order variants: `tinyinfer tune` shows where another order wins.
@@ -78,6 +78,12 @@ class Kernel:
     workgroups: Integer
     flops: Integer
     checks: tuple[Checked, ...] = ()
+
+    @property
+    def layout(self) -> Layout:
+        bound = list(dict.fromkeys((self.output, *self.inputs)))
+        turn_binding = bound.index(TURN) if TURN in bound else 0
+        return Layout(len(bound) - 1, bool(self.checks), bool(self.uniforms), turn_binding)
 
 
 class Variant(Protocol):

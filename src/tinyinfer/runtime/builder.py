@@ -18,7 +18,7 @@ from tinyinfer.ir.guards import Guards
 from tinyinfer.ir.model import Model
 from tinyinfer.ir.stages import Stage
 from tinyinfer.kernels import Choose, Variant
-from tinyinfer.plan import Plan
+from tinyinfer.plan import OnShader, Plan
 from tinyinfer.runtime import tuning
 from tinyinfer.runtime.feeds import Feed
 from tinyinfer.runtime.saved_executables import SavedExecutables
@@ -42,10 +42,10 @@ class Builder:
         self._weights, self._saved = Weights(device), SavedExecutables(model) if model else None
 
     def executable(
-        self, stage: Specializer, feeds: Mapping[str, Feed]
+        self, stage: Specializer, feeds: Mapping[str, Feed], on_shader: OnShader | None = None
     ) -> tuple[Executable, Mapping[str, Stage]]:
         """And, unless it is a saved one, the stages that follow it."""
-        options, stages = self._options_for(stage, feeds), dict[str, Stage]()
+        options, stages = replace(self._options_for(stage, feeds), on_shader=on_shader), dict[str, Stage]()
         settings = (
             options.target,
             options.half,

@@ -60,9 +60,7 @@ class PlanCache:
             or bound.loaded.program not in self._plans  # Ctrl-C came while it was being dropped
             or (bound.loaded.guards.values and bound.loaded.guards.sizes_for(feeds) != bound.extents.sizes)
         ):
-            bound = self.fitting(stage, feeds) or self.add(
-                stage, *self._builder.executable(stage, feeds), feeds
-            )
+            bound = self.fitting(stage, feeds) or self._build(stage, feeds)
             if bound.loaded.program is not self._latest(stage):
                 self._free_memory(bound.loaded)
             if len(self._by_signature) >= _MAX_SIGNATURES:
@@ -107,6 +105,10 @@ class PlanCache:
         self._by_signature.clear()
         self._plans.clear()
         self._pinned.clear()
+
+    def _build(self, stage: Specializer, feeds: Mapping[str, Feed]) -> BoundPlan:
+        with self._builder.device.compiling_ahead() as on_shader:
+            return self.add(stage, *self._builder.executable(stage, feeds, on_shader), feeds)
 
     def _latest(self, stage: Specializer) -> Program | None:
         return next((each.program for each in reversed(self._plans.values()) if each.stage is stage), None)

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +19,7 @@ from tinyinfer.ir.expr import Expr
 from tinyinfer.ir.guards import Guards
 from tinyinfer.ir.stages import Stage
 from tinyinfer.ir.types import Array
+from tinyinfer.plan import OnShader
 from tinyinfer.runtime.builder import Builder
 from tinyinfer.runtime.feeds import Feed
 from tinyinfer.runtime.plan_cache import PlanCache
@@ -37,20 +37,18 @@ class _Unloaded(NamedTuple):
     executable: Executable
     stages: Mapping[str, Stage]
     feeds: Mapping[str, Feed]
-    compiling: ExitStack  # closing it waits for the pipelines
 
 
 def warm_up(builder: Builder, plans: PlanCache, stages: Sequence[Specializer], ranges: SizeRanges) -> bool:
     """Pins the plans in `plans`. Gives whether any of them ends in a graph break."""
-    with ExitStack() as threads:
-        planner = _Planner(builder, plans, ranges, threads)
+    with builder.device.compiling_ahead() as on_shader:
+        planner = _Planner(builder, plans, ranges, on_shader)
         with progress_bar("Compiling plans", _BAR_STEPS * len(stages), of_bytes=False) as advance:
             for stage in stages:
                 planner.cover(stage, advance)
         with progress_bar("Compiling shaders", len(planner.unloaded), of_bytes=False) as advance:
-            for stage, executable, later, feeds, compiling in planner.unloaded:
-                compiling.close()
-                plans.add(stage, executable, later, feeds, pinned=True)
+            for unloaded in planner.unloaded:
+                plans.add(*unloaded, pinned=True)
                 advance(1)
     return planner.has_graph_break
 
@@ -58,11 +56,10 @@ def warm_up(builder: Builder, plans: PlanCache, stages: Sequence[Specializer], r
 class _Planner:
     """Other threads compile each plan's shaders while it goes on to the next plan."""
 
-    def __init__(self, builder: Builder, plans: PlanCache, ranges: SizeRanges, threads: ExitStack) -> None:
+    def __init__(self, builder: Builder, plans: PlanCache, ranges: SizeRanges, on_shader: OnShader) -> None:
         self.unloaded: list[_Unloaded] = []
         self.has_graph_break = False
-        self._builder, self._plans, self._ranges, self._threads = builder, plans, ranges, threads
-        self._sources: set[str] = set()
+        self._builder, self._plans, self._ranges, self._on_shader = builder, plans, ranges, on_shader
 
     def cover(self, stage: Specializer, advance: Callable[[int], None]) -> None:
         ranges, found = self._ranges, list[tuple[Guards, Mapping[str, Feed]]]()
@@ -103,11 +100,9 @@ class _Planner:
             self.has_graph_break |= bool(bound.loaded.successors)
             return bound.loaded.guards
         executable, later = self._builder.executable(stage, feeds)
-        fresh = [dispatch for dispatch in executable.plan.dispatches if dispatch.source not in self._sources]
-        self._sources.update(dispatch.source for dispatch in fresh)
-        compiling = self._threads.enter_context(ExitStack())
-        compiling.enter_context(self._builder.device.compiling(fresh))
-        self.unloaded.append(_Unloaded(stage, executable, later, feeds, compiling))
+        for dispatch in executable.plan.dispatches:
+            self._on_shader(dispatch.kernel, dispatch.source, dispatch.layout)
+        self.unloaded.append(_Unloaded(stage, executable, later, feeds))
         self.has_graph_break |= bool(executable.graph_break and executable.graph_break.stages)
         return executable.guards
 
