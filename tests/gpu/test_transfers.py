@@ -98,8 +98,7 @@ def stalled_copier():
 
 def test_a_copy_needs_no_helper(stalled_copier):
     copier, _ = stalled_copier
-    copier.copy(to := np.empty(9 << 20, np.uint8), source := noise(9 << 20))
-    np.testing.assert_array_equal(to, source)
+    np.testing.assert_array_equal(copier.copy_of(source := noise(9 << 20)), source)
 
 
 def test_a_late_helper_writes_nothing(stalled_copier):

@@ -15,7 +15,6 @@ from tinyinfer.gpu.tasks import Helpers, Task, cancel, run_untaken
 Bytes: TypeAlias = npt.NDArray[np.uint8]
 
 _CHUNK = 1 << 20  # with smaller ones, the threads wait for each other at Python's lock
-MIN_SHARED_BYTES = 2 * _CHUNK  # one thread copies fewer before a second is awake
 _HELPERS = min(3, (os.cpu_count() or 1) - 1)  # more take longer to wake than they save
 
 
@@ -57,9 +56,12 @@ class Copier:
             cancel(some)
         self._chunks = []
 
-    def copy(self, to: Bytes, source: Bytes) -> None:
-        self.start([(to, source)])
+    def copy_of(self, source: Bytes) -> Bytes:
+        if source.size < 2 * _CHUNK:
+            return source.copy()
+        self.start([(result := np.empty_like(source), source)])
         self.finish(0)
+        return result
 
 
 def _in_chunks(to: Bytes, source: Bytes) -> list[Task[None]]:

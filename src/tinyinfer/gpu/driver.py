@@ -18,7 +18,7 @@ import numpy as np
 
 from tinyinfer.errors import DeviceError
 from tinyinfer.gpu import fxc
-from tinyinfer.gpu.copying import MIN_SHARED_BYTES, Bytes, Copier
+from tinyinfer.gpu.copying import Bytes, Copier
 from tinyinfer.gpu.forks import never_release
 from tinyinfer.gpu.requests import Request, Requests
 from tinyinfer.gpu.tasks import Helpers, Task, cancel
@@ -301,19 +301,9 @@ class Driver(ABC):
         raw, lib = buffer._internal, self.lib
         self.end_interrupted_read()
         self._reading = buffer
-        mapping = self._request_map(raw, lib.WGPUMapMode_Read, size)
-        data = [np.empty(length, np.uint8) for _, length in ranges]  # while the GPU is still busy
-        targets = [
-            (result.data, offset, offset + result.size)
-            for result, (offset, _) in zip(data, ranges, strict=True)
-        ]
-        self.await_mapping(mapping, "cannot read the result back")
-        mapped = memoryview(self.ffi.buffer(lib.wgpuBufferGetConstMappedRange(raw, 0, size), size))
-        for target, start, end in targets:
-            if end - start < MIN_SHARED_BYTES:
-                target[:] = mapped[start:end]
-            else:
-                self.copier.copy(np.asarray(target), np.asarray(mapped[start:end]))
+        self.await_mapping(self._request_map(raw, lib.WGPUMapMode_Read, size), "cannot read the result back")
+        mapped = self._bytes_at(lib.wgpuBufferGetConstMappedRange(raw, 0, size), size)
+        data = [self.copier.copy_of(mapped[offset : offset + length]) for offset, length in ranges]
         lib.wgpuBufferUnmap(raw)
         self._reading = None
         return data
