@@ -27,8 +27,8 @@ Result = tuple[Entry, str, Workload, Timing | Failure]
 
 @dataclass(frozen=True)
 class Timeouts:
-    loading_s: float  # of everything
-    timing_s: float  # of one contender on one case
+    loading_s: float  # after which no further load begins
+    timing_s: float  # of one contender on one case, and of a load that is under way by then
 
 
 @dataclass
@@ -58,7 +58,11 @@ def compare(
         with ThreadPoolExecutor(len(shares) or 1) as pool:
             try:
                 deadline = time.monotonic() + timeouts.loading_s
-                list(pool.map(lambda share, end=deadline: _load(share, exports, end, say), shares))
+                list(
+                    pool.map(
+                        lambda share, end=deadline: _load(share, exports, end, timeouts.timing_s, say), shares
+                    )
+                )
                 wait(exports.values())
                 yield from _time(shares, timeouts.timing_s)
             finally:
@@ -77,8 +81,10 @@ def _shares(entry: Entry, workloads: Sequence[Workload]) -> list[_Share]:
     return [_Share(entry, workloads[first::count], Worker(kind, entry.precision)) for first in range(count)]
 
 
-def _load(share: _Share, exports: Mapping[Case, Future], deadline: float, say: Callable[[str], None]) -> None:
-    if isinstance(description := share.worker.start(deadline), Failure):
+def _load(
+    share: _Share, exports: Mapping[Case, Future], deadline: float, grace_s: float, say: Callable[[str], None]
+) -> None:
+    if isinstance(description := share.worker.start(deadline + grace_s), Failure):
         share.failures = dict.fromkeys(share.workloads, description)
         return
     share.description = description
@@ -86,7 +92,9 @@ def _load(share: _Share, exports: Mapping[Case, Future], deadline: float, say: C
     awaited = {exports[each.case]: each for each in share.workloads if reads_files and each.case in exports}
 
     def load(workload: Workload) -> None:
-        if failure := share.worker.load(workload, deadline):
+        if time.monotonic() > deadline:  # the process lives on, to time what it has
+            share.failures[workload] = Failure("no time was left to load it")
+        elif failure := share.worker.load(workload, deadline + grace_s):
             share.fail(workload, failure)
 
     for workload in share.workloads:

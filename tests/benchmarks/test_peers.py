@@ -15,6 +15,7 @@ from benchmarks.models import Workload
 from benchmarks.report import Report
 from benchmarks.results import Entry, Failure, Findings, Results, StartUp, Timing
 from benchmarks.start_up import start_up
+from benchmarks.workers import Worker
 
 
 def network(tokens):
@@ -93,8 +94,16 @@ def test_a_crash_loses_only_its_own_case(workloads, monkeypatch):
     assert survived.error == 0
 
 
-def test_a_load_that_never_ends_is_given_up(workloads, monkeypatch):
-    assert compared(monkeypatch, Stuck, workloads[:1], 0.5) == [Failure("no result in the time allowed")]
+def test_a_load_that_never_ends_is_given_up():
+    worker = Worker(Stuck, "fp32")
+    assert worker.start(time.monotonic() + 120) == "no device"
+    assert worker.load(None, time.monotonic()) == Failure("no result in the time allowed")
+
+
+def test_no_load_begins_once_the_time_is_up(workloads, monkeypatch):
+    assert (
+        compared(monkeypatch, Stuck, workloads, loading_s=0) == [Failure("no time was left to load it")] * 3
+    )
 
 
 @pytest.mark.parametrize("kind", [Stale, NotANumber])
