@@ -98,7 +98,8 @@ def variants(conv: Node, target: Target) -> list[Block]:
     quads_per_core = typical(conv.size) // (4 * target.cores)
     if not is_large or quads_per_core < BUSY_THREADS_PER_CORE:
         # The largest block that still leaves enough threads to keep every core busy.
-        max_results = max(2 * quads_per_core // BUSY_THREADS_PER_CORE, 1)
+        min_results = 2 if across.size >= _MIN_LARGE_SIDE else 1
+        max_results = max(2 * quads_per_core // BUSY_THREADS_PER_CORE, min_results)
         blocks.sort(key=lambda block: block.rows * block.columns > max_results)
     return [*tiles, *blocks] if _prefers_tiles(down, across, quads_per_core) else [*blocks, *tiles]
 
