@@ -18,8 +18,7 @@ from typing import NamedTuple, Protocol
 from tinyinfer.plan import Target
 
 _CORE_THREADS = 128  # that multiply at once; fewer take as long
-# The last workgroups go to the cores that finish first, and fill those, while the others stay idle.
-_LAST_WAVE_CROWDING = 3
+_SERIAL_SHARE = 0.5  # of a workgroup's own work, which its barriers keep from hiding its own waits
 
 
 class Load(NamedTuple):
@@ -46,6 +45,8 @@ class Costs:
     store_us: float  # the epilogue and the store of one sum
     step_latency_us: float  # the barriers and the wait for memory in each step
     store_latency_us: float  # the wait for each sum that a thread stores, one after another
+    # The last wave's workgroups fill the cores that finish first, so those get this many times their share.
+    crowding: int = 1
 
 
 class Workgroup(Protocol):
@@ -65,14 +66,18 @@ def microseconds(load: Load, costs: Costs, target: Target) -> float:
     """Workgroups run in *waves*. Those on one core share the memory that a single one may have."""
     resident = target.max_workgroup_bytes // load.workgroup_bytes
     waves, rest = divmod(load.workgroups, resident * target.cores)
-    last = min(math.ceil(rest * (_LAST_WAVE_CROWDING if waves else 1) / target.cores), resident)
+    last = min(math.ceil(rest * (costs.crowding if waves else 1) / target.cores), resident)
     return waves * _wave(resident, load, costs) + (_wave(last, load, costs) if last else 0)
 
 
 def _wave(on_a_core: int, load: Load, costs: Costs) -> float:
+    latencies = load.steps * costs.step_latency_us + load.sums / load.threads * costs.store_latency_us
+    waiting = latencies + _SERIAL_SHARE * _busy(1, load, costs)
+    return math.hypot(_busy(on_a_core, load, costs), waiting)  # between the larger of the two and their sum
+
+
+def _busy(on_a_core: int, load: Load, costs: Costs) -> float:
     multiplying = math.ceil(on_a_core * load.threads / _CORE_THREADS) * _CORE_THREADS / load.threads
     moving = load.operand_reads * costs.operand_read_us + load.fetches * costs.fetch_us
     step = multiplying * load.multiply_adds * costs.multiply_add_us + on_a_core * moving
-    busy = load.steps * step + on_a_core * load.sums * costs.store_us
-    waiting = load.steps * costs.step_latency_us + load.sums / load.threads * costs.store_latency_us
-    return math.hypot(busy, waiting)  # between the larger of the two and their sum
+    return load.steps * step + on_a_core * load.sums * costs.store_us

@@ -25,7 +25,7 @@ from tinyinfer.plan import Target
 _TEMPLATES = {Tiling: "matmul", VectorTiling: "matvec", MatrixTiling: "matrix_matmul"}
 # Of the direct convolution's estimate. Winograd takes four kernels, more memory and a little accuracy, so it
 # must win clearly. To refit, see at which ratio `tinyinfer tune` starts to prefer it.
-_MAX_WINOGRAD_TIME_RATIO = 0.85
+_MAX_WINOGRAD_TIME_RATIO = 0.9
 _WINOGRAD_TILINGS = 4  # those of its product that tuning tries
 
 

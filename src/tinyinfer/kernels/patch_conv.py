@@ -21,10 +21,10 @@ _SHAPES = ((16, 4, 4, 2), (8, 4, 2, 2), (32, 2, 4, 2), (8, 2, 2, 2), (16, 1, 4, 
 _COSTS = Costs(
     multiply_add_us=4e-7,
     operand_read_us=0,
-    fetch_us=4.6e-5,
-    store_us=1.7e-4,
-    step_latency_us=0.4,
-    store_latency_us=0.05,
+    fetch_us=8.3e-5,
+    store_us=3.9e-5,
+    step_latency_us=0.05,
+    store_latency_us=0.04,
 )
 
 

@@ -17,11 +17,10 @@ T = TypeVar("T", bound=Tiling | MatrixTiling)
 _TILINGS = (
     Tiling(rows=128, columns=64, depth=16, own_rows=8, own_columns=8),
     Tiling(rows=64, columns=64, depth=16, own_rows=8, own_columns=8),
-    Tiling(rows=64, columns=96, depth=16, own_rows=8, own_columns=12),
     Tiling(rows=128, columns=32, depth=16, own_rows=8, own_columns=8),
     Tiling(rows=64, columns=32, depth=32, own_rows=8, own_columns=4, slices=2),
     Tiling(rows=32, columns=64, depth=32, own_rows=8, own_columns=4, slices=4),
-    Tiling(rows=64, columns=32, depth=16, own_rows=8, own_columns=4),
+    Tiling(rows=32, columns=64, depth=16, own_rows=4, own_columns=4),
     Tiling(rows=32, columns=32, depth=32, own_rows=8, own_columns=4, slices=4),
     Tiling(rows=64, columns=16, depth=16, own_rows=4, own_columns=4),
     Tiling(rows=32, columns=32, depth=64, own_rows=4, own_columns=4, slices=4),
@@ -51,7 +50,7 @@ _SPLITS = (1, 2, 3, 4, 6, 8)
 _MIN_SPLIT_STEPS = 2  # a workgroup fetches one step's tiles while it multiplies those of the step before
 _BUSY_WORKGROUPS_PER_CORE = 6  # with so many, the last wave's idle cores cost less than a split
 _MAX_STEPS = 1 << 15  # Mesa's software driver ends a loop after 65,535 turns
-_MAX_SPLIT_TIME_RATIO = 0.95  # to an unsplit tiling's estimate, since a split also takes a buffer
+_MAX_SPLIT_TIME_RATIO = 0.98  # to an unsplit tiling's estimate, since a split also takes a buffer
 
 
 @dataclass(frozen=True)
@@ -63,23 +62,24 @@ class Problem:
 
 
 _REGISTER_COSTS = Costs(
-    multiply_add_us=3.0e-6,
-    operand_read_us=1.1e-5,
-    fetch_us=1e-5,
-    store_us=3e-5,
-    step_latency_us=0.3,
-    store_latency_us=0.05,
+    multiply_add_us=2.7e-6,
+    operand_read_us=7.6e-6,
+    fetch_us=3.4e-5,
+    store_us=3e-6,
+    step_latency_us=0.17,
+    store_latency_us=0.054,
+    crowding=4,
 )
 _MATRIX_COSTS = Costs(
-    multiply_add_us=3.5e-7,
+    multiply_add_us=4.2e-7,
     operand_read_us=0,  # matrix units are limited by the fetches, which hide these reads
-    fetch_us=3.6e-5,
-    store_us=7.7e-5,
-    step_latency_us=0.23,
-    store_latency_us=0.028,
+    fetch_us=3.4e-5,
+    store_us=3.7e-5,
+    step_latency_us=0.26,
+    store_latency_us=0.017,
 )
-_LAUNCH_US = 2.0  # dispatching the kernel that adds the splits
-_PARTIAL_SUM_US = 2.3e-4  # of one core's memory bandwidth: storing one sum of a split, and reading it again
+_LAUNCH_US = 2.1  # dispatching the kernel that adds the splits
+_PARTIAL_SUM_US = 2.7e-4  # of one core's memory bandwidth: storing one sum of a split, and reading it again
 # Decoding is spread over a tile's rows, so a tall tile gains more, even if it then takes a split.
 _PACKED_PARTIAL_SUM_US = _PARTIAL_SUM_US / 4
 

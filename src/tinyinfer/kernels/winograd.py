@@ -30,8 +30,8 @@ _MADE, _TAPS, _SIDE = 4, 3, 6  # the sides of a square of results, of a filter, 
 _POINTS = (0, 1, -1, 0.5, -2)
 _THREADS = 64
 # From an H100. To refit, draw a line through the profiled times of `winograd_*` kernels over their elements.
-_LAUNCH_US = 3.0  # the dispatch and the latency of one change of basis
-_ELEMENT_US = 2.7e-4  # of one core, for an element in Winograd's basis; memory bandwidth sets it
+_LAUNCH_US = 3.7  # the dispatch and the latency of one change of basis
+_ELEMENT_US = 3e-4  # of one core, for an element in Winograd's basis; memory bandwidth sets it
 
 
 @dataclass(frozen=True)
