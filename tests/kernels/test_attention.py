@@ -126,7 +126,7 @@ def test_forms_in_registers(ctx, form):
 
 def test_sums_in_registers_fade_for_some_of_a_clusters_queries(ctx):
     """With the widest head that the subgroup holds, and with a NaN that must stay in its own row."""
-    width = min(8 * device_of(ctx).target.subgroup, 64)
+    width = min(12 * device_of(ctx).target.subgroup, 96)
     bias = 0.7 * np.arange(90, dtype=np.float32) * (np.arange(20) % 3 == 0)[:, None]
     query, keys, values = operands(20, 90, width, width - 3)
     query[0, 2] = np.nan

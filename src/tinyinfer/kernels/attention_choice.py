@@ -17,8 +17,8 @@ _SPAN_BYTES = 16  # of workgroup memory, through which threads agree on the keys
 _SHAPES = ((16, 8, 32), (8, 16, 32), (8, 16, 64), (4, 16, 64), (4, 16, 16), (1, 8, 8))
 # Bands of queries, the subgroups that share one, and the runs of keys that each of those scores in a block.
 _MATRIX_SHAPES = (
-    *((6, 2, 1), (6, 1, 2), (4, 2, 1), (4, 1, 2), (4, 1, 1)),
-    *((3, 1, 2), (2, 4, 1), (2, 2, 2), (2, 2, 1), (1, 2, 2), (1, 1, 1)),
+    *((6, 2, 1), (4, 2, 1), (4, 1, 2), (4, 1, 1), (3, 1, 2), (6, 1, 2)),
+    *((3, 1, 1), (2, 4, 1), (2, 2, 1), (1, 2, 2), (1, 1, 1)),
 )
 # Microseconds on an H100's matrix units. To refit them, time every shape on several models' attention, and
 # minimise the squares of log(estimate / measured time).
@@ -27,7 +27,8 @@ _BLOCK_LATENCY_US = 0.34  # the barriers and the softmax of one block of keys
 _MULTIPLY_LATENCY_US = 6.7e-6  # one multiplication of a subgroup
 _SCORE_US = 2.6e-4  # of a core's throughput, for one score's way through workgroup memory and its softmax
 _MIN_QUERIES_PER_CORE = 64  # with fewer the time goes in waiting, once for each block of keys
-_MAX_REGISTER_WIDTH = 64  # at 128, a tile in registers is no faster than one in workgroup memory
+_MAX_MEMBER_QUADS = 3  # of a query or its result, in one thread's registers
+_TILE_OVERHEAD_QUERIES = 16  # reading the keys for one more tile costs about as much as so many queries
 _REGISTER_THREADS_PER_CORE = 384  # each takes about 128 registers
 # Threads, and the most queries.
 _VECTOR_SHAPES = ((128, 4), (64, 4), (64, 2))
@@ -53,28 +54,39 @@ def variants(anchor: Node, target: Target, half: bool) -> list[AnyTile]:
     fitting = [t for t in ranked if t.workgroup_bytes <= room and t.threads <= target.max_workgroup_threads]
     alike = [tile for tile in fitting if type(tile) is type(fitting[0])]
     # Splits fill the GPU, so the tile may be as tall as is worth filling, which reads the keys least often.
+    count = typical(rows.count)
     tall = min(
-        alike, key=lambda t: (math.ceil(typical(rows.count) / t.queries), t.queries, -t.threads, t.keys)
+        alike,
+        key=lambda t: (
+            math.ceil(count / t.queries) * (t.queries + _TILE_OVERHEAD_QUERIES),
+            -t.threads,
+            t.keys,
+        ),
     )
     best = alike[0] if isinstance(tall, VectorTile) else tall
-    return [*(replace(best, splits=count) for count in _split_counts(best, anchor, target)), *fitting]
+    return [*(replace(best, splits=n) for n in _split_counts(best, anchor, target)), *fitting]
 
 
 def _plain_tiles(anchor: Node, widths: list[int], target: Target) -> list[Tile | RegisterTile]:
     quads = [-(-width // 4) for width in widths]
     tiles = [Tile(*shape, quads[0], quads[1], target.unrolls) for shape in _SHAPES]
-    members = max(power_of_two(-(-max(quads) // 2), ops.Attention.MAX_WIDTH), 4)
+    in_registers = _register_tiles(quads, target)
+    if typical(element_count(anchor.shape[:-1])) < _MIN_QUERIES_PER_CORE * target.cores:
+        return [*sorted(tiles, key=lambda tile: -tile.keys), *in_registers]
+    # Larger tiles read the keys less often, but a thread has registers for one quad of results.
+    tiles.sort(key=lambda tile: tile.quads_per_member > 1 and tile.members < 16)
+    count = typical(Rows.of(anchor).count)
+    is_faster = any(tile.spacing == 2 and 2 * count > tile.queries for tile in in_registers)
+    return [*in_registers, *tiles] if is_faster else [*tiles, *in_registers]
+
+
+def _register_tiles(quads: list[int], target: Target) -> list[RegisterTile]:
+    """None if a cluster does not fit in a subgroup."""
+    members = max(power_of_two(-(-max(quads) // _MAX_MEMBER_QUADS), ops.Attention.MAX_WIDTH), 4)
     # Workgroup memory serves two neighbouring lanes at once if they read the same quad.
     spacing = min(target.subgroup // members, 2)
-    in_registers = [RegisterTile(members, spacing, -(-quads[0] // members), -(-quads[1] // members))]
-    if typical(element_count(anchor.shape[:-1])) < _MIN_QUERIES_PER_CORE * target.cores:
-        tiles.sort(key=lambda tile: -tile.keys)
-    else:  # larger tiles read the keys less often, but a thread has registers for one quad of results
-        tiles.sort(key=lambda tile: tile.quads_per_member > 1 and tile.members < 16)
-        fills_it = 2 * typical(Rows.of(anchor).count) > in_registers[0].queries
-        if spacing == 2 and max(widths) <= _MAX_REGISTER_WIDTH and fills_it:
-            return [*in_registers, *tiles]
-    return [*tiles, *(in_registers if spacing else [])]
+    depth_quads, value_quads = (-(-count // members) for count in quads)
+    return [RegisterTile(members, spacing, depth_quads, value_quads, max(2 * members, 16))] if spacing else []
 
 
 def _vector_tiles(anchor: Node, width: int, target: Target) -> list[VectorTile]:

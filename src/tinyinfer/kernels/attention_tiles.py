@@ -73,8 +73,8 @@ class RegisterTile:
     spacing: int  # in lanes, from one member to the next
     depth_quads: int  # that a member has of a query
     value_quads: int
+    keys: int  # in a block
     queries: int = 64
-    keys: int = 16  # in a block
     splits: int = 1
 
     @property
