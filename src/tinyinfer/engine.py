@@ -17,10 +17,10 @@ from tinyinfer.gpu import DeviceArray, GPUContext, Resource, activity, device_of
 from tinyinfer.gpu.context import open_context
 from tinyinfer.ir.model import Model, TensorInfo, declared_state
 from tinyinfer.ir.types import FLOAT64, Array
+from tinyinfer.plan import MAX_TRIPS
 from tinyinfer.runtime import Feed, NumpyRunner, Runner, checked_feeds
 from tinyinfer.runtime.feeds import checked_outputs, checked_state
 from tinyinfer.runtime.size_ranges import SizeRanges
-from tinyinfer.runtime.stages import MAX_TRIPS
 from tinyinfer.runtime.tuning import Finding
 from tinyinfer.runtime.verdicts import vet
 from tinyinfer.tensor import Tensor, as_tensor

@@ -58,3 +58,8 @@ class TinyInferWarning(UserWarning):
 def blamed(nodes: Sequence[str], message: str) -> str:
     """`message`, about the last of some nodes of a model that were fused."""
     return f"node {nodes[-1]!r}: {message}" if nodes and nodes[-1] else message
+
+
+def too_many_turns(node: str, kind: str, limit: int) -> LimitError:
+    advice = "raise the engine's max_loop_trips to allow it"
+    return LimitError(f"node {node!r} ({kind}) takes more than {limit:,} turns; {advice}")

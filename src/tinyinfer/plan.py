@@ -16,6 +16,8 @@ from tinyinfer.ir.types import Array, DType
 
 # Workgroups are numbered along rows of this length, since no axis of a grid may exceed 65,535.
 GRID_ROW = 32768
+MAX_EXIT_TURNS = 1024  # in the turn table of a loop with an exit
+MAX_TRIPS = 100_000  # of a loop, unless the engine is told otherwise
 TURN_BYTES = 256  # of each turn in the turn table; every device can start a binding at a multiple of this
 
 Role: TypeAlias = Literal["input", "output", "weight", "scratch", "turns"]
@@ -99,7 +101,7 @@ class Layout(NamedTuple):
 
     inputs: int
     has_status: bool
-    has_uniforms: bool
+    uniforms: int
     turn_binding: int
 
 
@@ -126,18 +128,29 @@ class Dispatch:
     offsets: tuple[int, ...] = ()  # the byte from which each of `buffers` is bound, unless all are 0
     checks: tuple[Check, ...] = ()
     turn_binding: int = 0  # if not 0, that one of `buffers` is the turn table, bound at the present turn
+    gate: int | None = None  # a buffer, bound last as a uniform. If it begins with 0, the kernel does nothing
 
     @property
     def layout(self) -> Layout:
-        return Layout(len(self.buffers) - 1, bool(self.checks), bool(self.uniforms), self.turn_binding)
+        uniforms = bool(self.uniforms) + (self.gate is not None)
+        return Layout(len(self.buffers) - 1, bool(self.checks), uniforms, self.turn_binding)
+
+
+class Exit(NamedTuple):
+    """How a loop ends early. Its first dispatch copies the condition into the *gate* of the others."""
+
+    node: str
+    condition: int  # the buffer whose first byte says to go on
+    table: int | None  # its own turn table, if a kernel reads the turn
 
 
 class Repeat(NamedTuple):
-    """A loop: the dispatches from `start` up to `stop` run `trips` times."""
+    """A loop: the dispatches from `start` up to `stop` run `trips` times, or until its `exit`."""
 
     start: int
     stop: int
     trips: Integer
+    exit: Exit | None = None  # such a loop lies in no other
 
 
 @dataclass(frozen=True)
@@ -176,10 +189,10 @@ class Plan:
 
     @cached_property
     def counts(self) -> list[Integer]:
-        """How often each dispatch runs."""
+        """How often each dispatch runs. A loop with an exit counts as one turn."""
         counts: list[Integer] = [1] * len(self.dispatches)
-        for start, stop, trips in self.repeats:
-            counts[start:stop] = [count * trips for count in counts[start:stop]]
+        for start, stop, trips, exit in self.repeats:
+            counts[start:stop] = [count * (1 if exit else trips) for count in counts[start:stop]]
         return counts
 
     @cached_property

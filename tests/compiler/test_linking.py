@@ -60,7 +60,7 @@ def runs(*trips):
 
 def test_a_loop_in_a_scan_of_any_length(ctx):
     feeds = ({"x": floats(length, 2, 8), "h": floats(2, 8)} for length in (2, 3, 5, 4))
-    assert cost_of_last(ctx, NESTED, *feeds) == (2, 1, 1)
+    assert cost_of_last(ctx, NESTED, *feeds)[::2] == (2, 1)
 
 
 @pytest.mark.parametrize(
@@ -82,7 +82,7 @@ def test_an_inner_loop_reads_the_turn_of_the_outer(ctx):
     inner = """a1 = Loop(trips, , a) <body = h (int64 j, bool on, float[4] c) => (bool more, float[4] d) {
         more = Identity(on) both = Mul(i, j) t = Cast<to = 1>(both) d = Add(c, t)
     }>"""
-    assert cost_of_last(ctx, loop("a", inner), *runs(3, 4, 5)) == (2, 1, 1)
+    assert cost_of_last(ctx, loop("a", inner), *runs(3, 4, 5))[::2] == (2, 1)
 
 
 def test_a_recurrent_layer_in_a_loop(ctx):
@@ -107,3 +107,75 @@ def test_a_shape_may_depend_on_its_result(ctx, after):
 def test_a_long_loop_takes_several_submits(ctx):
     plans, submits, readbacks = cost_of_last(ctx, loop("a", "a1 = Neg(a)"), *runs(3001))
     assert (plans, readbacks) == (1, 1) and 1 < submits < 40
+
+
+def halving(trips="", stacks=False, **constants):
+    """It halves x until that is small, and adds up a table's entry for each turn, of which there are 80."""
+    return parse(
+        f"""(float[4] x) => (float[4] y, float sum{", float[t, 4] all" * stacks}) {{
+            first = ReduceL1<keepdims = 0>(x)
+            large = Greater(first, half)
+            y, sum{", all" * stacks} = Loop({trips}, large, x, half)
+                <body = g (int64 i, bool go, float[4] a, float s)
+                        => (bool again, float[4] b, float t{", float[4] each" * stacks}) {{
+                    b = Mul(a, half)
+                    size = ReduceL1<keepdims = 0>(b)
+                    again = Greater(size, half)
+                    entry = Gather(table, i)
+                    t = Add(s, entry)
+                    {"each = Neg(a)" * stacks}
+                }}>
+        }}""",
+        half=np.float32(0.5),
+        table=floats(80),
+        **constants,
+    )
+
+
+def taking(*turns):
+    return [{"x": np.full(4, 2.0 ** (count - 3.5), np.float32)} for count in turns]
+
+
+@pytest.mark.parametrize("limit", [{}, {"trips": "most", "most": 50}], ids=["endless", "counted"])
+def test_a_condition_is_read_only_now_and_then(ctx, limit):
+    """The turns that are queued after the 80th would index past the table."""
+    plans, _, readbacks = cost_of_last(ctx, halving(**limit), *taking(0, 1, 3, 3, 3, 80))
+    assert plans == 1 and readbacks < 14
+
+
+def test_a_loop_with_a_condition_stacks_the_turns_that_it_took(ctx):
+    _, _, readbacks = cost_of_last(ctx, halving("most", stacks=True, most=70), *taking(1, 3, 80, 40))
+    assert readbacks < 12
+
+
+def test_an_overflow_in_half_precision_does_not_make_a_loop_endless(ctx):
+    model = parse(
+        """(float[4, 64] x) => (float[4, 64] y) {
+            y = Loop(, yes, x) <body = g (int64 i, bool go, float[4, 64] a) => (bool again, float[4, 64] b) {
+                large = MatMul(a, up)
+                b = MatMul(large, down)
+                peak = ReduceMax<keepdims = 0>(b)
+                is_small = Less(peak, one)
+                again = Not(is_small)
+            }>
+        }""",
+        up=np.eye(64, dtype=np.float32) * 128,
+        down=np.eye(64, dtype=np.float32) / 512,
+        yes=True,
+        one=np.float32(1),
+    )
+    feeds = {"x": np.full((4, 64), 1000, np.float32)}
+    assert_same(ti.InferenceEngine(ctx, "fp16").load_model(model).run(feeds), reference(model, feeds))
+
+
+def test_a_loop_with_a_condition_keeps_to_the_limit_and_reports_faults(ctx):
+    engine = ti.InferenceEngine(ctx, max_loop_trips=6).load_model(halving())
+    engine.run(*taking(6))
+    with pytest.raises(ti.LimitError, match="more than 6 turns"):
+        engine.run(*taking(7))
+    engine, endless = ti.InferenceEngine(ctx).load_model(halving()), {"x": np.full(4, np.inf, np.float32)}
+    with pytest.raises(ti.InputError, match="Gather"):
+        engine.run(endless)
+    (feeds,) = taking(20)
+    results = engine.run({"x": ti.Tensor.from_array(ctx, feeds["x"])})
+    assert_same({name: np.asarray(y) for name, y in results.items()}, reference(halving(), feeds))

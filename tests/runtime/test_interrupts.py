@@ -141,24 +141,29 @@ def test_a_large_upload_follows_an_interrupted_readback(ctx, monkeypatch):
     np.testing.assert_array_equal(ti.Tensor.from_array(ctx, x).download(), x)
 
 
-def test_ctrl_c_stops_a_run_and_the_engine_goes_on(ctx, request):
+@pytest.mark.parametrize(
+    ("trips", "condition"), [(10**6, ""), (10**5, ""), (10**6, "yes")], ids=["host", "counted", "conditional"]
+)
+def test_ctrl_c_stops_a_run_and_the_engine_goes_on(ctx, request, trips, condition):
     forever = parse(
-        """(float[100] x, int64 trips) => (float[100] y) {
-            y = Loop(trips, , x) <body = body (int64 i, bool go, float[100] h)
-                    => (bool again, float[100] next) {
+        f"""(float[100] x, int64 trips) => (float[100] y) {{
+            yes = Equal(trips, trips)
+            y = Loop(trips, {condition}, x) <body = body (int64 i, bool go, float[100] h)
+                    => (bool again, float[100] next) {{
                 again = Identity(go)
                 next = Neg(h)
-            }>
-        }"""
+            }}>
+        }}"""
     )
     engine = ti.InferenceEngine(ctx, max_loop_trips=10**6).load_model(forever)
-    engine.run({"x": floats(100), "trips": 2})
+    for few in (2, 4):
+        engine.run({"x": floats(100), "trips": few})
     # A shell starts its background jobs with the signal ignored.
     inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     threading.Timer(0.2, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):
-        engine.run({"x": floats(100), "trips": 10**6})
+        engine.run({"x": floats(100), "trips": trips})
     np.testing.assert_array_equal(engine.run({"x": floats(100), "trips": 3})["y"], -floats(100))
 
 

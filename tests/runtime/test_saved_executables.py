@@ -5,6 +5,7 @@ import onnx
 import pytest
 
 import tinyinfer as ti
+from tests.compiler.test_linking import halving, taking
 from tests.onnx_models import assert_same, classifier, encoder, floats, parse, reference, saved, tokens
 from tests.processes import python
 from tests.replay.models import models
@@ -69,8 +70,9 @@ def test_a_second_process_compiles_nothing(tmp_path):
         (encoder(), [tokens(1, 8), tokens(2, 9), tokens(3, 7)]),
         (SELECTING, [{"x": floats(n) * 2} for n in (20, 30, 40)]),
         (RECURRENT, [{"x": floats(n, 1, 4)} for n in (3, 5)]),
+        (halving("most", stacks=True, most=9), taking(2, 5)),
     ],
-    ids=["symbolic sizes", "graph breaks", "a loop"],
+    ids=["symbolic sizes", "graph breaks", "a recurrent layer", "a loop"],
 )
 def test_nothing_is_lowered_again(ctx, model, runs, monkeypatch):
     assert compiled(ctx, model, *runs)

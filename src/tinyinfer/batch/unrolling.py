@@ -71,5 +71,5 @@ class _Unroller:
         for value in loop.stacked:
             rows = [build.with_rank(turn[value.each], turn[value.each].rank + 1) for turn in turns]
             made[value.stack] = build.concat(rows, 0) if rows else constant(value.empty)
-            made[value.shape] = sizes(made[value.stack].shape[1:])
+            made[value.shape] = sizes(made[value.stack].shape)
         return made

@@ -27,7 +27,7 @@ _RECORDS: dict[str, Any] = {
     record.__name__: record
     for record in (
         *(Executable, plan.Plan, plan.Buffer, plan.Check, plan.Dispatch, plan.Port, plan.Part),
-        *(plan.Repeat, Trips),
+        *(plan.Repeat, plan.Exit, Trips),
         *(Guards, Guard, IndexLimit, Atom, Format),
         *(GraphBreak, StageRef, LoopHeader, Carried, Stacked),
         *filter(is_dataclass, vars(ops).values()),

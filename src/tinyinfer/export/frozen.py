@@ -17,6 +17,7 @@ from tinyinfer.ir.expr import evaluate
 from tinyinfer.ir.model import Model
 from tinyinfer.ir.stages import GraphBreak, Stage
 from tinyinfer.ir.types import Array
+from tinyinfer.plan import MAX_EXIT_TURNS
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,12 @@ def freeze(model: Model, given: Mapping[str, Array], shapes: Shapes, options: Co
         raise UnsupportedError(
             f"cannot export this model: {_reason_for(graph_break, sample.specialized.stages)}"
         )
+    for repeat in executable.plan.repeats:
+        if repeat.exit and evaluate(repeat.trips, {}) > MAX_EXIT_TURNS:
+            raise UnsupportedError(
+                f"cannot export this model: node {repeat.exit.node!r} (Loop) ends on a condition. An export "
+                f"lists all the turns that it may take, so it needs a count of at most {MAX_EXIT_TURNS:,}"
+            )
     for kind, parts in {"input": executable.plan.input_parts, "output": executable.plan.output_parts}.items():
         if part := next(iter(parts.values()), None):
             raise LimitError(

@@ -30,7 +30,7 @@ _READ, _WRITTEN = {"type": "read-only-storage"}, {"type": "storage"}
 def manifest_of(frozen: FrozenModel, name: str) -> Json:
     """All but the weights and the list of files."""
     plan = frozen.executable.plan
-    order = run_order(plan, _value)
+    order = run_order(plan, _value, past_exits=True)
     buffers = [aligned(max(1, *map(_value, buffer.sizes))) for buffer in plan.buffers]
     buffers.append(aligned(4 * max([1, *plan.status_ends])))  # the status
     shaders = list(dict.fromkeys(dispatch.source for dispatch in plan.dispatches))
@@ -106,11 +106,12 @@ def _fault(check: Check) -> str:
 def _dispatch(frozen: FrozenModel, dispatch: Dispatch, shader: int, status_end: int) -> Json:
     assert not dispatch.uniforms, "only symbolic sizes are passed as uniforms"
     status = {"buffer": len(frozen.executable.plan.buffers), "size": 4 * status_end, "layout": _WRITTEN}
+    gate = [] if dispatch.gate is None else [{"buffer": dispatch.gate, "layout": {"type": "uniform"}}]
     return {
         "kernel": dispatch.kernel,
         "variant": dispatch.variant,
         "shader": shader,
-        "bindings": [*_bindings(dispatch), *([status] if dispatch.checks else [])],
+        "bindings": [*_bindings(dispatch), *([status] if dispatch.checks else []), *gate],
         "grid": grid(_value(dispatch.workgroups)),
         "threads": dispatch.threads,
         "nodes": list(dict.fromkeys(dispatch.main_nodes + dispatch.nodes)),

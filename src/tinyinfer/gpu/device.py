@@ -240,7 +240,7 @@ class Device:
         status_bytes: int,
         uniform_offset: int | None,
     ) -> Handle:
-        """`buffers` end with the status and the uniforms, if the dispatch has those."""
+        """`buffers` end with the status, the uniforms and the gate, if the dispatch has those."""
 
         def create() -> Handle:
             own = zip(buffers, dispatch.offsets or [0] * len(dispatch.buffers), strict=False)
@@ -250,10 +250,12 @@ class Device:
             if status_bytes:
                 bindings.append(Binding(buffers[len(bindings)].handle, 0, status_bytes))
             if uniform_offset is not None:
-                bindings.append(Binding(buffers[-1].handle, uniform_offset, UNIFORM_BLOCK))
+                bindings.append(Binding(buffers[len(bindings)].handle, uniform_offset, UNIFORM_BLOCK))
+            if dispatch.gate is not None:
+                bindings.append(Binding(buffers[-1].handle, 0, buffers[-1].size))
             return self.driver.create_bind_group(self._layout(dispatch)[0], bindings)
 
-        return self.bound(buffers, (dispatch.offsets, status_bytes, uniform_offset), create)
+        return self.bound(buffers, (dispatch.offsets, status_bytes, uniform_offset, dispatch.gate), create)
 
     def bound(
         self, buffers: Sequence[DeviceBuffer], manner: Hashable, create: Callable[[], Handle]

@@ -123,7 +123,7 @@ class Driver(ABC):
         self.uses_fxc = fxc.is_in_use(adapter.info["backend_type"], set(adapter.features))
         self.copier, self._started = Copier(), _Started()
         self._spin_seconds = _SPIN_SECONDS if spin else 0
-        self._layouts: dict[tuple[int, bool, bool, int], tuple[Handle, Handle]] = {}
+        self._layouts: dict[tuple[int, bool, int, int], tuple[Handle, Handle]] = {}
         self._probe = self.create_buffer(4, "uniform")
         self._reading: Handle | None = None  # a readback buffer that is mapped, or may yet be
 
@@ -181,14 +181,12 @@ class Driver(ABC):
         """Call it after buffers from `pin` were dropped, to let go of their memory."""
         raise NotImplementedError
 
-    def layout(
-        self, inputs: int, has_status: bool, has_uniforms: bool, dynamic: int
-    ) -> tuple[Handle, Handle]:
+    def layout(self, inputs: int, has_status: bool, uniforms: int, dynamic: int) -> tuple[Handle, Handle]:
         """The bind group layout and pipeline layout for a kernel of the engine. Unless it is 0, binding
         `dynamic` gets its offset with each launch."""
-        if (key := (inputs, has_status, has_uniforms, dynamic)) not in self._layouts:
+        if (key := (inputs, has_status, uniforms, dynamic)) not in self._layouts:
             kinds = ["storage", *["read-only-storage"] * inputs]
-            kinds += ["storage"] * has_status + ["uniform"] * has_uniforms
+            kinds += ["storage"] * has_status + ["uniform"] * uniforms
             entries = [
                 {
                     "binding": n,

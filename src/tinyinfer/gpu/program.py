@@ -14,6 +14,7 @@ import numpy as np
 
 from tinyinfer.gpu.arrays import DeviceArray, buffer_of
 from tinyinfer.gpu.buffers import DeviceBuffer
+from tinyinfer.gpu.conditional_loops import Watched
 from tinyinfer.gpu.device import Device, Encoded
 from tinyinfer.gpu.driver import UNIFORM_BLOCK, Copy, Launch, Work
 from tinyinfer.gpu.parts import whole_outputs
@@ -24,7 +25,7 @@ from tinyinfer.gpu.submits import Submit, in_steps, submits_of
 from tinyinfer.gpu.turns import RunOrder, run_order, turn_table
 from tinyinfer.ir.expr import evaluate
 from tinyinfer.ir.types import Array
-from tinyinfer.plan import Buffer, Dispatch, Plan, grid
+from tinyinfer.plan import MAX_TRIPS, Buffer, Dispatch, Plan, grid
 
 _MAX_SECONDS_TO_ENCODE_AHEAD = 0.05  # seconds; beside a longer one, encoding takes no time
 _MIN_KEPT_LAUNCHES = 16  # fewer are made anew in about the time that it takes to find them
@@ -64,9 +65,10 @@ class Program:
         plan: Plan,
         weights: Mapping[str, DeviceBuffer],
         too_narrow: set[str] | None = None,
+        max_trips: int = MAX_TRIPS,
     ) -> None:
         self.plan = plan
-        self._device = device
+        self._device, self._max_trips = device, max_trips
         self._pipelines = self._device.pipelines(plan.dispatches)
         self.weights = {
             n: weights[buffer.name] for n, buffer in enumerate(plan.buffers) if buffer.role == "weight"
@@ -143,7 +145,7 @@ class Program:
             self._runs_alike >= self._runs_before_guessing
             and self._last_seconds < _MAX_SECONDS_TO_ENCODE_AHEAD
         ):
-            for number in range(len(extents.submits)):
+            for number in (n for n, submit in enumerate(extents.submits) if not submit.loop):
                 self._ahead[number] = self._encode(extents, number, launches, copies, pinned)
         device.staging.recycle()
         data = device.read(readback)
@@ -186,9 +188,7 @@ class Program:
         copies = [device.log.copy_in(held.handle, size), Copy.clearing(held.handle)] if held else []
         buffers = self._buffers | borrowed
         launches = self._launches_again(extents, buffers) if keep else self.launches(extents, buffers)
-        if (
-            self.plan.overwritten and not extents.order
-        ):  # as by a decoder, whose next run waits for this one's result
+        if self.plan.overwritten and not extents.order:  # as by a decoder, whose next run waits for this
             extents = replace(extents, submits=in_steps(extents.submits))
         self._submit(extents, arrays, launches, copies, {})
         self._status_is_clear = True
@@ -214,6 +214,8 @@ class Program:
                 status_bytes = 4 * status_end
             if dispatch.uniforms and self._uniforms:
                 bound.append(self._uniforms)
+            if dispatch.gate is not None:
+                bound.append(buffers[dispatch.gate])
             uniform_offset = self._uniform_offsets.get(dispatch.uniforms)
             group = self._device.bind_group(dispatch, bound, status_bytes, uniform_offset)
             describe, offsets = partial(_work_of, dispatch, extents.sizes), (0,) * bool(dispatch.turn_binding)
@@ -300,8 +302,16 @@ class Program:
             if parts:
                 for _ in range(submit.uploads):
                     next(parts)
+            if submit.loop:
+                submit.loop.run(device, launches, self._buffers, self._watched(extents), self._max_trips)
+                continue
             encoded = ahead.pop(number, None) or self._encode(extents, number, launches, copies, pinned)
             device.dispatch(encoded)
+
+    def _watched(self, extents: Extents) -> Watched | None:
+        if not (self._status and self._status_buffer):
+            return None
+        return (self._status_buffer.handle, self._status.size), partial(self._status.fault, extents.sizes)
 
     def _parts_of(self, arrays: Mapping[str, Array]) -> Iterator[tuple[DeviceBuffer, Array]]:
         for name in self.plan.uploads:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
+from tinyinfer.gpu.conditional_loops import ConditionalLoop
 from tinyinfer.gpu.turns import RunOrder
 from tinyinfer.ir.expr import Integer
 from tinyinfer.plan import Plan, Target
@@ -28,6 +30,7 @@ class Submit(NamedTuple):
     dispatches: slice  # where there are loops, of the `RunOrder`
     waits: bool  # for those before it to finish, so that Ctrl-C leaves the rest undone
     uploads: int  # how many more parts of inputs it reads
+    loop: ConditionalLoop | None = None  # if they are one turn of such a loop, which submits them itself
 
 
 def submits_of(
@@ -41,10 +44,30 @@ def submits_of(
     if start_early and not parts:
         end = min([count, *starts - {0}])
         starts.update(start for start in _EARLY_STARTS if start + _MIN_LAST_DISPATCHES <= end)
+    loops = dict(_conditional_loops(plan, order, target, value)) if order else {}
+    for start, loop in loops.items():
+        end = start + loop.size
+        starts = {start, end, *(other for other in starts if not start < other < end)}
     return [
-        Submit(slice(start, end), start > 0 and start in waiting, parts[start])
+        Submit(slice(start, end), start > 0 and start in waiting, parts[start], loops.get(start))
         for start, end in itertools.pairwise([*sorted(starts), count])
     ]
+
+
+def _conditional_loops(
+    plan: Plan, order: RunOrder, target: Target, value: Callable[[Integer], int]
+) -> Iterator[tuple[int, ConditionalLoop]]:
+    """Each with its place in `order`."""
+
+    def round_of(turn: RunOrder, turns: int) -> tuple[RunOrder, list[int]]:
+        launches = turn.repeated(turns)
+        return launches, submit_starts(plan, launches, target, value)
+
+    for start, stop, trips, exit in plan.repeats:
+        if exit:
+            own = np.flatnonzero((start <= order.dispatches) & (order.dispatches < stop))
+            rounds = cache(partial(round_of, RunOrder(order.dispatches[own], order.turns[own])))
+            yield int(own[0]), ConditionalLoop(exit, value(trips), len(own), rounds)
 
 
 def in_steps(submits: list[Submit]) -> list[Submit]:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tinyinfer.errors import LimitError
+from tinyinfer.errors import too_many_turns
 from tinyinfer.ir.dims import Guard
 from tinyinfer.ir.expr import Expr, Integer, evaluate
 from tinyinfer.ir.index_limits import IndexLimit
@@ -83,8 +83,3 @@ class Guards:
         for node, kind, turns in self.trips:
             if evaluate(turns, sizes) > limit:
                 raise too_many_turns(node, kind, limit)
-
-
-def too_many_turns(node: str, kind: str, limit: int) -> LimitError:
-    advice = "raise the engine's max_loop_trips to allow it"
-    return LimitError(f"node {node!r} ({kind}) takes more than {limit:,} turns; {advice}")

@@ -20,9 +20,11 @@ from tinyinfer.ir.known_values import known
 from tinyinfer.ir.recurrence import trips_in
 from tinyinfer.ir.stages import GraphBreak, Lowered, Stage, break_before
 from tinyinfer.ir.steps import LoopHeader, NeedsValueError
-from tinyinfer.ir.types import INT64, TensorType
+from tinyinfer.ir.types import BOOL, INT64, TensorType
 
 _MAX_TRIPS = 1 << 19  # their turn table takes 128 MiB
+_MAX_SPARE_BYTES = 64 << 20  # of a stack that may never be filled
+_ENDLESS = 2**63 - 1
 
 Piece: TypeAlias = "Graph | LinkedLoop"
 
@@ -33,6 +35,7 @@ class LinkedLoop(NamedTuple):
     turn: str
     body: tuple[Piece, ...]  # it ends with a graph, which gives the next contents of some slots
     stacks: tuple[str, ...]  # those of them that only get one more row
+    condition: str | None  # the slot that says to go on, if it may end before its `trips`
 
 
 class Linked(NamedTuple):
@@ -70,7 +73,8 @@ def trips_of(pieces: Iterable[Piece]) -> Iterator[Trips]:
         if isinstance(piece, Graph):
             yield from trips_in(piece)
         else:
-            yield Trips(piece.header.name, piece.header.kind, expr_of(piece.trips))
+            if not piece.condition:  # else it may end in time
+                yield Trips(piece.header.name, piece.header.kind, expr_of(piece.trips))
             yield from trips_of(piece.body)
 
 
@@ -110,29 +114,32 @@ class _Linker:
         given = {value.inside: x for value, x in zip(header.carried, insides, strict=True)}
         given |= values | {header.turn: turn}
         pieces, end = self.through_loops(body.lower({name: given[name] for name in body.ref.reads}))
-        if end.stages:
+        if end.stages or any(isinstance(piece, LinkedLoop) and piece.condition for piece in pieces):
             raise _HostLoopError
         nexts = [end.handed[value.next] for value in header.carried]
         rows = [end.handed[value.each] for value in header.stacked]
         if [(x.dtype, x.shape) for x in nexts] != [(x.dtype, x.shape) for x in insides]:
             raise _HostLoopError
-        if any(0 in x.shape for x in (*nexts, *rows)) or not _is_counted(header, handed, insides, nexts):
+        if any(0 in x.shape for x in (*nexts, *rows)):
             raise _HostLoopError
-        trips = _only_element(handed[header.trips])
-        if not 1 <= trips <= _MAX_TRIPS:
-            raise _HostLoopError
+        condition = _slot_of(insides[0]) if _may_end_early(header, handed, insides, nexts) else None
+        trips = _trips(header, handed, rows, condition)
 
-        outputs = {}
+        outputs, turns = {}, sizes([trips])
+        if condition and rows:
+            turns = self._slot(turns.type)
+            before[_slot_of(turns)], outputs[_slot_of(turns)] = sizes([0]), build.reshape(turn + 1, [1])
         for stacked, row in zip(header.stacked, rows, strict=True):
             values[stacked.stack] = stack = self._slot(TensorType(row.dtype, (trips, *row.shape)))
-            values[stacked.shape] = sizes(row.shape)
-            outputs[_slot_of(stack)] = update = build.update(stack, build.with_rank(row, stack.rank), turn, 0)
-            set_origin(update, (header.name,))
-        stacks = tuple(outputs)
+            values[stacked.shape] = build.concat([turns, sizes(row.shape)], 0)
+            outputs[_slot_of(stack)] = build.update(stack, build.with_rank(row, stack.rank), turn, 0)
+        for node in outputs.values():
+            set_origin(node, (header.name,))
         for value, inside, node in zip(header.carried, insides, nexts, strict=True):
             values[value.last] = inside
             outputs |= {} if node is inside else {_slot_of(inside): node}
-        loop = LinkedLoop(header, trips, _slot_of(turn), (*pieces, _graph_of(outputs)), stacks)
+        stacks = tuple(_slot_of(values[stacked.stack]) for stacked in header.stacked)
+        loop = LinkedLoop(header, trips, _slot_of(turn), (*pieces, _graph_of(outputs)), stacks, condition)
         return _graph_of(before), loop, values
 
     def _needs_no_slot(self, node: Node) -> bool:
@@ -145,14 +152,27 @@ class _Linker:
         return node
 
 
-def _is_counted(
+def _may_end_early(
     header: LoopHeader, handed: Mapping[str, Node], insides: Sequence[Node], nexts: Sequence[Node]
 ) -> bool:
     """Exporters give a `for` loop a condition that is always true."""
-    if not header.trips or not header.is_conditional:
-        return bool(header.trips)
-    stays = nexts[0] is insides[0] or (nexts[0].key and _only_element(nexts[0]))
-    return bool(stays and _only_element(handed[header.carried[0].first]))
+    if not header.is_conditional:
+        return False
+    if insides[0].size != 1 or insides[0].dtype != BOOL:
+        raise _HostLoopError
+    first = handed[header.carried[0].first]
+    return not all(x.key and _only_element(x) for x in (first, first if nexts[0] is insides[0] else nexts[0]))
+
+
+def _trips(
+    header: LoopHeader, handed: Mapping[str, Node], rows: Sequence[Node], condition: str | None
+) -> Dim:
+    """The most turns. Each needs a row in the stacks, and unless there is a condition, in the turn table."""
+    trips = _only_element(handed[header.trips]) if header.trips else _ENDLESS
+    row_bytes = sum(row.size * row.dtype.itemsize for row in rows)
+    if trips < 1 or (trips * row_bytes > _MAX_SPARE_BYTES if condition else trips > _MAX_TRIPS):
+        raise _HostLoopError
+    return trips
 
 
 def _only_element(node: Node) -> Dim:

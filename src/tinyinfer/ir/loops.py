@@ -16,7 +16,8 @@ def stacked_as(each: str, result: str, owner: str, kind: str) -> tuple[Stacked, 
 
 
 def _unpadded(stack: Node, shape: Node) -> Node:
-    own = tuple(known(shape).tolist())
-    if stack.shape[1:] == own:
+    turns, *own = known(shape).tolist()
+    stack = build.slice_axis(stack, 0, 0, turns)
+    if stack.shape[1:] == tuple(own):
         return stack
-    return build.reshape(build.slice_axis(stack, 1, 0, element_count(own)), (stack.shape[0], *own))
+    return build.reshape(build.slice_axis(stack, 1, 0, element_count(own)), (turns, *own))

@@ -66,7 +66,8 @@ class Carried(NamedTuple):
 
 
 class Stacked(NamedTuple):
-    """A value of each turn. `stack` has a row for each, padded to whole words, and `shape` is its own."""
+    """A value of each turn. `stack` may have rows to spare, and pad each to whole words. `shape` holds the
+    number of turns, and then the value's own shape."""
 
     each: str
     stack: str

@@ -18,7 +18,7 @@ from tinyinfer.ir.guards import Guards
 from tinyinfer.ir.model import Model
 from tinyinfer.ir.stages import Stage
 from tinyinfer.kernels import Choose, Variant
-from tinyinfer.plan import OnShader, Plan
+from tinyinfer.plan import MAX_TRIPS, OnShader, Plan
 from tinyinfer.runtime import tuning
 from tinyinfer.runtime.feeds import Feed
 from tinyinfer.runtime.saved_executables import SavedExecutables
@@ -33,11 +33,17 @@ class Builder:
     """`tune` is whether to time variants that have no winner yet. False also ignores all winners."""
 
     def __init__(
-        self, device: Device, options: CompileOptions, tune: bool | None = False, model: Model | None = None
+        self,
+        device: Device,
+        options: CompileOptions,
+        tune: bool | None = False,
+        model: Model | None = None,
+        max_trips: int = MAX_TRIPS,
     ) -> None:
         """Without a `model`, nothing is saved."""
         self.device, self.widening = device, Widening(model.modules if model else (), options.keep_fp32)
         self._options, self._tunes, self._verdict = options, tune, vet(device)
+        self._max_trips = max_trips
         self._winners = None if tune is False else Winners(device)
         self._weights, self._saved = Weights(device), SavedExecutables(model) if model else None
 
@@ -69,7 +75,9 @@ class Builder:
         with debug.timed("uploading weights and making pipelines"):
             with self.device.compiling(executable.plan.dispatches):
                 weights = self._weights.upload(executable.weights)
-            program = Program(self.device, executable.plan, weights, self.widening.too_narrow)
+            program = Program(
+                self.device, executable.plan, weights, self.widening.too_narrow, self._max_trips
+            )
         sizes = executable.guards.sizes_for(feeds)
         assert sizes is not None, "a plan must hold for the inputs it was built for"
         return program, program.extents(sizes)

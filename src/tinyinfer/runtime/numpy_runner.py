@@ -17,9 +17,10 @@ from tinyinfer.ir.evaluate import evaluate, value_of
 from tinyinfer.ir.graph import Node, topological
 from tinyinfer.ir.model import Model
 from tinyinfer.ir.types import Array
+from tinyinfer.plan import MAX_TRIPS
 from tinyinfer.runtime.feeds import Feed
 from tinyinfer.runtime.specialization import Specialized, Specializer
-from tinyinfer.runtime.stages import MAX_TRIPS, FirstStages, Outcome, finish
+from tinyinfer.runtime.stages import FirstStages, Outcome, finish
 from tinyinfer.runtime.state import ModelState
 
 _MAX_GRAPHS = 128

@@ -15,6 +15,7 @@ from tinyinfer.gpu.arrays import buffer_of, download_all, uploaded
 from tinyinfer.gpu.parts import whole_outputs
 from tinyinfer.gpu.status import Call
 from tinyinfer.ir.model import Model
+from tinyinfer.plan import MAX_TRIPS
 from tinyinfer.runtime.builder import Builder
 from tinyinfer.runtime.feeds import Feed
 from tinyinfer.runtime.kernel_timings import with_timings
@@ -22,7 +23,7 @@ from tinyinfer.runtime.plan_cache import BoundPlan, LoadedPlan, PlanCache
 from tinyinfer.runtime.size_ranges import SizeRanges
 from tinyinfer.runtime.specialization import Specializer
 from tinyinfer.runtime.stacks import GpuStack
-from tinyinfer.runtime.stages import MAX_TRIPS, FirstStages, Outcome, finish
+from tinyinfer.runtime.stages import FirstStages, Outcome, finish
 from tinyinfer.runtime.state import ModelState
 from tinyinfer.runtime.tuning import Finding
 from tinyinfer.runtime.warm_up import warm_up
@@ -45,7 +46,7 @@ class Runner:
     ) -> None:
         self.max_trips, self.state, self.state_lock = max_trips, ModelState(model, seed), device
         self._device, self._first_stages = device, FirstStages(model, symbolic=True)
-        self._builder = Builder(device, options, tune, model)
+        self._builder = Builder(device, options, tune, model, max_trips)
         self._plans, self._widening = PlanCache(self._builder), self._builder.widening
         self._call, self._stages_run = Call(), 0
         self._has_state, self._may_repeat = bool(model.state), options.half

@@ -56,7 +56,7 @@ class Specialized:
         return list(graphs_in(self.linked.pieces)) if self.linked else [self.graph]
 
     def compile(self, options: CompileOptions) -> Executable:
-        executable = self.linked and link(self.linked, self.graph.inputs, options, compile_graph)
+        executable = self.linked and link(self.linked, self.graph.inputs, options)
         executable = executable or replace(compile_graph(self.graph, options), graph_break=self.graph_break)
         # Passes and kernels compare sizes too, so the scope now holds more guards.
         guards = replace(self.guards, relations=self.scope.guards, on_host=executable.guards.on_host)

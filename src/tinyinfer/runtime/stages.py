@@ -9,17 +9,14 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from tinyinfer.errors import ModelError
+from tinyinfer.errors import ModelError, too_many_turns
 from tinyinfer.ir.expr import evaluate
-from tinyinfer.ir.guards import too_many_turns
 from tinyinfer.ir.model import Model
 from tinyinfer.ir.stages import GraphBreak, StageRef
 from tinyinfer.ir.steps import LoopHeader
 from tinyinfer.ir.types import INT64, Array, map_dims
 from tinyinfer.runtime.feeds import Feed
 from tinyinfer.runtime.specialization import Sizes, Specializer
-
-MAX_TRIPS = 100_000
 
 
 class Outcome(NamedTuple):
@@ -120,7 +117,8 @@ def _repeat(
     made = {value.last: x for value, x in zip(loop.carried, carried, strict=True)}
     for number, (value, stack) in enumerate(zip(loop.stacked, stacks, strict=True)):
         made[value.stack] = stack.whole() if rows else value.empty
-        made[value.shape] = np.array(rows[number].shape if rows else value.empty.shape[1:], INT64).view(Sizes)
+        shape = (made[value.stack].shape[0], *rows[number].shape) if rows else value.empty.shape
+        made[value.shape] = np.array(shape, INT64).view(Sizes)
     return made
 
 

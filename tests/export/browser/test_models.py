@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 import tinyinfer as ti
-from tests.compiler.test_linking import NESTED
+from tests.compiler.test_linking import NESTED, halving
 from tests.export.exporting import DIGITS, awkwardly_named, lookup, reshaped_by_an_input
 from tests.frontend.onnx.test_recurrent import layer
 from tests.onnx_models import VOCABULARY, assert_same, floats, parse, reference
@@ -98,6 +98,12 @@ def test_a_loop_in_a_scan(exported, half):
     outputs = exported(NESTED, shapes_of(feeds), half=half).loaded().run(feeds)
     for name, expected in reference(NESTED, feeds).items():
         np.testing.assert_allclose(outputs[name], expected, atol=5e-3 if half else TOLERANCE)
+
+
+def test_a_loop_that_ends_on_a_condition(exported):
+    module = exported(model := halving(trips="nine", nine=9)).loaded()
+    for scale in (20, 1e6, 0.01):
+        assert_same(module.run(feeds := {"x": floats(4) * scale}), reference(model, feeds))
 
 
 def test_fp16_needs_no_feature(exported, ctx):

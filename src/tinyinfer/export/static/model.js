@@ -20,7 +20,8 @@ export async function load({ url = new URL(".", import.meta.url), onProgress, si
   try {
     device.pushErrorScope("validation");
     device.pushErrorScope("out-of-memory");
-    const usage = GPUBufferUsage.STORAGE | GPUBufferUsage.COPY_SRC | GPUBufferUsage.COPY_DST;
+    const { STORAGE, UNIFORM, COPY_SRC, COPY_DST } = GPUBufferUsage;
+    const usage = STORAGE | UNIFORM | COPY_SRC | COPY_DST;
     const buffers = plan.buffers.map((size) => device.createBuffer({ size, usage }));
     await checkScope(device, "The GPU has too little memory for this model");
     const loading = loadWeights(device, plan.weights, buffers, get, onProgress);
