@@ -61,7 +61,7 @@ def generate(group: Group, target: Target, choose: Choose = first_choice) -> lis
         case ops.Update(axis):
             return [update.generate(group, group.anchor, axis)]
         case Recurrent():
-            return [recurrent.generate(group, group.anchor, target, choose)]
+            return recurrent.generate(group, group.anchor, target, choose)
         case ops.Softmax() | ops.Normalize():
             return [rows.generate(group, group.anchor, target, choose)]
     return ordering.generate(group, group.anchor, target)

@@ -12,10 +12,10 @@ from dataclasses import replace
 from tinyinfer.ir import build, ops
 from tinyinfer.ir.dims import exprs_of, is_one
 from tinyinfer.ir.expr import index_variable, ravel
-from tinyinfer.ir.graph import Node, placeholder
+from tinyinfer.ir.graph import Node, placeholder, sizes
 from tinyinfer.ir.recurrence import Recurrent
-from tinyinfer.ir.types import FLOAT32, DType
-from tinyinfer.kernels import matmul
+from tinyinfer.ir.types import FLOAT32, INT32, DType
+from tinyinfer.kernels import matmul, update
 from tinyinfer.kernels.body import Body
 from tinyinfer.kernels.interface import Binding, Interface
 from tinyinfer.kernels.kernel import TURN, Choose, Group, Kernel, chosen
@@ -25,15 +25,30 @@ from tinyinfer.kernels.tiling_choice import ranked
 from tinyinfer.plan import Target
 
 
-def generate(group: Group, anchor: Node, target: Target, choose: Choose) -> Kernel:
+def generate(group: Group, anchor: Node, target: Target, choose: Choose) -> list[Kernel]:
     assert isinstance(anchor.op, Recurrent)
     shader = _TurnShader(group, anchor, anchor.op)
     state = build.reshape(build.slice_axis(shader.previous, 0, 0, 1), anchor.shape[2:])
     product = replace(as_product(build.matmul(state, shader.weights)), name=anchor.op.kind.lower())
     tilings = [tiling for tiling in ranked(product.problem, target, group.half) if tiling.splits == 1]
-    return matmul.multiply(
+    turn = matmul.multiply(
         shader, product, chosen(group, tilings, choose), target, lambda _, *place: product.in_result(*place)
     )
+    return [turn] if is_one(anchor.shape[0]) else [_seeding(group, anchor), turn]
+
+
+def _seeding(group: Group, anchor: Node) -> Kernel:
+    """Puts the first states in the last row, which turn 0 reads as row -1."""
+    history = placeholder("history", FLOAT32, anchor.shape)
+    first = build.with_rank(_opaque(anchor.inputs[1]), anchor.rank)
+    seeded = build.update(history, first, build.cast(sizes(anchor.shape[0] - 1), INT32), 0)
+    kernel = update.generate(Group(seeded, seeded, group.storing(history, seeded)), seeded, 0)
+    return replace(kernel, output=anchor)
+
+
+def _opaque(x: Node) -> Node:
+    """Nothing may be folded here: layers that differ only in their constants share their kernels."""
+    return Node(ops.Resident(), (x,), x.type)
 
 
 class _OwnResultInterface(Interface):
@@ -49,8 +64,7 @@ class _OwnResultInterface(Interface):
 
 class _TurnShader(Shader):
     def __init__(self, group: Group, anchor: Node, op: Recurrent) -> None:
-        # Nothing may be folded here: layers that differ only in their constants share this kernel.
-        weights, first, *given = (Node(ops.Resident(), (x,), x.type) for x in anchor.inputs)
+        weights, first, *given = map(_opaque, anchor.inputs)
         history, self.weights = placeholder("history", FLOAT32, anchor.shape), build.widened(weights)
         super().__init__(replace(group, stored=group.storing(history, TURN)))
         self.interface = _OwnResultInterface(history)
@@ -60,8 +74,7 @@ class _TurnShader(Shader):
 
         is_single = is_one(anchor.shape[0])
         self._turn = build.full((), 0, TURN.dtype) if is_single else TURN
-        before = build.gather(history, TURN - 1, 0, is_trusted=True)
-        self.previous = first if is_single else build.where(TURN > 0, before, first)
+        self.previous = first if is_single else build.gather(history, TURN - 1, 0, is_trusted=True)
         self._products = [placeholder("product", FLOAT32, anchor.shape[2:]) for _ in range(op.gates)]
         self._states = op.next_states(self._turn, self._products, self.previous, given)
 
