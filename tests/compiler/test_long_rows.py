@@ -62,3 +62,15 @@ def test_a_few_long_rows_take_many_workgroups(ctx, name):
         x[0, :500] = -np.inf
     first = check(ctx, ROWS[name], x).dispatches[0]
     assert first.kernel != name and first.workgroups > len(x)
+
+
+@pytest.mark.parametrize("value", [np.inf, np.nan])
+def test_a_value_that_is_not_finite_makes_its_whole_row_nan(ctx, value):
+    def instance_norm(image):
+        return build.normalize(build.move_axis(-image, -1, 1), 2, 1e-5)
+
+    image = random(1, 5, 6, 4)
+    image[0, -1, -1, 0] = value
+    with np.errstate(invalid="ignore"):
+        plan = check(ctx, instance_norm, image)
+    assert "statistics" in (dispatch.kernel for dispatch in plan.dispatches)

@@ -42,7 +42,8 @@ fn count_at(step: u32, item: u32) -> vec4f { return vec4f(f32(step < {{ size(len
     let shift = mean - pivot;
     let total = cluster_squares(thread, {{ of_thread % "squares + shift * (counts * shift - 2.0 * sums)" }});
     if member == 0u {
-        % set scale = "inverseSqrt(max(total, %s()) / count + %s)" % (type, epsilon)
+        // Rounding may leave the total just below 0. A `max` with 0 would also drop a NaN.
+        % set scale = "inverseSqrt(abs(total) / count + %s)" % epsilon
         % for value in (["mean", scale] if variant.splits == 1 else ["mean", "total", type ~ "(count)"])
         save({{ loop.index0 }}u, split, item, finish({{ loop.index0 }}u, split, item, {{ value }}));
         % endfor
