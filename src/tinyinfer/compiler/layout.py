@@ -13,8 +13,9 @@ from functools import partial
 
 from tinyinfer.compiler.long_rows import normalize_in_memory_order
 from tinyinfer.compiler.options import CompileOptions
-from tinyinfer.compiler.rewriting import Rewriter, reshaped_in_memory, rewrite
+from tinyinfer.compiler.rewriting import Rewriter, rewrite
 from tinyinfer.compiler.upsampling import convolve_before_upsampling
+from tinyinfer.compiler.views import reshaped_in_memory
 from tinyinfer.ir import build, ops
 from tinyinfer.ir.dims import hint, is_one, same_shape
 from tinyinfer.ir.graph import Graph, Node, apply, elementwise, set_origin

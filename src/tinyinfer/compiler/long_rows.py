@@ -9,7 +9,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from tinyinfer.compiler.rewriting import Rewriter, reshaped_in_memory, rewrite
+from tinyinfer.compiler.rewriting import Rewriter, rewrite
+from tinyinfer.compiler.views import reshaped_in_memory
 from tinyinfer.ir import build, ops
 from tinyinfer.ir.dims import Dim, Shape, element_count, expr_of, is_one
 from tinyinfer.ir.expr import split

@@ -7,19 +7,16 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from tinyinfer.compiler.causal_masks import CausalMasks
 from tinyinfer.compiler.rewriting import Rewriter, either_way, number, operands_of, rewrite
+from tinyinfer.compiler.views import as_view
 from tinyinfer.ir import build, ops
-from tinyinfer.ir.dims import Dim, Shape, hint, is_one, is_static, same_shape
-from tinyinfer.ir.evaluate import value_of
+from tinyinfer.ir.dims import Shape, is_one, same_shape
 from tinyinfer.ir.graph import Graph, Node, apply, elementwise
 
 # Attention scales its scores last. Past this, or below its inverse, float32 may not hold them until then.
 _MAX_SCALE = 1e20
 _MAX_BIASES = 3
-_MAX_COMPARED_INDICES = 1 << 16
 
 
 class _Bias(NamedTuple):
@@ -34,8 +31,7 @@ class _Mask(NamedTuple):
 
 
 def find_composites(graph: Graph) -> Graph:
-    views = _roll, _rejoined_halves, _gather_of_all
-    return rewrite(graph, _normalization, _softmax, _gelu, _attention, CausalMasks(), *views)
+    return rewrite(graph, _normalization, _softmax, _gelu, _attention, CausalMasks(), as_view)
 
 
 def find_channel_norms(graph: Graph) -> Graph:
@@ -106,50 +102,6 @@ def _gelu(node: Node, rewriter: Rewriter) -> Node | None:
         if operands_of(erf, "erf") and number(one) == 1 and same_shape(erf.shape, node.shape):
             return elementwise("erfc", -erf.inputs[0])
     return None
-
-
-def _roll(node: Node, rewriter: Rewriter) -> Node | None:
-    """The end of an axis, followed by its beginning. As a view, that needs no kernel."""
-    if type(node.op) is not ops.Concat or len(node.inputs) != 2:
-        return None
-    (end, beginning), axis = node.inputs, node.op.axis
-    start, whole = beginning.shape[axis], next(iter(end.inputs), node)
-    is_roll = _are_slices(whole, axis, (end, start), (beginning, 0)) and same_shape(whole.shape, node.shape)
-    return (
-        apply(ops.Roll(axis, int(start)), whole) if is_roll and is_static([node.shape[axis], start]) else None
-    )
-
-
-def _rejoined_halves(node: Node, rewriter: Rewriter) -> Node | None:
-    """A concat that begins with both parts of a split, as in YOLO's blocks, takes what was split."""
-    if type(node.op) is not ops.Concat or not all(isinstance(x.op, ops.Slice) for x in node.inputs[:2]):
-        return None
-    (first, second, *others), axis = node.inputs, node.op.axis
-    middle, rest, whole = first.shape[axis], second.shape[axis], first.inputs[0]
-    if not _are_slices(whole, axis, (first, 0), (second, middle)):
-        return None
-    return build.concat([whole, *others], axis) if same_shape([middle + rest], [whole.shape[axis]]) else None
-
-
-def _are_slices(whole: Node, axis: int, *parts: tuple[Node, Dim]) -> bool:
-    """Whether each node is a run of `whole` along `axis`, from the start that is given with it."""
-    return all(
-        isinstance(x.op, ops.Slice)
-        and (x.inputs[0], x.op.axis, x.op.step) == (whole, axis, 1)
-        and same_shape([x.op.start], [start])
-        for x, start in parts
-    )
-
-
-def _gather_of_all(node: Node, rewriter: Rewriter) -> Node | None:
-    """Every entry in order, which is how PyTorch exports the strides that it gives a global pool."""
-    if not isinstance(node.op, ops.Gather) or not (indices := node.inputs[1]).key:
-        return None
-    data, count = node.inputs[0], hint(indices.size)
-    if count > _MAX_COMPARED_INDICES or not same_shape([data.shape[node.op.axis]], [count]):
-        return None
-    is_in_order = np.array_equal(value_of(indices).ravel(), np.arange(count))
-    return build.reshape(data, node.shape) if is_in_order else None
 
 
 def _attention(node: Node, rewriter: Rewriter) -> Node | None:

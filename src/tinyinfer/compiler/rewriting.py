@@ -8,7 +8,6 @@ from operator import attrgetter
 from typing import TypeAlias
 
 from tinyinfer.ir import build, ops
-from tinyinfer.ir.dims import Dim, Shape, element_count, is_one, same_shape
 from tinyinfer.ir.graph import Graph, Node, apply, set_origin, topological
 
 _MAX_NODES_REPLACED = 32
@@ -82,32 +81,6 @@ def with_inputs(node: Node, inputs: Sequence[Node]) -> Node:
         case ops.Transpose(order):
             return build.transpose(inputs[0], order)
     return apply(node.op, *inputs)
-
-
-def reshaped_in_memory(transposed: Node, shape: Shape) -> tuple[Node, list[int]] | None:
-    """A reshape of `transposed` as a reshape of its operand, and the order to transpose that into. None if it
-    joins axes that are apart in memory."""
-    assert isinstance(transposed.op, ops.Transpose)
-    x = transposed.inputs[0]
-    in_memory = [axis for axis in range(x.rank) if not is_one(x.shape[axis])]
-    runs: list[list[int]] = []  # of axes that follow each other both before and after the transpose
-    for axis in filter(in_memory.__contains__, transposed.op.order):
-        if runs and in_memory.index(axis) == in_memory.index(runs[-1][-1]) + 1:
-            runs[-1].append(axis)
-        else:
-            runs.append([axis])
-    sources: list[int] = []  # for each new axis, where its run begins
-    taken: list[Dim] = []
-    for dim in shape:
-        if not is_one(dim):
-            if same_shape([element_count(taken)], [element_count(x.shape[axis] for axis in runs[0])]):
-                runs, taken = runs[1:], []
-            taken.append(dim)
-        sources.append(runs[0][0] if taken else -1)
-    if len(runs) != 1:
-        return None
-    axes = sorted(range(len(shape)), key=sources.__getitem__)
-    return build.reshape(x, [shape[axis] for axis in axes]), [axes.index(n) for n in range(len(shape))]
 
 
 def operands_of(node: Node, function: str) -> tuple[Node, ...]:
