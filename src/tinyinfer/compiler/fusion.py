@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 
 from tinyinfer.compiler.checks import CHECKS
@@ -15,15 +15,15 @@ from tinyinfer.ir import ops
 from tinyinfer.ir.dims import hint, same_shape
 from tinyinfer.ir.graph import Graph, Node, pinned_if_empty, topological
 from tinyinfer.ir.recurrence import Recurrent
-from tinyinfer.ir.types import FLOAT32
+from tinyinfer.ir.types import FLOAT32, DType
 from tinyinfer.kernels import ANCHORS, Group
-from tinyinfer.kernels.storage import Stored
+from tinyinfer.kernels.storage import Place, Stored
 from tinyinfer.plan import Target
 
 _MAX_NODES_PER_KERNEL = 96  # bounds a shader's compile time, and the recursion that writes it
 # In elements. A larger one that is made of few is cheaper to compute than to read.
 _MAX_SPREAD_CONSTANT = 1 << 14
-_MAX_STORED_CONSTANT = 1 << 20  # unless it would take a kernel of its own in each run
+_MAX_STORED_CONSTANT = 1 << 20  # the limit instead, for one that would take a kernel of its own in each run
 _STATUS = "status"  # the binding, among the nodes that a kernel reads
 
 
@@ -67,7 +67,7 @@ def _fuse(graph: Graph, options: CompileOptions, fixed: set[Node]) -> Fused:
     for root, between in bottlenecks(graph, anchors, target):
         both = bindings[root].difference(between) | bindings[between[-1]]
         is_needed = any(x in demanded or x in places or x in filled for x in between)
-        if not is_needed and len(both | {_STATUS}) < target.max_storage_bindings:
+        if not is_needed and _has_room_for_status(both, target):
             bindings[root] = both
             roots.difference_update(between)
 
@@ -75,19 +75,28 @@ def _fuse(graph: Graph, options: CompileOptions, fixed: set[Node]) -> Fused:
     # An output may be pieced together, as from tiles. Its pieces are not rounded either.
     pieces = topological(outputs, stop=lambda node: not isinstance(node.op, ops.Concat))
     ports = {*graph.inputs.values(), *updates, *(x for x in pieces if x not in fixed)}
-    stored = Stored({x: x.dtype if x in ports else precision.storage(x) for x in (*given, *roots)}, places)
     # A kernel that has no binding left for the status could not check what it rounds.
-    full = {x for x in roots & bindings.keys() if len(bindings[x] | {_STATUS}) >= target.max_storage_bindings}
-    stored |= {node: FLOAT32 for node in full if node.dtype == FLOAT32}
-    # What shares a buffer shares its element type.
-    stored |= {place.holder: FLOAT32 for node, place in places.items() if stored[node] == FLOAT32}
-    stored |= {node: stored[place.holder] for node, place in places.items()}
+    full = {x for x in roots & bindings.keys() if not _has_room_for_status(bindings[x], target)}
+    unrounded = ports | {node for node in full if node.dtype == FLOAT32}
+    dtypes = {x: x.dtype if x in unrounded else precision.storage(x) for x in (*given, *roots)}
+    stored = Stored(_alike_in_each_buffer(dtypes, places), places)
     groups = [
         Group(root, anchor, stored, half=root not in full and precision.has_half_factors(anchor))
         for root, anchor in anchors.items()
         if root in roots
     ]
     return Fused(graph.inputs, graph.outputs, groups, frozenset(filled))
+
+
+def _has_room_for_status(bindings: frozenset[Node | str], target: Target) -> bool:
+    """`bindings` leaves out the result's."""
+    return len(bindings | {_STATUS}) < target.max_storage_bindings
+
+
+def _alike_in_each_buffer(dtypes: dict[Node, DType], places: Mapping[Node, Place]) -> dict[Node, DType]:
+    """A holder is float32 if one of its parts is, and all its parts then are."""
+    dtypes = dtypes | {place.holder: FLOAT32 for node, place in places.items() if dtypes[node] == FLOAT32}
+    return dtypes | {node: dtypes[place.holder] for node, place in places.items()}
 
 
 def storage_of(node: Node) -> Node:

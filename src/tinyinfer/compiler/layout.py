@@ -22,7 +22,7 @@ from tinyinfer.ir.graph import Graph, Node, apply, elementwise, set_origin
 from tinyinfer.kernels import depthwise
 
 _MAX_VIEWS = 6
-_MIN_SHARE_KEPT = 0.6  # by a crop, if work is to move ahead of it
+_MIN_SHARE_KEPT = 0.6  # of its elements that a crop must keep, for elementwise work to move ahead of it
 
 
 def sink_views(graph: Graph, options: CompileOptions) -> Graph:

@@ -86,7 +86,8 @@ class Memory:
         parts = _aliases_in_joins(groups)
         self.filled = {alias.holder for alias in parts.values()}  # by their parts, so they need no kernel
         self._aliases = parts | _aliases_of_updates(group for group in groups if group.root.size != 0)
-        for node, place in groups[0].stored.places.items() if groups else ():  # kernels find their own way
+        # The whole holder is bound, since a kernel's own addresses include a value's place in it.
+        for node, place in groups[0].stored.places.items() if groups else ():
             self._aliases[node] = parts.get(place.holder) or Alias(place.holder, 0)
         self._slots: list[_Slot] = []
         self._placed: dict[Node | str, int] = {}

@@ -144,14 +144,14 @@ def _readings(scores: Node) -> Iterator[tuple[Node, Node | None, _Mask | None]]:
             yield scaled, _total(biases, scores), None
 
 
-def _added_to(node: Node, most: int) -> Iterator[tuple[Node, list[_Bias]]]:
-    """The ways to see `node` as another with up to `most` biases, which may be added between reshapes."""
+def _added_to(node: Node, max_biases: int) -> Iterator[tuple[Node, list[_Bias]]]:
+    """The ways to see `node` as another with some biases, which may be added between reshapes."""
     yield node, []
     if isinstance(node.op, ops.Reshape):
-        yield from _added_to(node.inputs[0], most)
-    for biased, bias in either_way(node, "add") if most else ():
+        yield from _added_to(node.inputs[0], max_biases)
+    for biased, bias in either_way(node, "add") if max_biases else ():
         if same_shape(biased.shape, node.shape):
-            for scores, earlier in _added_to(biased, most - 1):
+            for scores, earlier in _added_to(biased, max_biases - 1):
                 yield scores, [*earlier, _Bias(bias, node.shape)]
 
 

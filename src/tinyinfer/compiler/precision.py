@@ -7,6 +7,7 @@ those that `sensitivity` finds. What cannot be known ahead is checked by the ker
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence, Set
 
 from tinyinfer.compiler.magnitudes import Magnitudes, has_tiny_line
@@ -120,11 +121,9 @@ def _averaged_by_pool(quotient: Node) -> Node | None:
     total, count = quotient.inputs
     if not isinstance(total.op, ops.Reduce) or total.op.function != "add":
         return None
-    windows = total.inputs[0]
-    is_average = isinstance(windows.op, ops.Windows) and number(count) == hint(windows.size) / hint(
-        total.size
-    )
-    return windows if is_average else None
+    (windows,) = total.inputs
+    taps = math.prod(hint(windows.shape[axis]) for axis in total.op.axes)
+    return windows if isinstance(windows.op, ops.Windows) and number(count) == taps else None
 
 
 def names_of(node: Node) -> tuple[str, ...]:

@@ -14,8 +14,8 @@ from tinyinfer.kernels import bottleneck
 from tinyinfer.plan import Target
 
 _MAX_SCALINGS = 4  # nodes
-_BREAK_EVEN_FILTERS = 64  # where the slower product costs what the image's bytes would
-_MULTIPLY_ADDS_PER_DISPATCH = 1 << 19  # of one core, that are slowed by as long as a dispatch takes
+_BREAK_EVEN_FILTERS = 64  # with so many, the slower loader costs as much as storing the image once more
+_MULTIPLY_ADDS_PER_DISPATCH = 1 << 19  # on one core, the slower loader adds a dispatch's time to so many
 _CHEAP = frozenset(map(ops.Elementwise, ("add", "sub", "mul", "max", "min")))
 
 

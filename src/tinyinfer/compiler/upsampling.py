@@ -69,11 +69,8 @@ def _before_upsampling(image: Node) -> tuple[Node, list[int]]:
     while isinstance(image.op, ops.Reshape) and isinstance((copies := image.inputs[0]).op, ops.Broadcast):
         source = copies.inputs[0]
         for axis in range(1, image.rank - 1) if copies.rank == image.rank + 1 else ():
-            before, (length, factor), after = (
-                image.shape[:axis],
-                copies.shape[axis:][:2],
-                image.shape[axis + 1 :],
-            )
+            before, after = image.shape[:axis], image.shape[axis + 1 :]
+            length, factor = copies.shape[axis : axis + 2]
             is_repeated = same_shape(copies.shape, (*before, length, factor, *after))
             if is_repeated and same_shape(source.shape, (*before, length, 1, *after)) and is_static([factor]):
                 image = build.reshape(source, (*before, length, *after))

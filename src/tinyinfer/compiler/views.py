@@ -50,10 +50,9 @@ def _roll(node: Node) -> Node | None:
         return None
     (end, beginning), axis = node.inputs, node.op.axis
     start, whole = beginning.shape[axis], next(iter(end.inputs), node)
-    is_roll = _are_slices(whole, axis, (end, start), (beginning, 0)) and same_shape(whole.shape, node.shape)
-    return (
-        apply(ops.Roll(axis, int(start)), whole) if is_roll and is_static([node.shape[axis], start]) else None
-    )
+    if not _are_slices(whole, axis, (end, start), (beginning, 0)) or not same_shape(whole.shape, node.shape):
+        return None
+    return apply(ops.Roll(axis, int(start)), whole) if is_static([node.shape[axis], start]) else None
 
 
 def _rejoined_halves(node: Node) -> Node | None:

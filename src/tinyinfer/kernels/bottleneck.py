@@ -63,10 +63,10 @@ def first_product(group: Group) -> Node | None:
 
 
 def variants(narrow: Product, wide: Product, target: Target) -> list[Slices]:
-    quads, most, found = _quads(narrow.columns), _max_threads(target), []
+    quads, max_threads, found = _quads(narrow.columns), _max_threads(target), []
     # Each workgroup repeats the first product, so there should be no more of them than cores.
     min_tile = -(-_quads(wide.columns) // (target.cores // typical(wide.rows)))
-    for threads in (most, most // 2):
+    for threads in (max_threads, max_threads // 2):
         first = max(min(threads // quads, _quads(narrow.depth)), 1)
         second = max(min(_quads(wide.depth), _MAX_SECOND_SLICES, threads // min_tile), 1)
         found.append(Slices(first, second, max(first * quads, min(threads, max(min_tile, 32) * second))))

@@ -129,12 +129,11 @@ def _split(work: _Work, target: Target) -> Cluster:
 
 def generate(group: Group, anchor: Node, target: Target, choose: Choose) -> list[Kernel]:
     work, cluster = _work_of(anchor), chosen(group, variants(anchor, target), choose)
-    is_statistics = isinstance(anchor.op, ops.Statistics)
     if cluster.splits == 1:
         return [_reduce(group, anchor, work, cluster, target)]
     # For statistics, each part has a mean, a sum of squared deviations from that, and a count.
     first, dtype = work.first_part(), FLOAT32 if anchor.dtype.kind == "f" else anchor.dtype
-    shape = (cluster.splits, *first.kept)
+    shape, is_statistics = (cluster.splits, *first.kept), isinstance(anchor.op, ops.Statistics)
     parts = placeholder("parts", dtype, (3, *shape) if is_statistics else shape)
     planes = [build.reshape(build.slice_axis(parts, 0, n, 1), shape) for n in range(3 * is_statistics)]
     rest = (0, *(axis + 1 for axis in work.axes if axis not in first.axes))
@@ -178,10 +177,8 @@ def _reduce(
 
     shader, result_axes = Shader(group), [Axis("split", cluster.splits), items]
     if isinstance(op, ops.Reduce):
-        template, name = (
-            "reduce",
-            f"{'pool' if isinstance(operand.op, ops.Windows) else 'reduce'}_{op.function}",
-        )
+        kind = "pool" if isinstance(operand.op, ops.Windows) else "reduce"
+        template, name = "reduce", f"{kind}_{op.function}"
         own = {
             "combined": scalars.combined(op.function, dtype),
             "identity": scalars.literal(op.identity(dtype), dtype),

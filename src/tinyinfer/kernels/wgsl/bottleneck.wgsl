@@ -1,5 +1,5 @@
-{# Two products in turn. In each, a thread takes one quad of columns and every so-manyth *step* of four along the
-   depth, and the *slices* of threads that share a quad then add their sums through workgroup memory. -#}
+{# Two products in turn. In each, a thread takes one quad of columns and some *steps* of four along the depth.
+   The threads that share a quad, its *slices*, take steps in turn, and add their sums through workgroup memory. -#}
 % from "common.wgsl" import entry
 % set quads = (hidden + 3) // 4
 % set gatherers = [variant.first, 8] | min
@@ -23,14 +23,14 @@ mat4x4f({% for k in range(4) %}{{ product }}_b(0u, {{ step }}, {{ k }}u, {{ quad
 var<workgroup> sums: array<vec4f, {{ threads }}>;
 var<workgroup> first_sums: array<f32, {{ 4 * quads }}>;
 
-// Of this workgroup's row, whichever that is.
+// Loaders address the whole narrow layer. Only this workgroup's row is here, so the row is dropped from `i`.
 fn hidden_at(i: u32) -> f32 { return first_sums[i % {{ hidden }}u]; }
 fn hidden_quad(i: u32) -> vec4f {
     let at = i % {{ quads }}u * 4u;
     return vec4f(first_sums[at], first_sums[at + 1u], first_sums[at + 2u], first_sums[at + 3u]);
 }
 
-// Of the sums from `start` on, `stride` apart, that lie before `end`.
+// Each adds the sums from `start` on, `stride` apart, that lie before `end`.
 % for name, count in [("some_slices", -(-variant.first // gatherers)), ("gathered", gatherers), ("second_slices", variant.second)]
 fn total_of_{{ name }}(start: u32, stride: u32, end: u32) -> vec4f {
     var total = sums[start];

@@ -16,7 +16,8 @@
 % set a_octets, b_items = v.rows * depth_octets, v.columns * depth_groups if weights else v.depth * column_octets
 % set first_quad = "first_quad / 2u" if factors == 2 else "first_quad"
 % set first_b_panel = v.down * v.slices
-{# Eight threads store at once. Where a row has four octets, rows 4 apart fill the banks and neighbours collide. #}
+{# The row of A that item `at` lies in. Eight threads store at once, which is two rows if each has four octets.
+   Neighbouring rows would share banks of workgroup memory, so those threads take two rows that are 4 apart. #}
 % macro a_row(at)
 % if depth_octets == 4 == v.own_depth // lanes
 ({{ at }} / 32u * 8u + {{ at }} / 8u % 4u + ({{ at }} & 4u))
