@@ -1,7 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
-from tests.kernels.harness import check, offered, random
+from tests.kernels.harness import check, graph_of, offered, random
+from tinyinfer.compiler import CompileOptions, compile_graph
+from tinyinfer.gpu.adapters import choose_adapter
+from tinyinfer.gpu.device import Device
 from tinyinfer.ir import build, ops
 from tinyinfer.ir.graph import constant, elementwise
 
@@ -61,3 +66,12 @@ def test_an_infinite_weight_reaches_only_its_column(ctx):
     second = random(6, 16)
     second[5, 3] = np.inf
     check(ctx, lambda x: build.matmul(build.matmul(x, weight(18, 6)), constant(second)), random(2, 18))
+
+
+def test_metal_gets_no_more_threads_than_it_runs_with_all_their_registers():
+    adapter = choose_adapter(None)
+    device = Device(adapter._replace(info=replace(adapter.info, backend="Metal")), portable=False)
+    device.close()
+    graph, _ = graph_of(excitation(48, 576), [random(1, 1, 1, 576)])
+    (dispatch,) = compile_graph(graph, CompileOptions(device.target)).plan.dispatches
+    assert dispatch.kernel == "bottleneck" and dispatch.threads <= 384

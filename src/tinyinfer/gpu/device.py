@@ -47,6 +47,8 @@ _PORTABLE_LIMITS = {
 }
 # Guesses, for a GPU whose cores the self-test has not counted. Too high a guess costs less than too low.
 _CORES = {"discrete": 128, "integrated": 16, "unknown": 32, "software": 8}
+# Metal lowers its limit for a kernel that needs many registers, and wgpu then skips the dispatch silently.
+_MAX_THREADS, _MAX_METAL_THREADS = 1024, 512
 _MAX_PIPELINES = 2048
 _MIN_STAGED_BYTES = 2 << 20
 _UPLOAD_PIECE = 64 << 20  # bounds the driver's staging memory
@@ -94,11 +96,12 @@ class Device:
         self.info = replace(adapter.info, features=frozenset(features), limits=granted)
         # Kernels index bytes and elements in 32 bits, some of them signed.
         binding_bytes = min(granted["max-storage-buffer-binding-size"], granted["max-buffer-size"], 1 << 31)
+        max_threads = _MAX_METAL_THREADS if self.info.backend == "Metal" else _MAX_THREADS
         self.target = Target(
             max_binding_bytes=binding_bytes & ~255,
             max_storage_bindings=min(granted["max-storage-buffers-per-shader-stage"], 16),
             max_workgroup_bytes=granted["max-compute-workgroup-storage-size"],
-            max_workgroup_threads=min(granted["max-compute-invocations-per-workgroup"], 1024),
+            max_workgroup_threads=min(granted["max-compute-invocations-per-workgroup"], max_threads),
             cores=_CORES[self.info.type],
             subgroup=self.driver.smallest_subgroup,
             matrix_unit=self.driver.matrix_unit,

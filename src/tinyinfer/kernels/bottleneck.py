@@ -22,7 +22,6 @@ _MAX_WEIGHTS_PER_THREAD = 112  # of the first product; more would take longer th
 _MAX_HIDDEN = 256
 _MIN_NARROWING = 2
 _MAX_SECOND_SLICES = 40
-_MAX_THREADS = 768  # each keeps a quad in workgroup memory
 
 
 @dataclass(frozen=True)
@@ -74,7 +73,8 @@ def variants(narrow: Product, wide: Product, target: Target) -> list[Slices]:
 
 
 def _max_threads(target: Target) -> int:
-    return min(target.max_workgroup_threads, _MAX_THREADS)
+    """Each needs many registers, so this takes three quarters of a limit above WebGPU's default."""
+    return max(3 * target.max_workgroup_threads // 4, Target.max_workgroup_threads)
 
 
 class _SharedInterface(Interface):
