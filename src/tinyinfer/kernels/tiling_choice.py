@@ -80,8 +80,7 @@ _MATRIX_COSTS = Costs(
 )
 _LAUNCH_US = 2.1  # dispatching the kernel that adds the splits
 _PARTIAL_SUM_US = 2.7e-4  # of one core's memory bandwidth: storing one sum of a split, and reading it again
-# Decoding is spread over a tile's rows, so a tall tile gains more, even if it then takes a split.
-_PACKED_PARTIAL_SUM_US = _PARTIAL_SUM_US / 4
+_FETCHES_PER_PACKED_WEIGHT = 2  # decoding it takes as long again, so a tall tile gains more
 
 
 def catalog(target: Target, half: bool) -> list[Tiling | MatrixTiling]:
@@ -120,12 +119,13 @@ def estimate(tiling: Tiling | MatrixTiling, problem: Problem, target: Target) ->
     if tiling.splits == 1:
         return multiplying
     partials = tiling.splits * problem.batches * problem.rows * problem.columns
-    adding = partials * (_PACKED_PARTIAL_SUM_US if tiling.packed else _PARTIAL_SUM_US) / target.cores
+    adding = partials * _PARTIAL_SUM_US / target.cores
     return multiplying + _LAUNCH_US * target.dispatch_cost + adding * target.memory_cost
 
 
 def _load(tiling: Tiling | MatrixTiling, problem: Problem) -> Load:
     multiply_adds = tiling.rows * tiling.columns * tiling.depth
+    fetches_of_b = _FETCHES_PER_PACKED_WEIGHT if tiling.packed else 1
     return Load(
         workgroups=_workgroups(tiling, problem),
         threads=tiling.threads,
@@ -133,7 +133,7 @@ def _load(tiling: Tiling | MatrixTiling, problem: Problem) -> Load:
         steps=math.ceil(problem.depth / (tiling.depth * tiling.splits)),
         multiply_adds=multiply_adds,
         operand_reads=multiply_adds * (1 / tiling.own_rows + 1 / tiling.own_columns),
-        fetches=tiling.depth * (tiling.rows + tiling.columns),
+        fetches=tiling.depth * (tiling.rows + fetches_of_b * tiling.columns),
         sums=tiling.rows * tiling.columns * tiling.slices,
     )
 
