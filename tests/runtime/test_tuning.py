@@ -5,7 +5,9 @@ import onnx.parser
 import pytest
 
 import tinyinfer as ti
+from tests.onnx_models import parse
 from tinyinfer.engine import tune_again
+from tinyinfer.gpu import device_of
 
 SOFTMAX = onnx.parser.parse_model(
     '<ir_version: 9, opset_import: ["": 18]> g (float[3, 40] x) => (float[3, 40] y) { y = Softmax(x) }'
@@ -41,6 +43,29 @@ def test_variants_are_timed_once(any_ctx, cache):
 def test_nothing_is_timed_or_written_by_default(ctx, cache):
     assert plans_for_a_first_run(ctx, tune=None) == 1
     assert not cache.exists()
+
+
+def test_the_kernels_of_a_loop_that_has_ended_are_timed_at_work(ctx, monkeypatch):
+    model = parse(
+        """(float[3, 40] x, bool go) => (float[3, 40] y) {
+            y = Loop(, go, x) <body = g (int64 i, bool on, float[3, 40] a) => (bool again, float[3, 40] b) {
+                b = Softmax(a)
+                again = Not(on)
+            }>
+        }"""
+    )
+    device, gates = device_of(ctx), {}
+    bind_group = device.bind_group
+
+    def noting_gates(dispatch, buffers, *rest):
+        if dispatch.gate is not None:
+            gates[dispatch.source] = buffers[-1]  # the launches that are timed are bound last
+        return bind_group(dispatch, buffers, *rest)
+
+    monkeypatch.setattr(device, "bind_group", noting_gates)
+    assert tune_again(ti.InferenceEngine(ctx).load_model(model), {"x": X, "go": False})
+    with device:
+        assert {data[0] for data in device.download([(gate, 4) for gate in gates.values()])} == {1}
 
 
 def test_winners_are_used_unless_refused(ctx, cache):

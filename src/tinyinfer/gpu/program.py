@@ -201,8 +201,14 @@ class Program:
                 del self._buffers[number]
         return outputs
 
-    def launches(self, extents: Extents, buffers: Mapping[int, DeviceBuffer] | None = None) -> list[Launch]:
-        """The dispatches, bound to `buffers`; by default to its own, as the last `run` left them."""
+    def launches(
+        self,
+        extents: Extents,
+        buffers: Mapping[int, DeviceBuffer] | None = None,
+        gate: DeviceBuffer | None = None,
+    ) -> list[Launch]:
+        """The dispatches, bound to `buffers`; by default to its own, as the last `run` left them.
+        A `gate` stands in for those of its loops."""
         buffers = buffers or {n: self._reserve(n, extents) for n in range(len(self.plan.buffers))}
         launches = []
         for dispatch, pipeline, (x, y), status_end in zip(
@@ -215,7 +221,7 @@ class Program:
             if dispatch.uniforms and self._uniforms:
                 bound.append(self._uniforms)
             if dispatch.gate is not None:
-                bound.append(buffers[dispatch.gate])
+                bound.append(gate or buffers[dispatch.gate])
             uniform_offset = self._uniform_offsets.get(dispatch.uniforms)
             group = self._device.bind_group(dispatch, bound, status_bytes, uniform_offset)
             describe, offsets = partial(_work_of, dispatch, extents.sizes), (0,) * bool(dispatch.turn_binding)

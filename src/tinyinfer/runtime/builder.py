@@ -144,12 +144,14 @@ class Builder:
     ) -> list[tuning.Finding]:
         arrays = {name: np.asarray(feed) for name, feed in feeds.items()}
         held: list[Program] = []  # the first trial and the latest, which are timed together
+        # A run leaves the gate of a loop closed, and the kernels behind it would then take no time.
+        open_gate = self.device.store(np.ones(1, np.uint32))
 
         def trial(choose: Choose) -> tuple[Plan, list[Launch]]:
             del held[1:]
             program, extents = self.load(self._compile(specialized, replace(options, choose=choose)), feeds)
             held.append(program)
             program.run(extents, arrays)
-            return program.plan, program.launches(extents)
+            return program.plan, program.launches(extents, gate=open_gate)
 
         return tuning.tune(self.device, trial, winners, again)
