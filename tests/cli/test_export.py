@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.compiler.test_linking import halving
+from tests.compiler.test_linking import halving, loop
 from tests.export.exporting import reshaped_by_an_input
 from tests.onnx_models import classifier, encoder, parse, saved, unsupported
 from tests.processes import WITHOUT_ADAPTER, python
@@ -64,11 +64,12 @@ def test_it_needs_no_gpu(tmp_path):
         (NON_ZERO, "node 'find' (NonZero) depends on the data"),
         (BRANCH, "the branch taken at node 'choose' (If) depends on the data"),
         (GROWING, "node 'grow' (Loop) is a loop"),
+        (loop("a", "a1 = Cos(a)"), "'trips' is the count of node 'Loop_0' (Loop), so it must be given"),
         (halving(), "(Loop) ends on a condition"),
         (reshaped_by_an_input(), "node 'fold' (Reshape): the values of input 'shape' decide a shape"),
         (unsupported(), "custom.Wobble"),
     ],
-    ids=["shape", "branch", "loop", "condition", "input", "operator"],
+    ids=["shape", "branch", "loop", "count", "condition", "input", "operator"],
 )
 def test_a_model_that_is_not_one_plan_is_refused(cli, tmp_path, model, cause):
     result = cli("export", saved(model, "model.onnx"), "-o", "site")

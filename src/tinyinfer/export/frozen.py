@@ -15,7 +15,7 @@ from tinyinfer.inputs.samples import SampleInputs, Shapes, sample_inputs
 from tinyinfer.ir.evaluate import value_of
 from tinyinfer.ir.expr import evaluate
 from tinyinfer.ir.model import Model
-from tinyinfer.ir.stages import GraphBreak, Stage
+from tinyinfer.ir.stages import GraphBreak
 from tinyinfer.ir.types import Array
 from tinyinfer.plan import MAX_EXIT_TURNS
 
@@ -55,9 +55,7 @@ def freeze(model: Model, given: Mapping[str, Array], shapes: Shapes, options: Co
     sample = sample_inputs(model, given, shapes)
     executable = sample.specialized.compile(options)
     if graph_break := executable.graph_break:
-        raise UnsupportedError(
-            f"cannot export this model: {_reason_for(graph_break, sample.specialized.stages)}"
-        )
+        raise UnsupportedError(f"cannot export this model: {_reason_for(graph_break, sample)}")
     for repeat in executable.plan.repeats:
         if repeat.exit and evaluate(repeat.trips, {}) > MAX_EXIT_TURNS:
             raise UnsupportedError(
@@ -73,14 +71,19 @@ def freeze(model: Model, given: Mapping[str, Array], shapes: Shapes, options: Co
     return FrozenModel(model, sample, executable, options)
 
 
-def _reason_for(graph_break: GraphBreak, stages: Mapping[str, Stage]) -> str:
+def _reason_for(graph_break: GraphBreak, sample: SampleInputs) -> str:
     if graph_break.loop:
         loop, _ = graph_break.loop
+        if (count := graph_break.passed.get(loop.trips)) in sample.made_up:
+            return (
+                f"input {count!r} is the count of node {loop.name!r} ({loop.kind}), "
+                f"so it must be given, as in -i {count}=FILE"
+            )
         return (
             f"node {loop.name!r} ({loop.kind}) is a loop whose turns or shapes are not fixed, "
             "and an export is one fixed list of kernels"
         )
     assert graph_break.following
-    item = stages[graph_break.following.id].block[0]
+    item = sample.specialized.stages[graph_break.following.id].block[0]
     decided = "the branch taken at" if item.kind == "If" else "the shape of the result of"
     return f"{decided} node {item.name!r} ({item.kind}) depends on the data, and an export's shapes are fixed"
