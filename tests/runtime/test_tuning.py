@@ -5,7 +5,7 @@ import onnx.parser
 import pytest
 
 import tinyinfer as ti
-from tests.onnx_models import parse
+from tests.onnx_models import assert_same, parse, reference
 from tinyinfer.engine import tune_again
 from tinyinfer.gpu import device_of
 
@@ -66,6 +66,24 @@ def test_the_kernels_of_a_loop_that_has_ended_are_timed_at_work(ctx, monkeypatch
     assert tune_again(ti.InferenceEngine(ctx).load_model(model), {"x": X, "go": False})
     with device:
         assert {data[0] for data in device.download([(gate, 4) for gate in gates.values()])} == {1}
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        """y = Loop(, yes, s) <body = g (int64 i, bool on, float[3, 40] a) => (bool again, float[3, 40] b) {
+            b = Add(a, x) top = ReduceMax<keepdims = 0>(b) again = Less(top, nine)
+        }>""",
+        "top = ReduceMax<keepdims = 0>(x) far = Sub(nine, top) at = Cast<to = 7>(far) y = Gather(s, at)",
+    ],
+    ids=["an endless loop", "a stray index"],
+)
+def test_warming_up_tunes_a_model_that_fails_on_zeros(ctx, cache, rest):
+    graph = f"(float[3, 40] x) => (float[] y) {{ s = Softmax(x) {rest} }}"
+    model, feeds = parse(graph, yes=True, nine=np.float32(9)), {"x": X * 4}
+    engine = ti.InferenceEngine(ctx, tune=True).load_model(model).warm_up()
+    assert cache.exists()
+    assert_same(engine.run(feeds), reference(model, feeds))
 
 
 def test_winners_are_used_unless_refused(ctx, cache):

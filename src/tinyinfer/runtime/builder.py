@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -11,6 +12,7 @@ import numpy as np
 from tinyinfer import debug
 from tinyinfer.compiler import CompileOptions, Executable
 from tinyinfer.compiler.printing import plan_lines, shader_lines
+from tinyinfer.errors import InputError, LimitError
 from tinyinfer.gpu import Device, DeviceArray, Program
 from tinyinfer.gpu.driver import Launch
 from tinyinfer.gpu.program import Extents
@@ -71,12 +73,14 @@ class Builder:
         debug.show(debug.Level.WGSL, "its shaders", partial(shader_lines, executable.plan))
         return executable, stages
 
-    def load(self, executable: Executable, feeds: Mapping[str, Feed]) -> tuple[Program, Extents]:
+    def load(
+        self, executable: Executable, feeds: Mapping[str, Feed], max_trips: int | None = None
+    ) -> tuple[Program, Extents]:
         with debug.timed("uploading weights and making pipelines"):
             with self.device.compiling(executable.plan.dispatches):
                 weights = self._weights.upload(executable.weights)
             program = Program(
-                self.device, executable.plan, weights, self.widening.too_narrow, self._max_trips
+                self.device, executable.plan, weights, self.widening.too_narrow, max_trips or self._max_trips
             )
         sizes = executable.guards.sizes_for(feeds)
         assert sizes is not None, "a plan must hold for the inputs it was built for"
@@ -149,9 +153,12 @@ class Builder:
 
         def trial(choose: Choose) -> tuple[Plan, list[Launch]]:
             del held[1:]
-            program, extents = self.load(self._compile(specialized, replace(options, choose=choose)), feeds)
+            executable = self._compile(specialized, replace(options, choose=choose))
+            program, extents = self.load(executable, feeds, max_trips=1)
             held.append(program)
-            program.run(extents, arrays)
+            # It only fills the buffers. On the zeros of `warm_up` an index may stray, or a loop never end.
+            with suppress(InputError, LimitError):
+                program.run(extents, arrays)
             return program.plan, program.launches(extents, gate=open_gate)
 
         return tuning.tune(self.device, trial, winners, again)
