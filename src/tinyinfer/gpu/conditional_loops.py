@@ -17,14 +17,14 @@ from tinyinfer.gpu.readback import Part
 from tinyinfer.gpu.turns import RunOrder, turn_table
 from tinyinfer.plan import TURN_BYTES, Exit
 
-# In a round. Reading the condition takes about as long as 48 launches; 384 bound the idle ones.
-_MIN_LAUNCHES, _MAX_LAUNCHES = 48, 384
+_MIN_ROUND_LAUNCHES = 48  # reading the condition takes about as long as these
+_MAX_ROUND_LAUNCHES = 384  # this bounds the launches that are wasted after the last turn
 
 Watched: TypeAlias = tuple[Part, Callable[[Bytes], object]]  # the status, and what finds a fault in it
 
 
 class ConditionalLoop(NamedTuple):
-    """One, at one set of sizes."""
+    """A loop of a plan, with its count worked out for one set of input sizes."""
 
     exit: Exit
     trips: int
@@ -43,7 +43,7 @@ class ConditionalLoop(NamedTuple):
         watched = [(buffers[self.exit.condition].handle, 1), *(status[:1] if status else ())]
         readback, done, size = device.readback([], watched), 0, self.size
         while done < self.trips:
-            wanted = min(max(done * size // 2, _MIN_LAUNCHES), _MAX_LAUNCHES)
+            wanted = min(max(done * size // 2, _MIN_ROUND_LAUNCHES), _MAX_ROUND_LAUNCHES)
             # A profile would show the turns after the last as work.
             turns = 1 if activity.detail_wanted(device.gpu) else max(wanted // size, 1)
             turns = min(turns, self.trips - done, max_trips - done)

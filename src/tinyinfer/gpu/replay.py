@@ -37,10 +37,10 @@ class SharedScratch:
 
 
 class Replay:
-    """For a plan with static sizes and no checks. Call it with the device locked."""
+    """For a plan with static sizes, no checks and no loops. Call it with the device locked."""
 
     def __init__(self, device: Device, program: Program, extents: Extents, scratch: SharedScratch) -> None:
-        assert not program.plan.checks and not extents.uniforms.size
+        assert not (program.plan.checks or program.plan.repeats or extents.uniforms.size)
         self._device, self._program, self._extents, self._scratch = device, program, extents, scratch
         self._buffers: dict[int, DeviceBuffer] = {}  # of its inputs and outputs
 

@@ -143,7 +143,7 @@ class _Linker:
         return _graph_of(before), loop, values
 
     def _needs_no_slot(self, node: Node) -> bool:
-        """An outer loop's turn does, since a kernel in an inner loop gets that loop's."""
+        """An outer loop's turn needs one: a kernel can only bind the turn of its innermost loop."""
         return isinstance(node.op, ops.Constant | ops.Input) and node not in self._turns
 
     def _slot(self, type: TensorType) -> Node:
@@ -167,7 +167,7 @@ def _may_end_early(
 def _trips(
     header: LoopHeader, handed: Mapping[str, Node], rows: Sequence[Node], condition: str | None
 ) -> Dim:
-    """The most turns. Each needs a row in the stacks, and unless there is a condition, in the turn table."""
+    """The most turns that the loop can take, if its stacks and its turn table can have a row for each."""
     trips = _only_element(handed[header.trips]) if header.trips else _ENDLESS
     row_bytes = sum(row.size * row.dtype.itemsize for row in rows)
     if trips < 1 or (trips * row_bytes > _MAX_SPARE_BYTES if condition else trips > _MAX_TRIPS):

@@ -27,9 +27,12 @@ def gated(dispatch: Dispatch, gate: int) -> Dispatch:
 
 
 def settling(body: Sequence[Dispatch]) -> Dispatch | None:
-    """It judges the peaks that `body` has rounded to half precision, if any. The status holds only the
-    largest so far, so one turn with ordinary values would hide another whose values are all too small.
-    It writes only the status, and has yet to be given a binding 0."""
+    """A dispatch for the end of each turn, which judges and clears the peaks of the values that `body` has
+    rounded to half precision; None if it rounds none.
+
+    The status holds only the largest peak so far, so a turn with ordinary values would hide another whose
+    values are all too small. The caller must give it a buffer for binding 0, which it does not use.
+    """
     own = Dispatch("settle", "", "", _THREADS, "", (), (), 1, (), 0, 0, checks=(Check("index", ()),))
     turn = Plan({}, {}, (), (*body, own))
     places = [turn.status_ends[-1] - word for word, check in turn.checks.items() if check.kind == "half"]
