@@ -91,9 +91,10 @@ def test_a_gather_of_every_entry_in_order_is_a_reshape(indices, is_dropped):
     ("factors", "windows", "taps"),
     [
         ((2, 2), SAME, [2, 2]),
-        ((3, 2), [ops.Window(5, 1, 1, 2, 2), ops.Window(3)], [3, 2]),
-        ((4, 1), [ops.Window(3, 1, 1, 0, 5), ops.Window(3, 1, 1, 2, 0)], [2, 3]),
-        ((4,), [ops.Window(7, 1, 1, 3, 3)], [3]),
+        ((3, 2), [ops.Window(7, 1, 1, 2, 2), ops.Window(3)], [3, 2]),
+        ((4, 1), [ops.Window(5, 1, 1, 0, 5), ops.Window(3, 1, 1, 2, 0)], [2, 3]),
+        ((4,), [ops.Window(9, 1, 1, 3, 3)], [3]),
+        ((4, 4), SAME, [3, 3]),  # its phases would need zero weights, which spread an infinite pixel as NaN
         ((2, 2), [ops.Window(3, 2, 1, 1, 1)] * 2, [3, 3]),
         ((2, 2), [ops.Window(1)] * 2, [1, 1]),
     ],

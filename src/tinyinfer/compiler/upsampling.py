@@ -31,7 +31,9 @@ def convolve_before_upsampling(node: Node, rewriter: Rewriter, options: CompileO
     if any((w.stride, w.dilation) != (1, 1) or not is_static((w.before, w.after)) for w in given):
         return None
     image, factors = _before_upsampling(image)
-    taps = [(factor + window.size - 2) // factor + 1 for factor, window in zip(factors, given, strict=True)]
+    if any((window.size - 1) % factor for factor, window in zip(factors, given, strict=True)):
+        return None  # some phases would have fewer taps, and a zero weight makes a NaN of an infinite pixel
+    taps = [(window.size - 1) // factor + 1 for factor, window in zip(factors, given, strict=True)]
     if math.prod(taps) > _MAX_WORK_RATIO * math.prod(w.size for w in given):
         return None
     if math.prod(factors) > _MAX_PHASES or _gains_more_by_winograd(node, options):
@@ -89,7 +91,5 @@ def _by_phase(weight: Node, axis: int, factor: int, taps: int) -> Node:
     for tap in range(taps):
         for phase in range(factor):
             on_pixel = [x for old, x in enumerate(each) if (phase + old) // factor == tap]
-            sums.append(
-                functools.reduce(Node.__add__, on_pixel or [build.full(each[0].shape, 0, weight.dtype)])
-            )
+            sums.append(functools.reduce(Node.__add__, on_pixel))
     return build.reshape(build.concat(sums, axis), (*before, taps, factor, *after))
