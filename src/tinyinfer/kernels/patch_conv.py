@@ -14,7 +14,8 @@ from tinyinfer.kernels.estimates import Costs, Load, fits, microseconds
 from tinyinfer.kernels.kernel import Group, Kernel, typical
 from tinyinfer.kernels.products import as_product
 from tinyinfer.kernels.shader import ANYWHERE, Axis, Shader
-from tinyinfer.plan import MatrixUnit, Target
+from tinyinfer.kernels.tilings import SubgroupTiling
+from tinyinfer.plan import Target
 
 # Lines of pixels, and fragments of filters: those of a workgroup, and then of a subgroup.
 _SHAPES = ((16, 4, 4, 2), (8, 4, 2, 2), (32, 2, 4, 2), (8, 2, 2, 2), (16, 1, 4, 1))
@@ -29,24 +30,10 @@ _COSTS = Costs(
 
 
 @dataclass(frozen=True)
-class PatchTiling:
-    """A workgroup makes `columns` filters of `rows` lines of pixels, each as long as a fragment."""
+class PatchTiling(SubgroupTiling):
+    """Its rows are lines of pixels, each as long as a fragment, and its depth counts channels."""
 
-    unit: MatrixUnit
     window: tuple[int, int]
-    rows: int
-    columns: int
-    depth: int  # channels in a step
-    own_rows: int
-    own_columns: int
-
-    @property
-    def down(self) -> int:
-        return self.rows // self.own_rows
-
-    @property
-    def across(self) -> int:
-        return self.columns // self.own_columns
 
     @property
     def threads(self) -> int:
@@ -73,13 +60,9 @@ class PatchTiling:
         return self.own_columns // 8 | 1
 
     @property
-    def sum_stride(self) -> int:
-        return self.own_columns // 4 | 1
-
-    @property
     def panel_octets(self) -> int:
-        largest = max(self.taps * self.depth * self.b_stride, self.down * self.unit.side * self.sum_stride)
-        return largest + (self.own_columns // 8 - largest) % 8
+        weights, sums = self.taps * self.depth * self.b_stride, self.down * self.unit.side * self.sum_stride
+        return self.padded(max(weights, sums))
 
     @property
     def workgroup_bytes(self) -> int:
@@ -99,7 +82,7 @@ def estimates(conv: Node, target: Target) -> dict[PatchTiling, float]:
         return {}
     window, side = (conv.op.windows[0].size, conv.op.windows[1].size), unit.side
     tilings = [
-        PatchTiling(unit, window, rows, columns * side, side, own_rows, own_columns * side)
+        PatchTiling(unit, rows, columns * side, side, own_rows, own_columns * side, window)
         for rows, columns, own_rows, own_columns in _SHAPES
     ]
     return {

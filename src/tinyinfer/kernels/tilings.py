@@ -62,7 +62,7 @@ class Tiling:
 
 
 @dataclass(frozen=True)
-class MatrixTiling:
+class SubgroupTiling:
     """For matrix units. The same, but a subgroup sums `own_rows` x `own_columns`, in whole fragments."""
 
     unit: MatrixUnit
@@ -71,9 +71,6 @@ class MatrixTiling:
     depth: int
     own_rows: int
     own_columns: int
-    slices: int = 1
-    splits: int = 1
-    packed: bool = False
 
     @property
     def down(self) -> int:
@@ -83,6 +80,22 @@ class MatrixTiling:
     def across(self) -> int:
         return self.columns // self.own_columns
 
+    # Strides are odd counts of 16 bytes, so that a fragment's rows lie in different banks.
+    @property
+    def sum_stride(self) -> int:
+        return self.own_columns // 4 | 1
+
+    def padded(self, octets: int) -> int:
+        """A panel's size, so that a row of B, which spans several panels, lies in consecutive banks."""
+        return octets + (self.own_columns // self.unit.lanes - octets) % 8
+
+
+@dataclass(frozen=True)
+class MatrixTiling(SubgroupTiling):
+    slices: int = 1
+    splits: int = 1
+    packed: bool = False
+
     @property
     def threads(self) -> int:
         return self.down * self.across * self.slices * self.unit.threads
@@ -91,7 +104,6 @@ class MatrixTiling:
     def own_depth(self) -> int:
         return self.depth // self.slices
 
-    # Strides are odd counts of 16 bytes, so that a fragment's rows lie in different banks.
     @property
     def a_stride(self) -> int:
         return self.own_depth // self.unit.lanes | 1
@@ -101,20 +113,14 @@ class MatrixTiling:
         return self.a_stride if self.packed else self.own_columns // self.unit.lanes | 1
 
     @property
-    def sum_stride(self) -> int:
-        return self.own_columns // 4 | 1
-
-    @property
     def panels(self) -> int:
         return self.slices * max(self.down + self.across, self.down * self.across)
 
     @property
     def panel_octets(self) -> int:
-        """A panel's size in units of 16 bytes. It is padded so that a row of B, which spans several panels,
-        lies in consecutive banks of workgroup memory."""
+        """A panel's size in units of 16 bytes."""
         b = (self.own_columns if self.packed else self.own_depth) * self.b_stride
-        largest = max(self.own_rows * self.a_stride, b, self.unit.side * self.sum_stride)
-        return largest + (self.own_columns // self.unit.lanes - largest) % 8
+        return self.padded(max(self.own_rows * self.a_stride, b, self.unit.side * self.sum_stride))
 
     @property
     def workgroup_bytes(self) -> int:

@@ -48,7 +48,7 @@ fn stash_b(k: u32, octet: u32, value: vec4u) {
     // In the padding these wrap around to huge numbers, where the loader gives zeros.
     let top = first_y - {{ size(before[0]) }};
     let left = first_x - {{ size(before[1]) }};
-    let split = 0u;
+    let split = 0u;  // its sum is never split
     let down = subgroup / {{ v.across }}u % {{ v.down }}u;
     let b = &panels[subgroup % {{ v.across }}u];
 
