@@ -13,7 +13,8 @@ NARROW := LP_NATIVE_VECTOR_WIDTH=128
 # Faster still, but it hides the faults of the driver's optimiser, so only the quick tests use it.
 UNOPTIMISED := GALLIVM_PERF=nopt
 FULL_EXTRAS := test,ray,real-models,trace-tests,viewer-tests
-DAWN_TESTS := tests/kernels tests/gpu tests/compiler/test_plans.py tests/compiler/test_overlap.py tests/runtime/test_limits.py tests/toolkit/test_user_kernel.py
+DAWN_TESTS := tests/kernels tests/gpu tests/compiler/test_plans.py tests/compiler/test_overlap.py tests/runtime/test_limits.py tests/toolkit/test_user_kernel.py \
+	tests/runtime/test_self_test.py::test_a_driver_that_fails_to_pin_memory_runs_without_it
 WINDOWS_TESTS ?= @tests/windows/slice.txt -m "not full" -k "not portable_ctx"
 
 .PHONY: help demo test test-full test-models test-dawn test-windows test-all fuzz replay lint page

@@ -210,7 +210,9 @@ class TestCommand:
         result = cli("devices", "--test", "--format", "json")
         assert (result.status, result.json["failed"], result.json["driver"]) == (0, [], ctx.info.driver)
         not_run = {case["feature"] for case in result.json["cases"] if case["result"] != "passed"}
-        assert not_run == (set() if device_of(ctx).target.matrix_unit else {"matrix units"})
+        device = device_of(ctx)
+        offered = {"matrix units": device.target.matrix_unit, "pinned memory": device.driver.pinned_page}
+        assert not_run == {feature for feature, is_offered in offered.items() if not is_offered}
 
     def test_a_fault_is_reported_and_replaces_the_verdict(self, cli, ctx, inject, cache):  # noqa: F811
         assert not in_a_new_process()
@@ -235,3 +237,19 @@ class TestCommand:
     def test_bad_options(self, cli):  # noqa: F811
         assert cli("devices", "--adapter", "0").status == 2
         assert cli("devices", "--test", "--adapter", "no such card").status == 1
+
+
+def test_a_driver_that_fails_to_pin_memory_runs_without_it(ctx, monkeypatch):
+    driver = device_of(ctx).driver
+    if not driver.pinned_page:
+        pytest.skip("this driver pins no memory")
+    cases = [case for case in self_test_cases.quick_cases() if case.name in ("6 bytes", "in and out")]
+    assert [outcome.result for outcome in run_cases(device_of(ctx).gpu, cases)[0]] == ["passed", "passed"]
+
+    def lose_the_device(self, memory):
+        raise ti.DeviceError("the GPU was lost")
+
+    monkeypatch.setattr(type(driver), "pin", lose_the_device)
+    monkeypatch.setattr(self_test_cases, "quick_cases", lambda: cases[::-1])
+    with pytest.warns(ti.TinyInferWarning, match="without pinned memory"):
+        np.testing.assert_array_equal(infer(ctx, "y = Neg(x)"), -X)

@@ -157,9 +157,13 @@ class Device:
     def stopwatch(self) -> Stopwatch | None:
         return Stopwatch(self.driver, self._lock) if "timestamp-query" in self.info.features else None
 
-    @cached_property
+    @property
     def pinned_inputs(self) -> PinnedInputs | None:
-        return PinnedInputs(self.driver) if self.driver.pinned_page else None
+        return self._pinned_inputs if self.driver.pinned_page else None
+
+    @cached_property
+    def _pinned_inputs(self) -> PinnedInputs:
+        return PinnedInputs(self.driver)
 
     def stats(self) -> Stats:
         forks.claim()

@@ -47,11 +47,17 @@ def run_cases(
 
 def _run_all(gpu: activity.Gpu, cases: Sequence[Case], measure: bool) -> tuple[list[Outcome], Figures | None]:
     with another_context(gpu) as context, device_of(context) as device:
+        # A driver that fails to pin memory may lose the device, so nothing else pins, and that case is last.
+        page, device.driver.pinned_page = device.driver.pinned_page, 0
+        pinning = [case for case in cases if case.feature == "pinned memory"]
+        cases = [case for case in cases if case.feature != "pinned memory"]
         plans = [_compile(case, device.target) for case in cases]
         with suppress(DeviceError):  # they compile together; one that is refused is found below
             device.pipelines([dispatch for plan in plans if plan for dispatch in plan.plan.dispatches])
         outcomes = [_run(device, case, plan) for case, plan in zip(cases, plans, strict=True)]
-        return outcomes, calibrate(device) if measure else None
+        figures, device.driver.pinned_page = calibrate(device) if measure else None, page
+        outcomes += [_run(device, case, _compile(case, device.target) if page else None) for case in pinning]
+        return outcomes, figures
 
 
 def _graph(case: Case) -> Graph:
@@ -92,7 +98,10 @@ def _run(device: Device, case: Case, executable: Executable | None) -> Outcome:
     arrays = dict(zip(graph.inputs, case.arrays, strict=True))
     try:
         program = Program(device, executable.plan, Weights(device).upload(executable.weights))
-        (actual,) = program.run(program.extents({}), arrays)
+        extents = program.extents({})
+        for _ in range(case.runs - 1):  # on other values, which must not come back
+            program.run(extents, {name: np.zeros_like(x) for name, x in arrays.items()})
+        (actual,) = program.run(extents, arrays)
     except TinyInferError as error:
         return Outcome(case, "error", str(error))
     (expected,) = evaluate([graph.outputs["y"]], {graph.inputs[name]: x for name, x in arrays.items()})

@@ -16,7 +16,7 @@ from tinyinfer.nn import packed
 
 Feature: TypeAlias = Literal[
     "subgroups", "matrix units", "packed stores", "half-precision stores", "masks", "infinities",
-    "products", "packed weights", "reductions", "functions", "64-bit integers", "sorting",
+    "products", "packed weights", "reductions", "functions", "64-bit integers", "sorting", "pinned memory",
 ]  # fmt: skip
 
 
@@ -28,6 +28,7 @@ class Case:
     arrays: tuple[Array, ...]
     variant: int | None = 0  # a position among those on offer; None is the one with the smallest tile
     kind: str = ""  # how the variant's name begins, where any on offer does
+    runs: int = 1
 
 
 def quick_cases() -> list[Case]:
@@ -49,6 +50,7 @@ def quick_cases() -> list[Case]:
         Case("matrix units", "product", build.matmul, _random((32, 32), (32, 32), dtype=FLOAT16), None),
         Case("matrix units", "convolution", _conv, image, None, kind="patch"),
         Case("matrix units", "attention", _attention, _attention_operands(16, 40, 16, FLOAT16), None),
+        Case("pinned memory", "in and out", lambda x: -x, _random((1 << 18,)), runs=3),
     ]
 
 

@@ -81,6 +81,8 @@ def vet(device: Device) -> Verdict:
         device.target = replace(device.target, subgroup=1, matrix_unit=None)
     if "matrix units" in verdict.failed:
         device.target = replace(device.target, matrix_unit=None)
+    if "pinned memory" in verdict.failed:
+        device.driver.pinned_page = 0
     return verdict
 
 
@@ -104,9 +106,9 @@ def _first_verdict(device: Device, identity: str) -> Verdict:
             outcomes, measured = run_cases(device.gpu, self_test_cases.quick_cases(), measure=not figures)
             failed, figures = _store(identity, outcomes), figures or measured
         _verdicts[identity] = Verdict(device.info.name, failed, figures)
-        if dropped := " and ".join(sorted(failed & {"subgroups", "matrix units"})):
-            message = f"running without {dropped}, which fail the self-test on {device.info.name}. {_ADVICE}"
-            warnings.warn(message, TinyInferWarning, stacklevel=1)
+        if dropped := " and ".join(sorted(failed & {"subgroups", "matrix units", "pinned memory"})):
+            message = f"running without {dropped}, which failed the self-test on {device.info.name}"
+            warnings.warn(f"{message}. {_ADVICE}", TinyInferWarning, stacklevel=1)
     return _verdicts[identity]
 
 
