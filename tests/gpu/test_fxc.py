@@ -21,7 +21,7 @@ def as_for_fxc():
         yield context
 
 
-@pytest.mark.parametrize("tiling", [Tiling(64, 64, 16, 8, 8), Tiling(32, 64, 32, 8, 4, 2)], ids=str)
+@pytest.mark.parametrize("tiling", [Tiling(64, 64, 16, 8, 8), Tiling(64, 32, 32, 8, 4, 2)], ids=str)
 def test_a_product_in_loops(as_for_fxc, tiling):
     plan = check(as_for_fxc, dense, *dense_operands(70, 66, 50), variant=tiling)
     (source,) = (dispatch.source for dispatch in plan.dispatches if dispatch.site)

@@ -96,7 +96,8 @@ def test_faulty_subgroups_are_dropped(ctx, inject, cache, fault):
     inject("subgroups", fault)
     with pytest.warns(ti.TinyInferWarning, match="running without subgroups"):
         np.testing.assert_allclose(infer(ctx, "y = Softmax(x)"), SOFTMAX, 1e-5)
-    assert cache.exists() == (fault is None)
+    verdicts_kept = [path for path in cache.glob("*.json") if not path.name.startswith("speed")]
+    assert len(verdicts_kept) == (fault is None)
     with ti.GPUContext() as other:
         softmax = ti.SoftmaxOperator(other).forward([ti.Tensor.from_array(other, X)])
         np.testing.assert_allclose(softmax.download(), SOFTMAX, 1e-5)
