@@ -67,14 +67,33 @@ def test_a_sum_split_over_workgroups(any_ctx, rows, half):
     assert [d.kernel for d in plan.dispatches if d.site] == ["matmul", "matmul_sum"]
 
 
+def winograd(variants):
+    return next(variant for variant in variants if "Winograd" in str(variant))
+
+
+def test_winograd_keeps_a_nan_or_an_infinity_within_its_windows(any_ctx):
+    image, slides = random(2, 13, 10, 6), [ops.Window(3, 1, 1, 1, 1), ops.Window(3, 1, 1, 0, 2)]
+    image[0, 3, 4, 5], image[0, 12, 0, 0], image[1, 7, 7, 2] = np.nan, np.inf, -np.inf
+
+    def layer(x, weight, bias):
+        return build.conv(x, weight, slides) + bias
+
+    check(any_ctx, layer, image, random(3, 3, 6, 7), random(7), variant=winograd)
+
+
+def test_winograd_gives_way_to_an_epilogue_that_takes_every_binding(portable_ctx):
+    def layer(x, weight, *addends):
+        return sum(addends, build.conv(x, weight, [ops.Window(3)] * 2))
+
+    addends = [random(8, seed=seed) for seed in range(5)]
+    plan = check(portable_ctx, layer, random(1, 9, 9, 4), random(3, 3, 4, 8), *addends, variant=winograd)
+    assert [dispatch.kernel for dispatch in plan.dispatches] == ["conv"]
+
+
 @pytest.mark.parametrize("half", [False, True])
 def test_winograd(any_ctx, half):
     if half and device_of(any_ctx).target.multiplies_halves:
         pytest.skip("matrix units are faster")
-
-    def winograd(variants):
-        return next(variant for variant in variants if "Winograd" in str(variant))
-
     pads, lengths = st.tuples(*[st.integers(0, 2)] * 4), st.tuples(*[st.integers(5, 14)] * 4)
 
     @for_examples(examples(any_ctx, 1 if half else 3), st.tuples(pads, lengths))

@@ -80,6 +80,11 @@ class Kernel:
     checks: tuple[Checked, ...] = ()
 
     @property
+    def bindings(self) -> int:
+        """Its storage buffers: the result, the inputs and the status."""
+        return 1 + len(self.inputs) + bool(self.checks)
+
+    @property
     def layout(self) -> Layout:
         bound = list(dict.fromkeys((self.output, *self.inputs)))
         turn_binding = bound.index(TURN) if TURN in bound else 0

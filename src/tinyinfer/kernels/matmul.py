@@ -1,4 +1,4 @@
-"""Matrix products and convolutions, on register tiles."""
+"""Matrix products and convolutions: chooses a method and a tiling, and generates its kernels."""
 
 from __future__ import annotations
 
@@ -78,7 +78,11 @@ def generate(group: Group, anchor: Node, target: Target, choose: Choose) -> list
         return _kernels(group, variant, target)
     stages = winograd.stages_of(anchor)
     assert stages
-    return winograd.generate(group, stages, lambda inner: _kernels(inner, variant.tiling, target))
+    kernels = winograd.generate(group, stages, lambda inner: _kernels(inner, variant.tiling, target))
+    if kernels[-1].bindings <= target.max_storage_bindings:
+        return kernels
+    # The last also binds the products, which leaves too few bindings for this epilogue.
+    return _kernels(group, ranked(as_product(anchor).problem, target, group.half)[0], target)
 
 
 def _kernels(group: Group, tiling: AnyTiling, target: Target) -> list[Kernel]:

@@ -21,7 +21,7 @@ _THREADS = 128
 
 def generate(group: Group, anchor: Node, target: Target) -> list[Kernel]:
     *_, last = kernels = _kernels(group, anchor)
-    if 1 + len(last.inputs) + bool(last.checks) <= target.max_storage_bindings:
+    if last.bindings <= target.max_storage_bindings:
         return kernels
     # The last pass also binds the result of the one before, which leaves too few bindings for this epilogue.
     stored = group.storing(anchor)

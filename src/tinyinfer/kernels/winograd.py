@@ -3,6 +3,9 @@
 Squares of the image, and the filters, are changed to a basis in which convolving is multiplying. The 36
 matrix products are done there, and the results are changed back. The filters are changed anew in each run:
 that is quick, and keeping them so would take four times their memory.
+
+A NaN or an infinity would spoil its whole square, so a square with a result that is not finite is done again
+by the plain sum.
 """
 
 from __future__ import annotations
@@ -29,6 +32,7 @@ _MADE, _TAPS, _SIDE = 4, 3, 6  # the sides of a square of results, of a filter, 
 # Where the polynomials are evaluated, besides infinity. These round less than the usual 0, ±1, ±2.
 _POINTS = (0, 1, -1, 0.5, -2)
 _THREADS = 64
+_MAX_CHANNELS = 1536  # Mesa's software driver ends a thread's loops after 65,535 turns; see the plain sum
 # From an H100. To refit, draw a line through the profiled times of `winograd_*` kernels over their elements.
 _LAUNCH_US = 3.7  # the dispatch and the latency of one change of basis
 _ELEMENT_US = 3e-4  # of one core, for an element in Winograd's basis; memory bandwidth sets it
@@ -50,6 +54,8 @@ def stages_of(conv: Node) -> Stages | None:
     if [(window.size, window.stride, window.dilation) for window in conv.op.windows] != [(_TAPS, 1, 1)] * 2:
         return None
     (batch, height, width, filters), channels = conv.shape, conv.inputs[0].shape[-1]
+    if channels > _MAX_CHANNELS:
+        return None
     grid = (batch, ceil_div(height, _MADE), ceil_div(width, _MADE))
     squares = placeholder("squares", FLOAT32, (_SIDE**2, element_count(grid), channels))
     weights = placeholder("filters", FLOAT32, (_SIDE**2, channels, filters))
@@ -90,26 +96,42 @@ def generate(group: Group, stages: Stages, multiply: Callable[[Group], list[Kern
     def in_weight(channel: Integer, y: Integer, x: Integer, filter: Integer) -> Index:
         return (y, x, channel, filter)
 
+    def making(node: Node) -> Shader:
+        return Shader(Group(node, node, stored))
+
+    last, channels = Shader(Group(group.root, conv, stored)), expr_of(image.shape[-1])
+    pixels = [Axis("square", expr_of(squares.shape[1])), Axis("y", _SIDE), Axis("x", _SIDE)]
+    last.loader("load_pixel", windows, [*pixels, Axis("quad", channels, filled=True)], in_image)
+    taps = [Axis("channel", channels, 4, filled=True), Axis("y", _TAPS), Axis("x", _TAPS)]
+    last.loader("load_weight", weight, [*taps, Axis("quad", expr_of(conv.shape[-1]))], in_weight)
     return [
-        _change(
-            "filters", Group(filters, filters, stored), filters, from_filters, weight, in_weight, in_basis
-        ),
-        _change("image", Group(squares, squares, stored), squares, from_image, windows, in_image, in_basis),
+        _change("filters", making(filters), filters, from_filters, weight, in_weight, in_basis),
+        _change("image", making(squares), squares, from_image, windows, in_image, in_basis),
         *multiply(Group(product, product, stored)),
-        _change("results", Group(group.root, conv, stored), product, back, product, in_basis, in_result),
+        _change("results", last, product, back, product, in_basis, in_result, ceil_div_expr(channels, 4)),
     ]
 
 
 def _change(
-    name: str, group: Group, changed: Node, matrix: Array, source: Node, in_source: Locate, in_result: Locate
+    name: str,
+    shader: Shader,
+    changed: Node,
+    matrix: Array,
+    source: Node,
+    in_source: Locate,
+    in_result: Locate,
+    pixel_quads: Integer | None = None,
 ) -> Kernel:
-    """The kernel for one change of basis. `changed` is its side that lies in Winograd's basis."""
+    """The kernel for one change of basis. `changed` is its side that lies in Winograd's basis.
+
+    With `pixel_quads`, `shader` has the loaders for the plain sum.
+    """
     (_, squares, channels), (made, given) = exprs_of(changed.shape), matrix.shape
 
     def axes(side: int) -> Sequence[Axis]:
         return [Axis("square", squares), Axis("y", side), Axis("x", side), Axis("quad", channels)]
 
-    shader, quads = Shader(group), ceil_div_expr(channels, 4)
+    quads = ceil_div_expr(channels, 4)
     shader.loader("load", source, axes(given), in_source)
     shader.epilogue(axes(made), in_result, ragged=True)
     terms = [[(at, float(np.float32(factor))) for at, factor in enumerate(row) if factor] for row in matrix]
@@ -124,6 +146,7 @@ def _change(
         given=given,
         squares=squares,
         quads=quads,
+        pixel_quads=pixel_quads,
     )
 
 
