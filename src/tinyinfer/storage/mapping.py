@@ -28,7 +28,6 @@ from tinyinfer.storage.files import atomic_write
 _MIN_MAPPED_BYTES = 1 << 20  # less is not worth a file
 _MAX_MAPPINGS = 64  # each holds a file descriptor, and macOS gives a process 256
 _CHUNK_BYTES = 1 << 18
-_COMPARED_BYTES = 1 << 19
 _THREADS, _MIN_BYTES_PER_THREAD = min(8, os.cpu_count() or 1), 4 << 20
 
 _mappings: WeakSet[mmap.mmap] = WeakSet()
@@ -94,10 +93,8 @@ def _holds(path: Path, mapping: mmap.mmap) -> bool:
     starts, equal = range(0, len(mapping), share), list[int]()
 
     def compare(start: int) -> None:
-        kept, chunk = (
-            np.frombuffer(mapping, np.uint8)[start : start + share],
-            np.empty(_COMPARED_BYTES, np.uint8),
-        )
+        kept = np.frombuffer(mapping, np.uint8)[start : start + share]
+        chunk = np.empty(_CHUNK_BYTES, np.uint8)
         with suppress(OSError), path.open("rb") as file:
             file.seek(start)
             for at in range(0, kept.size, chunk.size):
