@@ -26,6 +26,7 @@ _TEMPLATES = {Tiling: "matmul", VectorTiling: "matvec", MatrixTiling: "matrix_ma
 # Of the direct convolution's estimate. Winograd takes four kernels, more memory and a little accuracy, so it
 # must win clearly. To refit, see at which ratio `tinyinfer tune` starts to prefer it.
 _MAX_WINOGRAD_TIME_RATIO = 0.9
+_MAX_LARGE_WINOGRAD_TIME_RATIO = 0.6  # where its values fill half a binding, so that memory may be short
 _WINOGRAD_TILINGS = 4  # those of its product that tuning tries
 
 
@@ -53,7 +54,10 @@ def variants(group: Group, anchor: Node, target: Target) -> Sequence[AnyTiling |
     inner = as_product(stages.product).problem
     inner_tilings = [tiling for tiling in ranked(inner, target, False) if isinstance(tiling, Tiling)]
     winograd_us = estimate(inner_tilings[0], inner, target) + winograd.estimate(inner, target)
-    wins = winograd_us < _MAX_WINOGRAD_TIME_RATIO * direct_us
+    is_large = winograd.elements(inner) * FLOAT32.itemsize > target.max_binding_bytes // 2
+    wins = (
+        winograd_us < (_MAX_LARGE_WINOGRAD_TIME_RATIO if is_large else _MAX_WINOGRAD_TIME_RATIO) * direct_us
+    )
     return _merged(tilings, [*map(Winograd, inner_tilings[:_WINOGRAD_TILINGS])], wins)
 
 

@@ -62,12 +62,17 @@ def stages_of(conv: Node) -> Stages | None:
     return Stages(conv, apply(ops.MatMul(), squares, weights), grid)
 
 
-def estimate(product: Problem, target: Target) -> float:
-    """Microseconds for the three changes of basis, to be added to `tiling_choice.estimate`."""
-    elements = product.batches * (
+def elements(product: Problem) -> int:
+    """Those in Winograd's basis: of the image, the results and the filters."""
+    return product.batches * (
         product.rows * (product.depth + product.columns) + product.depth * product.columns
     )
-    return 3 * _LAUNCH_US * target.dispatch_cost + elements * _ELEMENT_US * target.memory_cost / target.cores
+
+
+def estimate(product: Problem, target: Target) -> float:
+    """Microseconds for the three changes of basis, to be added to `tiling_choice.estimate`."""
+    moving = elements(product) * _ELEMENT_US * target.memory_cost / target.cores
+    return 3 * _LAUNCH_US * target.dispatch_cost + moving
 
 
 def generate(group: Group, stages: Stages, multiply: Callable[[Group], list[Kernel]]) -> list[Kernel]:
