@@ -50,7 +50,7 @@ _SPLITS = (1, 2, 3, 4, 6, 8)
 _MIN_SPLIT_STEPS = 2  # a workgroup fetches one step's tiles while it multiplies those of the step before
 _BUSY_WORKGROUPS_PER_CORE = 6  # with so many, the last wave's idle cores cost less than a split
 _MAX_STEPS = 1 << 15  # Mesa's software driver ends a loop after 65,535 turns
-_MAX_SPLIT_TIME_RATIO = 0.98  # to an unsplit tiling's estimate, since a split also takes a buffer
+_MAX_SPLIT_TIME_RATIO = 0.95  # to an unsplit tiling's estimate, since a split also takes a buffer
 
 
 @dataclass(frozen=True)
