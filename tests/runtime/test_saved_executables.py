@@ -150,8 +150,11 @@ def test_a_damaged_entry_is_a_miss(ctx, folder):
     compiled(ctx, classifier(), X)
     (file,) = set(folder.iterdir()) - {other}
     whole = file.read_bytes()
-    flipped = [whole[:at] + bytes([whole[at] ^ 4]) + whole[at + 1 :] for at in (0, 2, len(whole) // 2)]
-    for damaged in (b"", whole[:-9], b"\x91\x01", *flipped, other.read_bytes()):
+    flipped = [whole[:at] + bytes([whole[at] ^ 4]) + whole[at + 1 :] for at in (0, 2, len(whole) - 1)]
+    # One bit in the middle may only point to another copy of the same text, which is no damage.
+    middle = len(whole) // 2
+    overwritten = whole[:middle] + b"\xa5" * 16 + whole[middle + 16 :]
+    for damaged in (b"", whole[:-9], b"\x91\x01", *flipped, overwritten, other.read_bytes()):
         file.write_bytes(damaged)
         assert [compiled(ctx, classifier(), X) for _ in range(2)] == [1, 0]
 
