@@ -14,6 +14,7 @@ from tests.onnx_models import parse
 from tests.processes import python
 from tinyinfer.gpu import device_of, downloads
 from tinyinfer.gpu.readback import MIN_LARGE_BYTES
+from tinyinfer.runtime.verdicts import vet
 
 LENGTH = MIN_LARGE_BYTES // 4
 FILLING = f"""(float[1] x) => (float[1] before, float[{LENGTH}] y, float[1] after, float[{LENGTH}] z) {{
@@ -118,6 +119,18 @@ def test_a_forked_child_and_its_parent_have_their_own_copies_of_an_output():
     """
     said = python("-c", textwrap.dedent(script)).stdout
     assert said == "1.0 5.0\n0 [[0.0], [1.0], [2.0], [3.0], [4.0]]\n"
+
+
+def test_nothing_is_pinned_before_the_self_test(monkeypatch):
+    with ti.GPUContext() as ctx:
+        if not (driver := device_of(ctx).driver).pinned_page:
+            pytest.skip("needs a driver that pins")
+        pinned, pin = [], driver.pin
+        monkeypatch.setattr(driver, "pin", lambda memory: pinned.append(memory.size) or pin(memory))
+        tensor = ti.Tensor.ones(ctx, LENGTH)
+        assert [tensor.download().mean() for _ in range(4)] == [1] * 4 and not pinned
+        vet(device_of(ctx))
+        assert tensor.download().mean() == 1 and pinned == [MIN_LARGE_BYTES]
 
 
 def test_runs_are_right_where_the_system_refuses_to_pin(monkeypatch):

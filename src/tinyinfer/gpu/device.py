@@ -159,7 +159,7 @@ class Device:
 
     @property
     def pinned_inputs(self) -> PinnedInputs | None:
-        return self._pinned_inputs if self.driver.pinned_page else None
+        return self._pinned_inputs if self.driver.pins else None
 
     @cached_property
     def _pinned_inputs(self) -> PinnedInputs:

@@ -113,7 +113,7 @@ class Downloads:
         if not block.uses:
             totals = itertools.accumulate(x.memory.size for x in blocks[:_MAX_BLOCKS])
             self._keep_blocks(sum(total <= _MAX_BLOCK_BYTES for total in totals))
-        elif driver.pinned_page and not block.pinned and block.uses >= _USES_BEFORE_PINNING:
+        elif driver.pins and not block.pinned and block.uses >= _USES_BEFORE_PINNING:
             block.pinned = driver.pin(block.memory)
         return block
 

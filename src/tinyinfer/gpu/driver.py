@@ -111,6 +111,7 @@ class Driver(ABC):
     useful_features: ClassVar[tuple[str, ...]]
     translates_at_submit: ClassVar[bool] = False  # so that a submit takes longer the more it holds
     pinned_page = 0  # the bytes in a page of pinned memory, or 0 if it cannot `pin`
+    is_trusted_to_pin = False  # a driver that does it wrongly may lose the device, so the self-test decides
 
     def __init__(
         self, adapter: Handle, features: Sequence[str], limits: Mapping[str, int], spin: bool
@@ -171,6 +172,10 @@ class Driver(ABC):
     def create_buffer(self, size: int, usage: Usage) -> Handle:
         with self._reporting(f"cannot allocate {size:,} bytes of GPU memory", OutOfMemoryError):
             return self.handle.create_buffer(size=size, usage=_USAGES[usage])
+
+    @property
+    def pins(self) -> bool:
+        return self.is_trusted_to_pin and self.pinned_page > 0
 
     def pin(self, memory: Bytes) -> Handle | None:
         """A buffer to copy from or to, whose contents are these whole pages of the host's own memory.

@@ -47,16 +47,17 @@ def run_cases(
 
 def _run_all(gpu: activity.Gpu, cases: Sequence[Case], measure: bool) -> tuple[list[Outcome], Figures | None]:
     with another_context(gpu) as context, device_of(context) as device:
-        # A driver that fails to pin memory may lose the device, so nothing else pins, and that case is last.
-        page, device.driver.pinned_page = device.driver.pinned_page, 0
+        # A driver that fails to pin memory may lose the device, so that case is last.
         pinning = [case for case in cases if case.feature == "pinned memory"]
         cases = [case for case in cases if case.feature != "pinned memory"]
         plans = [_compile(case, device.target) for case in cases]
         with suppress(DeviceError):  # they compile together; one that is refused is found below
             device.pipelines([dispatch for plan in plans if plan for dispatch in plan.plan.dispatches])
         outcomes = [_run(device, case, plan) for case, plan in zip(cases, plans, strict=True)]
-        figures, device.driver.pinned_page = calibrate(device) if measure else None, page
-        outcomes += [_run(device, case, _compile(case, device.target) if page else None) for case in pinning]
+        figures = calibrate(device) if measure else None
+        device.driver.is_trusted_to_pin = True
+        for case in pinning:
+            outcomes.append(_run(device, case, _compile(case, device.target) if device.driver.pins else None))
         return outcomes, figures
 
 

@@ -81,8 +81,7 @@ def vet(device: Device) -> Verdict:
         device.target = replace(device.target, subgroup=1, matrix_unit=None)
     if "matrix units" in verdict.failed:
         device.target = replace(device.target, matrix_unit=None)
-    if "pinned memory" in verdict.failed:
-        device.driver.pinned_page = 0
+    device.driver.is_trusted_to_pin = "pinned memory" not in verdict.failed
     return verdict
 
 
