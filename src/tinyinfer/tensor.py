@@ -106,7 +106,7 @@ class Tensor(DeviceArray, Resource):
                 f"and the Tensor has {list(self._shape)} ({self.size:,})"
             )
         with device_of(self._context) as device:
-            device.write(buffer := buffer_of(self), data)
+            device.transfers.write(buffer := buffer_of(self), data)
             buffer.made_by = None
 
     async def download_async(self) -> Array:

@@ -51,7 +51,7 @@ def test_a_download_of_more_pieces_than_are_kept_arrives_whole(monkeypatch, size
     with ti.GPUContext() as ctx:
         for seed in range(6):
             np.testing.assert_array_equal(ti.Tensor.from_array(ctx, x := noise(size, seed)).download(), x)
-        assert len(device_of(ctx).downloads) <= 3
+        assert len(device_of(ctx).transfers.downloads) <= 3
 
 
 def test_dropped_outputs_are_used_again(ctx):

@@ -20,10 +20,10 @@ def test_a_large_upload_arrives_whole_through_kept_staging_buffers(ctx):
     with device_of(ctx) as device:
         buffer = device.reserve(size := 2 * staging.PIECE + 1001)
         for seed in range(3):
-            data, before = noise(size, seed), len(device.staging)
-            device.write(buffer, data)
+            data, before = noise(size, seed), len(device.transfers.staging)
+            device.transfers.write(buffer, data)
             np.testing.assert_array_equal(device.download([(buffer, size)])[0], data)
-        assert len(device.staging) == before >= 3
+        assert len(device.transfers.staging) == before >= 3
 
 
 def test_uploads_that_outrun_the_staging_buffers_wait_for_them(monkeypatch):
@@ -34,20 +34,20 @@ def test_uploads_that_outrun_the_staging_buffers_wait_for_them(monkeypatch):
         tensors = [ti.Tensor.from_array(ctx, array) for array in arrays]
         for tensor, array in zip(tensors, arrays, strict=True):
             np.testing.assert_array_equal(tensor.download(), array)
-        assert len(device_of(ctx).staging) == 2
+        assert len(device_of(ctx).transfers.staging) == 2
 
 
 def test_an_upload_that_is_given_up_leaves_the_next_whole(ctx):
     size = 3 << 20
     with device_of(ctx) as device:
         sent, buffer = (device.store(np.zeros(size, np.uint8)) for _ in range(2))
-        with closing(device.write_each([(sent, first := noise(size)), (buffer, first)])) as uploads:
+        with closing(device.transfers.write_each([(sent, first := noise(size)), (buffer, first)])) as uploads:
             next(uploads)
         arrived, given_up = device.download([(sent, size), (buffer, size)])
         np.testing.assert_array_equal(arrived, first)
         assert not given_up.any()
 
-        device.write(buffer, second := noise(size, 1))
+        device.transfers.write(buffer, second := noise(size, 1))
         np.testing.assert_array_equal(device.download([(buffer, size)])[0], second)
 
 

@@ -55,9 +55,9 @@ def run(ctx, executable, arrays, sizes):
             for n, (buffer, size) in enumerate(zip(plan.buffers, extents.buffer_bytes, strict=True))
         }
         for name, port in plan.inputs.items():
-            device.write(buffers[port.buffer], arrays[int(name[1:])])
+            device.transfers.write(buffers[port.buffer], arrays[int(name[1:])])
         for n in (n for n, buffer in enumerate(plan.buffers) if buffer.role == "turns"):
-            device.write(buffers[n], turn_table(buffers[n].size))
+            device.transfers.write(buffers[n], turn_table(buffers[n].size))
         launches = program.launches(extents, buffers)
         launches = extents.order.launches(launches, slice(None)) if extents.order else launches
         device.submit(device.driver.encode(launches))

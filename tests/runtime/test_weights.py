@@ -143,7 +143,7 @@ def test_a_large_model_goes_through_staging_buffers_that_are_not_kept(ctx, monke
     arrays |= {f"row {number}": row for number, row in enumerate(TABLE[:40])}
     with device_of(ctx) as device:
         buffers = weights.Weights(device).upload({name: constant(x) for name, x in arrays.items()})
-        assert not len(device.staging)
+        assert not len(device.transfers.staging)
         for name, x in arrays.items():
             assert device.download([(buffers[name], x.nbytes)])[0].tobytes() == x.tobytes()
 

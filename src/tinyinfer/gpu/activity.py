@@ -114,6 +114,10 @@ def report(gpu: Gpu | None, event: Event) -> None:
             listener.hear(gpu, event, time)
 
 
+def report_call(gpu: Gpu, name: CallName, start: int, **details: object) -> None:
+    report(gpu, Call(name, start, details))
+
+
 def report_operation(
     gpu: Gpu | None, name: str, start: int, inputs: Iterable[Any], modules: Mapping[str, str] | None = None
 ) -> None:

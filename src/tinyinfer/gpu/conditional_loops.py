@@ -41,14 +41,16 @@ class ConditionalLoop(NamedTuple):
     ) -> None:
         """A fault ends it too, since the condition may then never be met."""
         watched = [(buffers[self.exit.condition].handle, 1), *(status[:1] if status else ())]
-        readback, done, size = device.readback([], watched), 0, self.size
+        readback, done, size = device.transfers.readback([], watched), 0, self.size
         while done < self.trips:
             wanted = min(max(done * size // 2, _MIN_ROUND_LAUNCHES), _MAX_ROUND_LAUNCHES)
             # A profile would show the turns after the last as work.
             turns = 1 if activity.detail_wanted(device.gpu) else max(wanted // size, 1)
             turns = min(turns, self.trips - done, max_trips - done)
             if self.exit.table is not None:
-                device.write(buffers[self.exit.table], turn_table(turns * TURN_BYTES, done), often=False)
+                device.transfers.write(
+                    buffers[self.exit.table], turn_table(turns * TURN_BYTES, done), often=False
+                )
             order, starts = self.round_of(turns)
             for start, end in itertools.pairwise([*starts, turns * size]):
                 copies = readback.copies if end == turns * size else ()
@@ -57,7 +59,7 @@ class ConditionalLoop(NamedTuple):
                     device.sync()
                 device.dispatch(encoded)
             done += turns
-            condition, *words = device.read(readback)
+            condition, *words = device.transfers.read(readback)
             if not condition[0] or (status and status[1](words[0])):
                 return
             if done == max_trips < self.trips:

@@ -5,13 +5,12 @@ from __future__ import annotations
 import contextlib
 import threading
 from collections import Counter, deque
-from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 from weakref import WeakSet
 
-import numpy as np
 from cachetools import LRUCache
 
 from tinyinfer.errors import DeviceError, LimitError
@@ -20,13 +19,10 @@ from tinyinfer.gpu.adapters import Adapter
 from tinyinfer.gpu.bind_groups import BindGroups
 from tinyinfer.gpu.buffers import Allocator, DeviceBuffer
 from tinyinfer.gpu.copying import Bytes
-from tinyinfer.gpu.downloads import Downloads
 from tinyinfer.gpu.driver import UNIFORM_BLOCK, Binding, Commands, Copy, Handle, Launch, PipelineRecipe
-from tinyinfer.gpu.pinned_inputs import PinnedInputs
-from tinyinfer.gpu.readback import Part, Readback
-from tinyinfer.gpu.staging import Staging
 from tinyinfer.gpu.status import StatusLog
 from tinyinfer.gpu.timestamps import Stopwatch, Timing, is_timed, read_times
+from tinyinfer.gpu.transfers import Transfers
 from tinyinfer.ir.types import Array
 from tinyinfer.plan import TURN_BYTES, Dispatch, Layout, OnShader, Target
 
@@ -50,8 +46,6 @@ _CORES = {"discrete": 128, "integrated": 16, "unknown": 32, "software": 8}
 # Metal lowers its limit for a kernel that needs many registers, and wgpu then skips the dispatch silently.
 _MAX_THREADS, _MAX_METAL_THREADS = 1024, 512
 _MAX_PIPELINES = 2048
-_MIN_STAGED_BYTES = 2 << 20
-_UPLOAD_PIECE = 64 << 20  # bounds the driver's staging memory
 
 T = TypeVar("T")
 
@@ -110,13 +104,13 @@ class Device:
         self.counts: Counter[str] = Counter()
         self.gpu = activity.Gpu(adapter, portable)
         self.abandoned: deque[dict[int, Encoded]] = deque()  # commands whose program was collected
-        self.is_open = self._is_idle = True
+        self.is_open = True
         self._lock = threading.RLock()
         self._is_held: Callable[[], bool] = self._lock._is_owned  # type: ignore[attr-defined]
         self._pipelines: LRUCache[Hashable, Any] = LRUCache(_MAX_PIPELINES)
         self._bind_groups = BindGroups()
         self._allocator = Allocator(self.driver, self.gpu, self._bind_groups.forget)
-        self.staging, self.downloads = Staging(self.driver), Downloads(self.driver)
+        self.transfers = Transfers(self.driver, self.gpu, self._allocator, self.counts)
         self.log = StatusLog(self.driver)
         self.allocate = self._allocator.allocate
         forks.never_release_in_a_child(self, self.driver.handle)  # that may linger in a cycle
@@ -157,14 +151,6 @@ class Device:
     def stopwatch(self) -> Stopwatch | None:
         return Stopwatch(self.driver, self._lock) if "timestamp-query" in self.info.features else None
 
-    @property
-    def pinned_inputs(self) -> PinnedInputs | None:
-        return self._pinned_inputs if self.driver.pins else None
-
-    @cached_property
-    def _pinned_inputs(self) -> PinnedInputs:
-        return PinnedInputs(self.driver)
-
     def stats(self) -> Stats:
         forks.claim()
         with self._lock:
@@ -172,7 +158,7 @@ class Device:
             self.collect()
             return Stats(
                 **self.counts,
-                buffers=memory.created + len(self.staging) + len(self.downloads),
+                buffers=memory.created + len(self.transfers.staging) + len(self.transfers.downloads),
                 bytes_in_use=memory.bytes_in_use,
                 peak_bytes=memory.peak_bytes,
             )
@@ -186,11 +172,11 @@ class Device:
                     self.collect()
                     self.driver.wait()
                 with contextlib.suppress(DeviceError):
-                    self.downloads.close()
+                    self.transfers.downloads.close()
                 self.is_open = False
                 self._pipelines.clear()
                 self._bind_groups.clear()
-                self.staging.close()
+                self.transfers.staging.close()
                 self._allocator.empty_pool()
 
     @contextlib.contextmanager
@@ -212,7 +198,9 @@ class Device:
         self._keep_pipelines(found.items())
         self.counts["pipelines"] += len(missing)
         if start:
-            self.report("compile", start, kernels=[recipe.name for recipe in missing.values()])
+            activity.report_call(
+                self.gpu, "compile", start, kernels=[recipe.name for recipe in missing.values()]
+            )
 
     @contextlib.contextmanager
     def compiling_ahead(self) -> Iterator[OnShader]:
@@ -237,7 +225,7 @@ class Device:
             start = activity.begin()
             self._keep_pipelines([(key, compile())])
             if start:
-                self.report("compile", start, kernels=[name])
+                activity.report_call(self.gpu, "compile", start, kernels=[name])
         return self._pipelines[key]
 
     def bind_group(
@@ -310,7 +298,6 @@ class Device:
 
     def submit(self, commands: Commands, dispatches: int = 0) -> None:
         """Unobserved: it is for copies, and for the trials of tuning."""
-        self._is_idle = False
         self.driver.submit(commands)
         self.counts["submits"] += 1
         self.counts["dispatches"] += dispatches
@@ -324,9 +311,6 @@ class Device:
         (times,) = read_times([timing])
         return [(end - start) * 1e-9 for start, end in times.tolist()] if is_timed(times).all() else None
 
-    def report(self, name: activity.CallName, start: int, **details: object) -> None:
-        activity.report(self.gpu, activity.Call(name, start, details))
-
     def reserve(self, size: int, pooled: bool = False) -> DeviceBuffer:
         """A buffer that a kernel can bind whole."""
         if size > (limit := self.target.max_binding_bytes):
@@ -336,79 +320,27 @@ class Device:
     def store(self, array: Array, pooled: bool = False) -> DeviceBuffer:
         """A new buffer that holds `array`. One that is not `pooled` is taken to stay, like a weight."""
         buffer = self.reserve(array.nbytes, pooled)
-        self.write(buffer, array, often=pooled)
+        self.transfers.write(buffer, array, often=pooled)
         return buffer
 
     def store_all(self, arrays: Iterable[Array]) -> list[DeviceBuffer]:
-        """Buffers that are to stay, filled through the staging buffers, which are then given up."""
+        """Buffers that are to stay, as a model's weights do."""
         buffers: list[DeviceBuffer] = []
 
-        def uploads() -> Iterator[tuple[Handle, Bytes]]:
+        def uploads() -> Iterator[tuple[DeviceBuffer, Array]]:
             for array in arrays:
                 buffers.append(self.reserve(array.nbytes))
-                yield buffers[-1].handle, _bytes_of(array)
+                yield buffers[-1], array
 
-        for _ in self._reported(self.staging.write_packed(uploads())):
-            pass
-        self.staging.close()
+        self.transfers.write_once(uploads())
         return buffers
-
-    def write(self, buffer: DeviceBuffer, array: Array, often: bool = True) -> None:
-        """`often` says that writes of this size may recur, so that staging buffers are worth keeping."""
-        if often and array.nbytes >= _MIN_STAGED_BYTES:
-            for _ in self.write_each([(buffer, array)]):
-                pass
-            return
-        start, data, self._is_idle = activity.begin(), _bytes_of(array), False
-        for offset in range(0, data.size, _UPLOAD_PIECE):
-            self.driver.write(buffer.handle, data[offset : offset + _UPLOAD_PIECE], offset)
-        if start:
-            self.report("upload", start, bytes=data.size)
-
-    def write_pinned(self, place: Array, array: Array) -> None:
-        start = activity.begin()
-        place[...] = array
-        if start:
-            self.report("upload", start, bytes=array.nbytes)
-
-    def write_each(self, uploads: Iterable[tuple[DeviceBuffer, Array]]) -> Generator[None]:
-        """Each step uploads one array, which must not be empty, through the staging buffers."""
-        return self._reported(self.staging.write((buffer.handle, _bytes_of(x)) for buffer, x in uploads))
-
-    def _reported(self, uploads: Iterable[int]) -> Generator[None]:
-        start, self._is_idle = activity.begin(), False
-        for size in uploads:
-            if start:
-                self.report("upload", start, bytes=size)
-            yield
-            start, self._is_idle = activity.begin(), False
-
-    def readback(self, parts: Sequence[Part], gathered: Sequence[Part]) -> Readback:
-        """For one use."""
-        return Readback(parts, gathered, partial(self.allocate, usage="readback", pooled=True))
-
-    def read(self, readback: Readback, is_latest: bool = True) -> list[Bytes]:
-        """Wait for the submit that held its copies. Unless that `is_latest`, later ones may still run."""
-        start = activity.begin()
-        self.counts["readbacks"] += 1
-        large = self.downloads.read(readback.large.values()) if readback.large else []
-        if readback.used or not large:
-            data = self.driver.read(readback.buffer.handle, readback.ranges, readback.used or 4)
-        else:
-            data = [np.empty(0, np.uint8) for _ in readback.ranges]
-        for number, result in zip(readback.large, large, strict=True):
-            data.insert(number, result)
-        self._is_idle |= is_latest
-        if start:
-            self.report("readback", start, bytes=readback.nbytes)
-        return data
 
     def download(self, parts: Sequence[tuple[DeviceBuffer, int]]) -> list[Bytes]:
         """The first so many bytes of each buffer, in one readback, which brings the log along."""
-        readback = self.readback([(buffer.handle, size) for buffer, size in parts], [self.log.part])
+        readback = self.transfers.readback([(buffer.handle, size) for buffer, size in parts], [self.log.part])
         if readback.copies or not readback.large:
             self.submit(self.driver.encode([], readback.copies))
-        *data, log = self.read(readback)
+        *data, log = self.transfers.read(readback)
         self.log.read(log)
         return data
 
@@ -423,20 +355,20 @@ class Device:
         self.log.raise_faults((buffer.made_by for buffer in buffers), of_all_threads)
 
     def sync(self) -> None:
-        if self._is_idle:  # so that a sync after a readback adds nothing to a benchmark
+        if self.driver.is_idle:  # so that a sync after a readback adds nothing to a benchmark
             return
         start = activity.begin()
         self.submit(self.driver.encode([]))  # writes wait for a submit
         self.driver.wait()
-        self._is_idle = True
+        self.driver.is_idle = True
         if start:
-            self.report("synchronize", start)
+            activity.report_call(self.gpu, "synchronize", start)
 
     def give_back_memory(self) -> None:
         """What is dropped is released at the device's next use, and there may be none. It takes the lock."""
         with contextlib.suppress(DeviceError):  # a closed or lost device holds nothing
             self.locked(self.sync)
-            self.locked(self.downloads.close)
+            self.locked(self.transfers.downloads.close)
 
     def collect(self) -> None:
         """Release what has been dropped."""
@@ -453,10 +385,6 @@ class Device:
 
     def _layout(self, dispatch: Dispatch) -> tuple[Handle, Handle]:
         return self.driver.layout(*dispatch.layout)
-
-
-def _bytes_of(array: Array) -> Bytes:
-    return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
 
 
 def open_devices(gpu: activity.Gpu | None = None) -> list[Device]:

@@ -123,6 +123,7 @@ class Driver(ABC):
         self._device, self._queue = self.handle._internal, self.handle.queue._internal
         self.uses_fxc = fxc.is_in_use(adapter.info["backend_type"], set(adapter.features))
         self.copier, self._started = Copier(), _Started()
+        self.is_idle = True  # nothing was written or submitted since the host last caught up
         self._spin_seconds = _SPIN_SECONDS if spin else 0
         self._layouts: dict[tuple[int, bool, int, int], tuple[Handle, Handle]] = {}
         self._probe = self.create_buffer(4, "uniform")
@@ -280,6 +281,7 @@ class Driver(ABC):
 
     def submit(self, commands: Commands) -> None:
         self.end_interrupted_read()
+        self.is_idle = False
         try:
             self.checked.wgpuQueueSubmit(self._queue, len(commands), commands)
         except self.error as error:
@@ -290,6 +292,7 @@ class Driver(ABC):
 
     def write(self, buffer: Handle, data: Bytes, offset: int = 0) -> None:
         """Takes effect before the next submit. `data` is copied at once."""
+        self.is_idle = False
         if data.size % 4:
             data = np.concatenate([data, np.zeros(-data.size % 4, np.uint8)])
         try:

@@ -147,8 +147,8 @@ class Program:
         ):
             for number in (n for n, submit in enumerate(extents.submits) if not submit.loop):
                 self._ahead[number] = self._encode(extents, number, launches, copies, pinned)
-        device.staging.recycle()
-        data = device.read(readback)
+        device.transfers.staging.recycle()
+        data = device.transfers.read(readback)
         self._last_seconds = time.perf_counter() - start
         if self._status and (fault := self._status.fault(extents.sizes, data.pop())):
             raise fault.error()
@@ -240,7 +240,7 @@ class Program:
                 self._reserve(number, extents, pooled)
             if size := extents.uniforms.nbytes:
                 self._uniforms = self._uniforms or self._device.allocate(size, "uniform", pooled)
-                self._device.write(self._uniforms, extents.uniforms)
+                self._device.transfers.write(self._uniforms, extents.uniforms)
             self._extents = extents
 
     def _launches_again(self, extents: Extents, buffers: Mapping[int, DeviceBuffer]) -> list[Launch]:
@@ -297,11 +297,11 @@ class Program:
         self._status_is_clear = False
         for name, port in plan.inputs.items():
             if name in pinned.arrays:
-                device.write_pinned(pinned.arrays[name], arrays[name])
+                device.transfers.write_pinned(pinned.arrays[name], arrays[name])
             elif name in arrays:
-                device.write(self._buffers[port.buffer], arrays[name])
+                device.transfers.write(self._buffers[port.buffer], arrays[name])
         # A part goes just before the first dispatch that reads it, so the GPU works while others upload.
-        parts = device.write_each(self._parts_of(arrays)) if plan.input_parts else None
+        parts = device.transfers.write_each(self._parts_of(arrays)) if plan.input_parts else None
         for number, submit in enumerate(extents.submits):
             if submit.waits:
                 device.sync()
@@ -345,7 +345,7 @@ class Program:
     def _prepare(self, extents: Extents, arrays: Mapping[str, Array]) -> _Prepared:
         plan, pinned = self.plan, _NO_PLACES
         inputs = {name: self._reserve(port.buffer, extents).handle for name, port in plan.inputs.items()}
-        if memory := self._device.pinned_inputs:
+        if memory := self._device.transfers.pinned_inputs:
             pinned = memory.places({name: (inputs[name], x) for name, x in arrays.items() if name in inputs})
         outputs = [self._reserve(port.buffer, extents).handle for port in plan.outputs.values()]
         status = (
@@ -368,7 +368,7 @@ class Program:
             self._buffers.pop(number, None)  # first, so that the two are never held at once
             buffer = self._device.allocate(self._capacity(number, extents), pooled=pooled)
             if self.plan.buffers[number].role == "turns":
-                self._device.write(buffer, turn_table(buffer.size), often=False)
+                self._device.transfers.write(buffer, turn_table(buffer.size), often=False)
             self._buffers[number] = buffer
         return self._buffers[number]
 

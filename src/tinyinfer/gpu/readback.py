@@ -17,7 +17,7 @@ class Readback:
     """The first so many bytes of some buffers: of `parts`, and then of `gathered`.
 
     Submit `copies`, which gather the small parts in one buffer that `allocate` gives, and then call
-    `Device.read`, which fetches the large ones from where they are. Those in `gathered` count as small,
+    `Transfers.read`, which fetches the large ones from where they are. Those in `gathered` count as small,
     so later commands may overwrite them.
     """
 

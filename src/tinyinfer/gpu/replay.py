@@ -49,10 +49,10 @@ class Replay:
         device, plan, extents = self._device, self._program.plan, self._extents
         launches = self._scratch.launches.get(self._program) or self._bind(held)
         for name, array in arrays.items():
-            device.write(self._buffers[plan.inputs[name].buffer], array)
+            device.transfers.write(self._buffers[plan.inputs[name].buffer], array)
         name, port = next(iter(plan.outputs.items()))
         output = held.get(name) or self._buffers[port.buffer]
-        readback = device.readback([], [(output.handle, extents.output_bytes[0])])
+        readback = device.transfers.readback([], [(output.handle, extents.output_bytes[0])])
         for submit in extents.submits:
             is_last = submit is extents.submits[-1]
             encoded = device.encode(launches[submit.dispatches], readback.copies if is_last else ())
@@ -61,7 +61,7 @@ class Replay:
             device.dispatch(encoded)
 
         def read() -> Array:
-            (data,) = device.read(readback, is_latest=False)
+            (data,) = device.transfers.read(readback, is_latest=False)
             return data.view(port.dtype).reshape(extents.output_shapes[0])
 
         return partial(device.locked, read)

@@ -108,7 +108,7 @@ class OnGpu:
         replay = self._replay_for(feeds)
         if allowed is not None or not self._is_all_allowed:
             self._is_all_allowed = False
-            self._device.write(
+            self._device.transfers.write(
                 self._held["allowed"],
                 self._sizes.all_allowed(self._sizes.seats) if allowed is None else allowed,
             )

@@ -128,7 +128,7 @@ class BoundKernel(Resource):
                 self._rebind(tensors := tensors | fresh)
             buffers = {name: buffer_of(x, f"the Tensor bound to {name!r}") for name, x in tensors.items()}
             for name, data in writes.items():
-                device.write(buffers[name], data)
+                device.transfers.write(buffers[name], data)
                 buffers[name].made_by = None
             self._pass_on_faults(buffers)
             x, y, z = grid
