@@ -17,7 +17,7 @@ import numpy as np
 
 from tinyinfer.gpu import forks
 from tinyinfer.gpu.copying import Bytes
-from tinyinfer.gpu.driver import Copy, Driver, Handle
+from tinyinfer.gpu.driver import Copy, Driver, Handle, in_words
 
 PIECE = 4 << 20
 _MAX_PIECES = 16
@@ -87,7 +87,7 @@ class Downloads:
             block = self._block_for(size)
             results.append(result := block.lend(size))
             if block.pinned:
-                direct.append(Copy(source, block.pinned, 0, _in_words(size)))
+                direct.append(Copy(source, block.pinned, 0, in_words(size)))
             else:
                 loads += [_Load(source, at, result[at : at + PIECE]) for at in range(0, size, PIECE)]
         if direct:
@@ -129,7 +129,7 @@ class Downloads:
             self._pieces.append(driver.create_buffer(PIECE, "readback"))
         jobs = list(zip(self._pieces, loads, strict=False))
         for piece, (source, start, destination) in jobs:  # a mapping waits for a whole submit
-            driver.submit(driver.encode([], [Copy(source, piece, 0, _in_words(destination.size), start)]))
+            driver.submit(driver.encode([], [Copy(source, piece, 0, in_words(destination.size), start)]))
             mappings.append(driver.map_for_reading(piece))
         for (piece, (_, _, destination)), mapping in zip(jobs, mappings, strict=True):
             driver.await_mapping(mapping, "cannot read the result back")
@@ -137,8 +137,3 @@ class Downloads:
         driver.copier.finish_all()
         for piece, _ in jobs:
             driver.unmap(piece)
-
-
-def _in_words(size: int) -> int:
-    """WebGPU copies whole words."""
-    return size + -size % 4

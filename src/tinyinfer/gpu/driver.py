@@ -86,6 +86,11 @@ class Copy(NamedTuple):
         return Copy(None, buffer, 0, buffer.size)
 
 
+def in_words(size: int) -> int:
+    """Rounded up to 4 bytes, since WebGPU copies and binds only whole words."""
+    return size + -size % 4
+
+
 class Binding(NamedTuple):
     buffer: Handle
     offset: int

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tinyinfer.gpu.copying import Bytes
-from tinyinfer.gpu.driver import Commands, Copy, Driver, Handle
+from tinyinfer.gpu.driver import Commands, Copy, Driver, Handle, in_words
 from tinyinfer.gpu.requests import Request
 
 PIECE = 8 << 20
@@ -26,7 +26,7 @@ class _Piece:
 
 
 class _Load(NamedTuple):
-    """Bytes that one piece carries. WebGPU copies whole words."""
+    """Bytes that one piece carries."""
 
     destination: Handle
     start: int
@@ -35,7 +35,7 @@ class _Load(NamedTuple):
 
     @property
     def size(self) -> int:
-        return self.data.size + -self.data.size % 4
+        return in_words(self.data.size)
 
 
 class Staging:

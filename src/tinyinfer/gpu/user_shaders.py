@@ -12,7 +12,7 @@ from typing import NamedTuple
 from tinyinfer.errors import DeviceError, ShaderError
 from tinyinfer.gpu.buffers import DeviceBuffer
 from tinyinfer.gpu.device import Device
-from tinyinfer.gpu.driver import Handle
+from tinyinfer.gpu.driver import Handle, in_words
 
 _CAUSE = re.compile(r"\berror: (.+)")
 _NOTE = re.compile(r"^\s*= (.+)", re.MULTILINE)  # wgpu's cause can be "main is invalid"; these say why
@@ -83,7 +83,7 @@ def bind_groups(
 
     def group(number: int, layout: Handle) -> Handle:
         pairs = zip(pipeline.slots, buffers, strict=True)
-        own = [(slot, buffer, size + -size % 4) for slot, (buffer, size) in pairs if slot.group == number]
+        own = [(slot, buffer, in_words(size)) for slot, (buffer, size) in pairs if slot.group == number]
 
         def create() -> Handle:
             entries = [
