@@ -77,6 +77,13 @@ def test_separate_layers_fuse_as_the_fused_layer_does(ctx):
     assert any({"stem.conv", "relu_1"} <= set(run.work.nodes) for run in prof._recording.kernel_runs())
 
 
+def test_a_null_name_is_no_name():
+    layers = [layer | {"name": None} for layer in network()["layers"]]
+    assert_close(on_numpy(network(layers=layers)).infer(X), expected())
+    with pytest.raises(ti.ModelError, match="layer 'dense_0'"):
+        on_numpy(network(layers=[{"type": "dense", "name": None}]))
+
+
 def test_later_changes_to_the_callers_arrays_do_not_reach_the_model():
     weights = {name: array.copy() for name, array in WEIGHTS.items()}
     engine = on_numpy(network(weights))

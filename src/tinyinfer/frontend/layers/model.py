@@ -139,7 +139,8 @@ def _step(entry: Mapping[str, Any], number: int, named: Mapping[str, object]) ->
     kind = parameters.pop("type", None)
     if not isinstance(kind, str) or kind not in layers.LAYERS:
         raise ModelError(f"layer {number} has the type {kind!r}; the types are {', '.join(layers.LAYERS)}")
-    layer, name = layers.LAYERS[kind], str(parameters.pop("name", f"{kind}_{number}"))
+    layer, name = layers.LAYERS[kind], parameters.pop("name", None)
+    name = f"{kind}_{number}" if name is None else str(name)
     try:
         weights = {}
         for role, is_required in list(layers.tensors_of(layer).items())[1:]:
