@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 
 import tinyinfer as ti
-from tests.kernels.harness import check
+from tests.kernels.harness import check, random
 from tests.kernels.test_attention import attention, operands
 from tests.kernels.test_matmul import dense, dense_operands
+from tests.kernels.test_reduce import statistics
 from tinyinfer.gpu import device_of, fxc
+from tinyinfer.ir import build
 from tinyinfer.kernels.tilings import Tiling
 
 
@@ -41,6 +43,16 @@ def test_remainders_that_fxc_folds_wrongly(ctx):
     bound = ti.Kernel(ctx, fxc.rewrite(source)).bind(out=np.zeros((4, 2), np.uint32))
     bound.run(4)
     assert bound["out"].download().tolist() == [[24, 0], [8, 0], [24, 1], [8, 1]]
+
+
+@pytest.mark.parametrize("length", [100, 5001])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_reductions_in_loops(as_for_fxc, length, axis):
+    x = 1 + np.moveaxis(random(length, 6), 0, axis).copy()
+    for dispatch in check(as_for_fxc, lambda x: build.reduce("add", x, [axis]), x).dispatches:
+        assert dispatch.source.count("= load(") == 1
+    for dispatch in check(as_for_fxc, statistics((axis,)), x).dispatches:
+        assert dispatch.source.count("= load(") == 2  # and the pivot
 
 
 def test_split_attention(as_for_fxc):

@@ -156,6 +156,8 @@ def _reduce(
     in_a_turn = cluster.splits * cluster.members * step_lanes
     turns = ceil_div(length, in_a_turn)
     at_once = turns if isinstance(turns, int) and turns <= _MAX_UNROLLED_TURNS else _LOADS_AT_ONCE
+    if not target.unrolls:  # each load is a copy of all that was fused into it
+        at_once = 1
     items = Axis("item", results, _THREADS // cluster.members * result_lanes)
     steps = Axis("step", length, in_a_turn * at_once, filled=True)
 
