@@ -4,9 +4,15 @@ import gc
 
 import psutil
 
-_MAX_BYTES = 4 << 30
+_MIN_BYTES = 4 << 30
+_MIN_GROWTH = 1 << 30  # what one collection could not free, the next cannot either
+
+_limit = _MIN_BYTES
 
 
 def pytest_runtest_logfinish():
-    if psutil.Process().memory_info().rss > _MAX_BYTES:
+    global _limit
+    process = psutil.Process()
+    if process.memory_info().rss > _limit:
         gc.collect()
+        _limit = max(_MIN_BYTES, process.memory_info().rss + _MIN_GROWTH)
