@@ -49,6 +49,7 @@ def test_a_download_of_more_pieces_than_are_kept_arrives_whole(monkeypatch, size
     monkeypatch.setattr(downloads, "PIECE", 1 << 18)
     monkeypatch.setattr(downloads, "_MAX_PIECES", 3)
     with ti.GPUContext() as ctx:
+        vet(device_of(ctx))  # so that the later ones are pinned, where the driver can
         for seed in range(6):
             np.testing.assert_array_equal(ti.Tensor.from_array(ctx, x := noise(size, seed)).download(), x)
         assert len(device_of(ctx).transfers.downloads) <= 3
