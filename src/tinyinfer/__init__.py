@@ -25,8 +25,8 @@ if TYPE_CHECKING:
     from tinyinfer import onnx_backend, traces
     from tinyinfer.engine import InferenceEngine
     from tinyinfer.gpu import GPUContext
-    from tinyinfer.integrations.session import InferenceSession, get_available_providers
-    from tinyinfer.integrations.session_options import ExecutionMode, GraphOptimizationLevel, SessionOptions
+    from tinyinfer.integrations.ort.options import ExecutionMode, GraphOptimizationLevel, SessionOptions
+    from tinyinfer.integrations.ort.session import InferenceSession, get_available_providers
     from tinyinfer.ir.model import TensorInfo
     from tinyinfer.language.model import LanguageModel
     from tinyinfer.language.replies import Reply, ReplyStream
@@ -122,8 +122,8 @@ _NAMES_BY_HOME = {
         "SoftmaxOperator",
     ],
     "measurement.profiler": ["Profile", "mark", "measure", "profile", "span"],
-    "integrations.session": ["InferenceSession", "get_available_providers"],
-    "integrations.session_options": ["ExecutionMode", "GraphOptimizationLevel", "SessionOptions"],
+    "integrations.ort.session": ["InferenceSession", "get_available_providers"],
+    "integrations.ort.options": ["ExecutionMode", "GraphOptimizationLevel", "SessionOptions"],
     "toolkit.user_kernel": ["BoundKernel", "Kernel"],
 }
 _HOMES = {name: home for home, names in _NAMES_BY_HOME.items() for name in names}

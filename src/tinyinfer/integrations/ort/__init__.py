@@ -1,0 +1,1 @@
+"""ONNX Runtime's Python interface, over the engine."""
