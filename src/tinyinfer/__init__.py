@@ -25,8 +25,10 @@ if TYPE_CHECKING:
     from tinyinfer import onnx_backend, traces
     from tinyinfer.engine import InferenceEngine
     from tinyinfer.gpu import GPUContext
+    from tinyinfer.integrations.ort.devices import get_available_providers
     from tinyinfer.integrations.ort.options import ExecutionMode, GraphOptimizationLevel, SessionOptions
-    from tinyinfer.integrations.ort.session import InferenceSession, get_available_providers
+    from tinyinfer.integrations.ort.replacing import replace_onnxruntime
+    from tinyinfer.integrations.ort.session import InferenceSession
     from tinyinfer.ir.model import TensorInfo
     from tinyinfer.language.model import LanguageModel
     from tinyinfer.language.replies import Reply, ReplyStream
@@ -96,6 +98,7 @@ __all__ = [
     "measure",
     "onnx_backend",
     "profile",
+    "replace_onnxruntime",
     "span",
     "traces",
 ]
@@ -122,7 +125,9 @@ _NAMES_BY_HOME = {
         "SoftmaxOperator",
     ],
     "measurement.profiler": ["Profile", "mark", "measure", "profile", "span"],
-    "integrations.ort.session": ["InferenceSession", "get_available_providers"],
+    "integrations.ort.session": ["InferenceSession"],
+    "integrations.ort.devices": ["get_available_providers"],
+    "integrations.ort.replacing": ["replace_onnxruntime"],
     "integrations.ort.options": ["ExecutionMode", "GraphOptimizationLevel", "SessionOptions"],
     "toolkit.user_kernel": ["BoundKernel", "Kernel"],
 }

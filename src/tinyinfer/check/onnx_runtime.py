@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from tinyinfer.errors import TinyInferError
 from tinyinfer.frontend.files import open_model
 from tinyinfer.frontend.onnx.file import OnnxFile, parse_onnx
 from tinyinfer.frontend.onnx.handover import serialized
+from tinyinfer.integrations.ort.replacing import real_onnxruntime
 from tinyinfer.ir.types import Array
 
 _SKIPPED_PROVIDERS = ("AzureExecutionProvider", "TensorrtExecutionProvider")  # remote; minutes to start
@@ -24,7 +24,7 @@ class OnnxRuntime:
 
     def __init__(self, file: OnnxFile, feeds: Mapping[str, Array]) -> None:
         try:
-            self._library = import_module("onnxruntime")
+            self._library = real_onnxruntime()
         except ImportError as error:
             raise TinyInferError("onnxruntime is not installed (pip install onnxruntime)") from error
         self.name = f"ONNX Runtime {self._library.__version__}"

@@ -19,6 +19,7 @@ from tinyinfer.cli.check import check
 from tinyinfer.cli.demo import demo
 from tinyinfer.cli.devices import devices
 from tinyinfer.cli.diff import diff
+from tinyinfer.cli.exec import exec
 from tinyinfer.cli.export import export
 from tinyinfer.cli.failures import reported_plainly
 from tinyinfer.cli.inspect import inspect
@@ -35,6 +36,7 @@ COMMANDS = (
     chat,
     serve,
     run,
+    exec,
     batch,
     inspect,
     check,
@@ -46,6 +48,9 @@ COMMANDS = (
     view,
     export,
 )
+_SETTINGS = {
+    "exec": {"allow_interspersed_args": False, "ignore_unknown_options": True}
+}  # the rest is a program's
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -62,7 +67,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     # pydantic, which more than doubles the time to the command's help.
     named = [command for command in COMMANDS if arguments[:1] == [command.__name__]]
     for command in named or COMMANDS:
-        app.command()(command)
+        app.command(context_settings=_SETTINGS.get(command.__name__))(command)
     if not named:
         app.callback()(_tinyinfer)
     with reported_plainly():

@@ -40,7 +40,7 @@ def open_model(source: object) -> ModelFile:
         never_changes = scheme_of(source) == "hf"  # the Hub's cache names each file by its content
     else:
         path = Path(source).expanduser()
-        what, find_file, never_changes = str(path), cache(partial(_beside, path)), False
+        what, find_file, never_changes = str(path), cache(partial(beside, path)), False
     _refuse_weights(path, what)
     try:
         return ModelFile(map_file(path, never_changes), what, find_file, never_changes)
@@ -56,7 +56,7 @@ def _refuse_weights(source: bytes | Path | str, what: str) -> None:
         raise ModelError(f"{what} is a {kind} file, not an ONNX model or a layer list; {advice}")
 
 
-def _beside(model: Path, location: str) -> Path:
+def beside(model: Path, location: str) -> Path:
     """The file at `location`, which must lie in the model's folder."""
     relative = PureWindowsPath(location)  # takes both kinds of slash
     if relative.anchor or ".." in relative.parts:

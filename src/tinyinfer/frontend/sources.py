@@ -15,11 +15,21 @@ from tinyinfer.frontend.onnx.model import OnnxModel
 from tinyinfer.storage.json_files import parse_json, starts_like_json
 
 ModelSource: TypeAlias = (
-    str | os.PathLike[str] | bytes | bytearray | memoryview | ModelProto | Mapping[str, Any]
+    str
+    | os.PathLike[str]
+    | bytes
+    | bytearray
+    | memoryview
+    | ModelProto
+    | Mapping[str, Any]
+    | OnnxModel
+    | LayerList
 )
 
 
 def read_model(source: ModelSource) -> OnnxModel | LayerList:
+    if isinstance(source, OnnxModel | LayerList):
+        return source
     if isinstance(source, Mapping):
         return LayerList(source, lambda location: Path(location).expanduser())
     if isinstance(source, ModelProto):

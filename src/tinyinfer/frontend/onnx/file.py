@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
@@ -49,23 +49,28 @@ class OnnxFile:
         """4-bit integers are widened to int8."""
         if min(tensor.dims, default=0) < 0:
             raise ModelError(f"the tensor {tensor.name!r} has a negative dimension")
-        count = math.prod(tensor.dims)
         try:
             if tensor.data_type in FOUR_BIT_TYPES:
-                if (raw := self._stored_apart(tensor, (count + 1) // 2)) is not None:
+                if (raw := self.stored_apart(tensor)) is not None:
                     tensor = onnx.TensorProto(
                         name=tensor.name, data_type=tensor.data_type, dims=tensor.dims, raw_data=raw.tobytes()
                     )
                 return onnx.numpy_helper.to_array(tensor).astype(np.int8)
             dtype = element_type(tensor.data_type)
-            raw = self._stored_apart(tensor, count * dtype.itemsize)
+            raw = self.stored_apart(tensor)
             if raw is None:
                 return onnx.numpy_helper.to_array(tensor)
             return np.frombuffer(raw, dtype).reshape(tensor.dims)
         except (ValueError, OSError) as error:
             raise ModelError(f"cannot read the tensor {tensor.name!r}: {error}") from error
 
-    def _stored_apart(self, tensor: onnx.TensorProto, size: int) -> memoryview | None:
+    @staticmethod
+    def stored_size(tensor: onnx.TensorProto) -> int:
+        count = math.prod(tensor.dims)
+        is_packed = tensor.data_type in FOUR_BIT_TYPES
+        return (count + 1) // 2 if is_packed else count * element_type(tensor.data_type).itemsize
+
+    def stored_apart(self, tensor: onnx.TensorProto) -> memoryview | None:
         """The tensor's bytes, unless the proto itself holds them."""
         entries = {entry.key: entry.value for entry in tensor.external_data}
         if tensor.data_location != onnx.TensorProto.EXTERNAL:
@@ -78,6 +83,7 @@ class OnnxFile:
         path = self.find_data(location)
         if not path.is_file():
             raise ModelError(f"the model's weights file {path} is missing")
+        size = self.stored_size(tensor)
         if offset < 0 or offset + size > len(data := self.map_data(path)):
             raise ModelError(f"the weights file {path} is too short to hold {tensor.name!r}")
         return data[offset : offset + size]
@@ -85,6 +91,13 @@ class OnnxFile:
 
 def read_onnx(proto: onnx.ModelProto) -> OnnxFile:
     return OnnxFile(_checked(proto, "the ModelProto"), None)
+
+
+def stored_tensors(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:
+    """Its initializers, the tensors among its attributes, and those of the graphs in it."""
+    yield from graph.initializer
+    for attribute in (attribute for node in graph.node for attribute in node.attribute):
+        yield from (attribute.t, *stored_tensors(attribute.g))
 
 
 def opset_of(proto: onnx.ModelProto) -> int:
@@ -98,10 +111,13 @@ def element_type(code: int) -> DType:
     return _ELEMENT_TYPES[code]
 
 
+def type_code(dtype: DType | None) -> int:
+    return 0 if dtype is None else onnx.helper.np_dtype_to_tensor_dtype(dtype)
+
+
 def type_name(dtype: DType | None) -> str:
     """As ONNX spells it, such as `tensor(float)`."""
-    code = 0 if dtype is None else onnx.helper.np_dtype_to_tensor_dtype(dtype)
-    return f"tensor({onnx.TensorProto.DataType.Name(code).lower()})"
+    return f"tensor({onnx.TensorProto.DataType.Name(type_code(dtype)).lower()})"
 
 
 def parse_onnx(file: ModelFile, whole: bool = False) -> OnnxFile:

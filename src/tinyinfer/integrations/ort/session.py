@@ -2,45 +2,51 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+import copy
+import os
+import traceback
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Literal
 
-from tinyinfer.engine import InferenceEngine
-from tinyinfer.errors import InputError
-from tinyinfer.frontend import ModelSource
-from tinyinfer.frontend.onnx.file import type_name
-from tinyinfer.frontend.onnx.model import Metadata, OnnxModel
-from tinyinfer.gpu import GPUContext, Resource, list_adapters
-from tinyinfer.ir.model import TensorInfo
+import numpy as np
+import numpy.typing as npt
 
-_ON_GPU, _ON_NUMPY = "WebGpuExecutionProvider", "CPUExecutionProvider"
+from tinyinfer.engine import InferenceEngine
+from tinyinfer.errors import PrecisionError
+from tinyinfer.frontend import ModelSource
+from tinyinfer.frontend.onnx.file import OnnxFile
+from tinyinfer.frontend.onnx.interface import NodeArg
+from tinyinfer.frontend.onnx.model import Metadata, OnnxModel
+from tinyinfer.gpu import GPUContext, Resource, device_of
+from tinyinfer.gpu.arrays import buffer_of, download_all
+from tinyinfer.integrations.ort import loading
+from tinyinfer.integrations.ort.binding import IOBinding
+from tinyinfer.integrations.ort.devices import CPU, WEBGPU, ProviderOptions, Providers, shared_context
+from tinyinfer.integrations.ort.errors import Fail, InvalidArgument, refuse, translated
+from tinyinfer.integrations.ort.options import SessionOptions
+from tinyinfer.integrations.ort.values import OrtValue, on_gpu, zeros
+from tinyinfer.tensor import Tensor
+
 # The keywords that ONNX Runtime reads. Any other is refused, so that a misspelt `precision` is not lost.
 _FOREIGN_KEYWORDS = frozenset({"disabled_optimizers", "enable_fallback", "read_config_from_model"})
-
-
-@dataclass(frozen=True)
-class NodeArg:
-    """An input or output, as ONNX Runtime describes one."""
-
-    name: str
-    type: str
-    shape: list[int | str | None]
 
 
 class InferenceSession(Resource):
     """Stands in for `onnxruntime.InferenceSession`. Threads may share it.
 
-    `sess_options`, `providers` and `provider_options` have no effect: they name parts of ONNX Runtime.
-    `ctx`, `precision` and `device` are those of `InferenceEngine`.
+    `providers` and `provider_options` have no effect: they name parts of ONNX Runtime.
+    `ctx`, `precision` and `device` are those of `InferenceEngine`. Sessions with no `ctx` share one.
     """
+
+    _seed: int | None = None
 
     def __init__(
         self,
         path_or_bytes: ModelSource,
         sess_options: object = None,
-        providers: Sequence[object] | None = None,
-        provider_options: Sequence[object] | None = None,
+        providers: Providers | None = None,
+        provider_options: ProviderOptions | None = None,
         *,
         ctx: GPUContext | None = None,
         precision: Literal["fp32", "fp16"] = "fp32",
@@ -48,50 +54,228 @@ class InferenceSession(Resource):
         **foreign: object,
     ) -> None:
         if unknown := sorted(foreign.keys() - _FOREIGN_KEYWORDS):
-            raise InputError(f"InferenceSession has no argument {unknown[0]!r}")
-        self._engine = InferenceEngine(ctx, precision, device).load_model(path_or_bytes)
+            raise InvalidArgument(f"InferenceSession has no argument {unknown[0]!r}")
+        self._sess_options = sess_options if isinstance(sess_options, SessionOptions) else SessionOptions()
+        self._wishes = ctx, precision, device
+        with translated():
+            found = loading.read(path_or_bytes, self._sess_options)
+            loaded = loading.prepared(found, self._sess_options)
+            self._open(loaded.model)
+            if isinstance(found, OnnxFile):
+                self._has_read(found)
+        _, self._interface, self._output_names, self._host_outputs = loaded
+        self._input_names = [info.name for info in (*loaded.model.inputs, *loaded.model.optional_inputs)]
+        self._metadata = loaded.model.metadata if isinstance(loaded.model, OnnxModel) else Metadata()
+
+    @property
+    def context(self) -> GPUContext | None:
+        """The GPU, or None on NumPy. ONNX Runtime has no such attribute."""
+        return self._current().context
 
     def run(
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: object = None
     ) -> list[Any]:
         """The outputs in `output_names`, in that order; or all of them, if it is None or empty."""
-        if isinstance(output_names, str):
-            raise InputError(f"output_names must be a list, such as [{output_names!r}], or None")
-        wanted = list(output_names or ())
-        if isinstance(input_feed, Mapping):  # the engine has words for anything else
-            input_feed = {name: _detached(value) for name, value in input_feed.items()}
-        results = self._engine.run(input_feed, wanted or None)
-        return [results[name] for name in wanted or [info.name for info in self._engine.outputs]]
+        names = self._wanted(output_names)
+        parts = [x for name in names for x in getattr(self._host_outputs.get(name), "parts", [name])]
+        with translated():
+            feeds = self._feeds(input_feed)
+            # Only a caller who passes a Tensor itself gets Tensors, and is not kept waiting.
+            if any(isinstance(x, Tensor) for x in input_feed.values()):
+                results = self._run(parts, feeds, run_options, wait=False)
+            else:
+                results = _downloaded(self._run(parts, feeds, run_options))
+            for name in self._host_outputs.keys() & names:
+                output = self._host_outputs[name]
+                results[name] = output.finish([np.asarray(results[part]) for part in output.parts])
+        return [results[name] for name in names]
+
+    def run_async(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        callback: Callable[[list[Any], Any, str], object],
+        user_data: Any,
+        run_options: object = None,
+    ) -> None:
+        """Another thread calls `callback(outputs, user_data, "")`, or `callback([], user_data, message)`."""
+        names, feeds = self._wanted(output_names), copy.copy(input_feed)
+
+        def run() -> None:
+            try:
+                results, failure = self.run(names, feeds, run_options), ""
+            except Exception as error:
+                results, failure = [], str(error) or repr(error)
+            try:
+                callback(results, user_data, failure)
+            except Exception:  # the pool would keep it to itself
+                traceback.print_exc()
+
+        self._current()
+        self._threads.submit(run)
+
+    def run_with_ort_values(
+        self,
+        output_names: Sequence[str] | None,
+        input_dict_ort_values: Mapping[str, OrtValue],
+        run_options: object = None,
+    ) -> list[OrtValue]:
+        """The outputs are on the host."""
+        names = self._wanted(output_names)
+        results = self._values(dict.fromkeys(names, "cpu"), input_dict_ort_values, run_options)
+        return [results[name] for name in names]
+
+    def io_binding(self) -> IOBinding:
+        return IOBinding(self)
+
+    def run_with_iobinding(self, iobinding: IOBinding, run_options: object = None) -> None:
+        iobinding._run(self._values, run_options)
+
+    def create_ortvalue_from_shape_and_type(
+        self,
+        shape: Sequence[int],
+        element_type: npt.DTypeLike | int,
+        device_type: str,
+        device_id: int = 0,
+        vendor_id: int = -1,
+    ) -> OrtValue:
+        """Zeros, on this session's context."""
+        with translated():
+            return zeros(self.context, shape, element_type, device_type)
 
     def get_inputs(self) -> list[NodeArg]:
-        return [_node_arg(info) for info in self._engine.inputs]
+        return copy.deepcopy(self._interface.inputs)
 
     def get_outputs(self) -> list[NodeArg]:
-        return [_node_arg(info) for info in self._engine.outputs]
+        """With the sizes that the file leaves out, where they follow from the inputs'."""
+        return copy.deepcopy(self._interface.outputs)
+
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        """The inputs that have a default in the model."""
+        return copy.deepcopy(self._interface.defaults)
 
     def get_modelmeta(self) -> Metadata:
         """Exporters keep such things as class names in its `custom_metadata_map`."""
-        model = self._engine._current().model
-        return model.metadata if isinstance(model, OnnxModel) else Metadata()
+        return self._metadata
+
+    def get_session_options(self) -> SessionOptions:
+        return self._sess_options
 
     def get_providers(self) -> list[str]:
         """What runs the model, by ONNX Runtime's name for it."""
-        return [_ON_GPU if self._engine.context else _ON_NUMPY]
+        return [WEBGPU if self.context else CPU]
+
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        return {name: {} for name in self.get_providers()}
+
+    def set_providers(
+        self, providers: Providers | None = None, provider_options: ProviderOptions | None = None
+    ) -> None:
+        """Has no effect."""
+
+    def disable_fallback(self) -> None:
+        """Has no effect: a run that fails is never tried on another device."""
+
+    def enable_fallback(self) -> None:
+        """Has no effect either."""
 
     def destroy(self) -> None:
         """Free the model's memory."""
         self._engine.destroy()
 
+    def _has_read(self, file: OnnxFile) -> None:
+        """For a subclass, since the session does not keep the file."""
 
-def get_available_providers() -> list[str]:
-    """What can run a model on this machine, the best first, by ONNX Runtime's names."""
-    return [_ON_GPU, _ON_NUMPY] if list_adapters() else [_ON_NUMPY]
+    def _open(self, model: ModelSource) -> None:
+        context, precision, device = self._wishes
+        if context is None and (context := shared_context(device)) is None:
+            device = "cpu"
+        self._engine = InferenceEngine(context, precision, device, seed=self._seed).load_model(model)
+        self._threads, self._process = ThreadPoolExecutor(thread_name_prefix="run_async"), os.getpid()
+
+    def _current(self) -> InferenceEngine:
+        """ONNX Runtime's sessions survive a fork, which neither a GPU's driver nor a pool of threads does."""
+        if self._process != os.getpid():
+            self._inherited = self._engine  # never released, since its memory is the parent's
+            self._open(self._engine._current().model)  # type: ignore[arg-type]
+        return self._engine
+
+    def _wanted(self, names: Sequence[str] | None) -> list[str]:
+        if isinstance(names, str):
+            raise InvalidArgument(f"output_names must be a list, such as [{names!r}], or None")
+        wanted = [] if names is None else list(names)
+        if unknown := [name for name in wanted if name not in self._output_names]:
+            known = ", ".join(map(repr, self._output_names))
+            raise InvalidArgument(f"unknown output {unknown[0]!r}. The model gives {known}")
+        return wanted or self._output_names
+
+    def _feeds(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        if not isinstance(given, Mapping):
+            raise InvalidArgument(f"pass a dict of inputs by name, not {type(given).__name__}")
+        return {name: _unwrapped(value, self.context) for name, value in given.items()}
+
+    def _run(
+        self, names: list[str], feeds: Mapping[str, Any], run_options: object, wait: bool = True
+    ) -> dict[str, Any]:
+        """With `wait`, a fault that a kernel finds is raised here, and not by a later download."""
+        engine = self._current()
+        is_all = set(names) == {info.name for info in engine.outputs}  # then it shares the plans of `None`
+        while True:
+            _require_going(run_options)
+            results = engine.run(feeds, None if is_all else names)
+            try:
+                if wait and (tensors := [x for x in results.values() if isinstance(x, Tensor)]):
+                    with device_of(tensors[0].context) as device:
+                        device.raise_faults(map(buffer_of, tensors))
+            except PrecisionError:
+                continue  # the engine now keeps more in float32
+            _require_going(run_options)
+            return results
+
+    def _values(
+        self, devices: Mapping[str, str], given: Mapping[str, Any], run_options: object
+    ) -> dict[str, OrtValue]:
+        """The outputs that `devices` names, each on its device."""
+        if self._host_outputs.keys() & devices.keys():
+            refuse("sequences, maps or strings in an OrtValue; call run")
+        with translated():
+            engine, feeds = self._current(), self._feeds(given)
+            doubles = {info.name for info in engine.outputs if info.dtype == np.float64}
+            stay = {name for name, device in devices.items() if device != "cpu"} - doubles
+            if stay and not any(isinstance(x, Tensor) for x in feeds.values()):
+                feeds |= _largest_uploaded(engine, feeds)
+            results = self._run(list(devices), feeds, run_options)
+            results |= _downloaded({name: x for name, x in results.items() if name not in stay})
+            for name, x in results.items():
+                if name in doubles:
+                    results[name] = x.astype(np.float64)
+                elif name in stay and not isinstance(x, Tensor):
+                    results[name] = on_gpu(x, engine.context)
+        return {name: OrtValue(results[name], device) for name, device in devices.items()}
 
 
-def _detached(value: Any) -> Any:
-    """torch lets NumPy view a tensor only once it is out of the autograd graph."""
+def _unwrapped(value: Any, context: GPUContext | None) -> Any:
+    if isinstance(value, OrtValue):
+        is_elsewhere = isinstance(value._data, Tensor) and value._data.context is not context
+        return value.numpy() if is_elsewhere else value._data
+    # torch lets NumPy view a tensor only once it is out of the autograd graph.
     return value.detach() if getattr(value, "requires_grad", False) else value
 
 
-def _node_arg(info: TensorInfo) -> NodeArg:
-    return NodeArg(info.name, type_name(info.dtype), list(info.shape or ()))
+def _largest_uploaded(engine: InferenceEngine, feeds: Mapping[str, Any]) -> dict[str, Any]:
+    """One Tensor among its inputs makes the engine leave its outputs on the GPU."""
+    arrays = {
+        x.name: feeds[x.name] for x in engine.inputs if getattr(feeds.get(x.name), "dtype", 0) is x.dtype
+    }
+    largest = sorted(arrays, key=lambda name: arrays[name].nbytes)[-1:]
+    return {name: on_gpu(arrays[name], engine.context) for name in largest}
+
+
+def _downloaded(results: dict[str, Any]) -> dict[str, Any]:
+    tensors = {name: x for name, x in results.items() if isinstance(x, Tensor)}
+    return results | dict(zip(tensors, download_all(list(tensors.values())), strict=True))
+
+
+def _require_going(run_options: object) -> None:
+    if getattr(run_options, "terminate", False):
+        raise Fail("the run was stopped, because its RunOptions have terminate set")

@@ -1,0 +1,52 @@
+"""`tinyinfer exec`."""
+
+import os
+import signal
+import subprocess
+import sys
+from importlib.machinery import PathFinder
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tinyinfer.cli import options, output
+from tinyinfer.errors import TinyInferError
+
+
+def exec(
+    context: typer.Context,
+    program: Annotated[
+        list[str],
+        typer.Argument(metavar="SCRIPT | -m MODULE [ARGS...]", help="As for `python`."),
+    ],
+    precision: options.PrecisionOption = "fp32",
+    device: options.DeviceOption = "auto",
+) -> None:
+    """Run a Python program with tinyinfer in place of ONNX Runtime.
+
+    In it, and in the processes that it starts, `import onnxruntime` gives tinyinfer's stand-in. All that
+    follows the script or the module is passed to it.
+
+    \b
+    Example:
+      tinyinfer exec --precision fp16 transcribe.py talk.wav
+    """
+    if program[0] == "-h":  # the parser is not told of it, since it would find one in `-mhttp.server`
+        output.print_line(context.get_help())
+        return
+    if program[0].startswith("-") and program[0][:2] not in ("-", "-m", "-c"):
+        context.fail(f"No such option: {program[0]}")
+
+    from tinyinfer.integrations.ort.replacing import Settings, python_path
+
+    # Python searches this folder before the stand-in's.
+    folder = Path.cwd() if program[0].startswith("-") else Path(program[0]).resolve().parent
+    if (local := PathFinder.find_spec("onnxruntime", [str(folder)])) and local.origin:
+        advice = "call tinyinfer.replace_onnxruntime() at the program's start instead"
+        raise TinyInferError(f"Python would import {local.origin}, and not the stand-in; {advice}")
+    os.environ["PYTHONPATH"] = python_path(Settings(precision, device))
+    if sys.platform == "win32":  # where no process can become another. Ctrl-C reaches the program too
+        signal.signal(signal.SIGINT, lambda *_: None)
+        raise typer.Exit(subprocess.call([sys.executable, *program]))
+    os.execv(sys.executable, [sys.executable, *program])

@@ -1,0 +1,2 @@
+from onnxruntime.capi.onnxruntime_pybind11_state import *
+from onnxruntime.capi.onnxruntime_pybind11_state import __getattr__
