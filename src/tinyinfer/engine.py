@@ -94,11 +94,21 @@ class InferenceEngine(Resource):
     def outputs(self) -> tuple[TensorInfo, ...]:
         return self._current().model.outputs
 
-    def load_model(self, source: ModelSource, *, state: Mapping[str, str] | None = None) -> Self:
-        """Load an ONNX model or a layer list, in place of any other. Kernels are compiled by the first run.
+    def load_model(
+        self,
+        source: ModelSource,
+        *,
+        example_inputs: object = None,
+        dynamic_shapes: object = None,
+        state: Mapping[str, str] | None = None,
+    ) -> Self:
+        """Load a model in place of any other. Kernels are compiled by the first run.
 
         Args:
-            source: A path, an http(s) or hf:// URL, the file's bytes, an `onnx.ModelProto`, or a dict.
+            source: An ONNX model or a layer list: a path, an http(s) or hf:// URL, the file's bytes, an
+                `onnx.ModelProto`, or a dict. Or PyTorch's `Module`, `ExportedProgram` or `ONNXProgram`.
+            example_inputs: For a module, a tuple or a dict of the arguments of one call.
+            dynamic_shapes: The sizes of those that may change, as `torch.onnx.export` takes them.
             state: For each input that an output feeds in the next run, such as a key-value cache, the name of
                 that output. The engine then keeps the value, and `run` neither takes nor gives it.
 
@@ -106,7 +116,7 @@ class InferenceEngine(Resource):
             UnsupportedError: The model needs operators that tinyinfer lacks. It lists them all.
         """
         self._require_alive()
-        model = read_model(source)
+        model = read_model(source, example_inputs, dynamic_shapes)
         model.require_support()
         require_nodes(model, self._keep_fp32)
         if state is not None and (states := declared_state(model, state)):
@@ -174,6 +184,14 @@ class InferenceEngine(Resource):
             activity.report_operation(gpu, "InferenceEngine.run", start, feeds.values(), model.modules)
         found = {info.name: self._returned(info, x) for info, x in zip(infos.values(), results, strict=True)}
         return found if wanted is None else {name: found[name] for name in wanted}
+
+    async def run_async(
+        self, inputs: Mapping[str, npt.ArrayLike | Tensor], outputs: Iterable[str] | None = None
+    ) -> dict[str, Any]:
+        """`run` in another thread, so that the event loop goes on. Change no input until it returns."""
+        import asyncio  # slow to import, and whoever awaits has it already
+
+        return await asyncio.to_thread(self.run, inputs, outputs)
 
     @overload
     def infer(self, x: Tensor) -> Tensor: ...

@@ -115,6 +115,15 @@ class Tensor(DeviceArray, Resource):
 
         return await asyncio.to_thread(view_of(self, self._shape).download)
 
+    def __dlpack__(self, *, copy: bool | None = None, **options: Any) -> Any:
+        """A download, for `torch.as_tensor` and the like. No other library can reach WebGPU's memory."""
+        if copy is False:
+            raise BufferError("a Tensor is in GPU memory, so it cannot be viewed without a copy")
+        return self.download().__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return np.empty(0).__dlpack_device__()
+
     def reshape(self, shape: ShapeLike) -> Tensor:
         """A view of the same memory. One size may be -1, for whatever is left."""
         sizes = checked_shape(shape, lowest=-1)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -14,6 +14,7 @@ from tinyinfer.frontend.onnx.file import ModelProto, parse_onnx, read_onnx
 from tinyinfer.frontend.onnx.model import OnnxModel
 from tinyinfer.storage.json_files import parse_json, starts_like_json
 
+PyTorchModel: TypeAlias = Callable[..., Any]  # a Module, an ExportedProgram or an ONNXProgram
 ModelSource: TypeAlias = (
     str
     | os.PathLike[str]
@@ -24,17 +25,41 @@ ModelSource: TypeAlias = (
     | Mapping[str, Any]
     | OnnxModel
     | LayerList
+    | PyTorchModel
 )
 
 
-def read_model(source: ModelSource) -> OnnxModel | LayerList:
+def read_model(
+    source: ModelSource, example_inputs: object = None, dynamic_shapes: object = None
+) -> OnnxModel | LayerList:
+    if _is_pytorchs(source):
+        return _read_pytorchs(source, example_inputs, dynamic_shapes)
+    if example_inputs is not None or dynamic_shapes is not None:
+        raise InputError("example_inputs and dynamic_shapes are for a PyTorch module")
     if isinstance(source, OnnxModel | LayerList):
         return source
     if isinstance(source, Mapping):
+        if source and all(hasattr(x, "dtype") for x in source.values()):
+            raise ModelError(
+                "this is a state dict, which has weights but no graph: load it into its module, "
+                "and pass that, with example_inputs"
+            )
         return LayerList(source, lambda location: Path(location).expanduser())
     if isinstance(source, ModelProto):
         return OnnxModel(read_onnx(source))
     return parse_model(open_model(source))
+
+
+def _is_pytorchs(source: object) -> bool:
+    """Without importing torch, which takes seconds."""
+    kinds = {base.__name__ for base in type(source).__mro__ if base.__module__.startswith("torch.")}
+    return not kinds.isdisjoint({"Module", "ExportedProgram", "ONNXProgram"})
+
+
+def _read_pytorchs(source: object, example_inputs: object, dynamic_shapes: object) -> OnnxModel:
+    from tinyinfer.frontend.pytorch.programs import read_program
+
+    return read_program(source, example_inputs, dynamic_shapes)
 
 
 def is_json(file: ModelFile) -> bool:

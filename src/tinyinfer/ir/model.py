@@ -43,8 +43,11 @@ class Model(ABC):
     structure: str  # two models that have the same, and equal `constants`, are the same model
     unread: frozenset[str] = frozenset()  # constants that are only uploaded, so no plan depends on them
     optional_inputs: tuple[TensorInfo, ...] = ()  # inputs that have a default in the model
+    size_limits: Mapping[tuple[str, int], tuple[int, float]] = {}  # by an input's name and axis; inclusive
     state: tuple[State, ...] = ()  # their stores are further inputs and outputs of `lower`
     is_random = False  # whether it takes `RANDOM_KEY` as a further input
+    is_keyed_by_content = False  # if all its constants are, it shares their buffers with other such models
+    expects_changing_sizes = False  # whether open dimensions are symbolic in the first plan already
 
     @abstractmethod
     def lower(self, inputs: Mapping[str, Node]) -> Lowered:

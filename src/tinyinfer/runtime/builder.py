@@ -47,7 +47,8 @@ class Builder:
         self._options, self._tunes, self._verdict = options, tune, vet(device)
         self._max_trips = max_trips
         self._winners = None if tune is False else Winners(device)
-        self._weights, self._saved = Weights(device), SavedExecutables(model) if model else None
+        self._weights = Weights(device, bool(model and model.is_keyed_by_content))
+        self._saved = SavedExecutables(model) if model else None
 
     def executable(
         self, stage: Specializer, feeds: Mapping[str, Feed], on_shader: OnShader | None = None

@@ -83,7 +83,8 @@ class SavedExecutables:
     @cached_property
     def _identity(self) -> str:
         model = self._model
-        read = {key: constant for key, constant in model.constants.items() if key not in model.unread}
+        named = {} if model.is_keyed_by_content else model.constants  # else `structure` has their digests
+        read = {key: constant for key, constant in named.items() if key not in model.unread}
         return f"{VERSION} {source_fingerprint(*_SOURCES)} {model.structure} {content_digest(read)}"
 
     def _path(self, key: str) -> Path:

@@ -78,7 +78,12 @@ class Specializer:
 
     @staticmethod
     def of(model: Model, symbolic: bool) -> Specializer:
-        return Specializer(model, repr([info.name for info in model.outputs]), symbolic, model)
+        stage = Specializer(model, repr([info.name for info in model.outputs]), symbolic, model)
+        for info in model.inputs if model.expects_changing_sizes else ():
+            for axis, dim in enumerate(info.shape or ()):
+                if isinstance(dim, str):
+                    stage.expect_changes([(info.name, axis)], dim)
+        return stage
 
     def lower(
         self,

@@ -9,7 +9,7 @@ import sys
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from weakref import WeakValueDictionary
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import numpy as np
 
@@ -28,11 +28,16 @@ _SMALL_MODEL_BYTES = 1 << 20  # up to here, neither threads nor returning memory
 # The queue's own uploads allocate a copy of everything. Past this, staging buffers that are reused cost less.
 _LARGE_MODEL_BYTES = 16 << 20
 
+_by_content: WeakKeyDictionary[Device, WeakValueDictionary[str, DeviceBuffer]] = WeakKeyDictionary()
+
 
 class Weights:
-    def __init__(self, device: Device) -> None:
-        self._device = device
-        self._buffers: WeakValueDictionary[str, DeviceBuffer] = WeakValueDictionary()
+    def __init__(self, device: Device, is_keyed_by_content: bool = False) -> None:
+        own = WeakValueDictionary[str, DeviceBuffer]()
+        self._device, self._buffers = (
+            device,
+            _by_content.setdefault(device, own) if is_keyed_by_content else own,
+        )
 
     def upload(self, recipes: Mapping[str, Node]) -> dict[str, DeviceBuffer]:
         """A buffer for each recipe. It lasts while some plan holds it."""

@@ -32,14 +32,14 @@ _DEQUANTIZERS = ("DequantizeLinear", "com.microsoft.DequantizeLinear", "com.micr
 class GraphReader:
     """It goes on past what it does not support, so that all of that can be named at once."""
 
-    def __init__(self, file: OnnxFile, opset: int) -> None:
+    def __init__(self, file: OnnxFile, opset: int, is_keyed_by_content: bool = False) -> None:
         self.weights: dict[str, ops.Constant] = {}
         self.constants: list[ops.Constant] = []  # the weights, and tensors among attributes, as they are met
         self.modules: dict[str, str] = {}
         self.operator_counts: Counter[str] = Counter()
         self.unsupported: Counter[str] = Counter()
         self.uses_float64 = self.is_random = False
-        self._file, self._opset = file, opset
+        self._file, self._opset, self._is_keyed_by_content = file, opset, is_keyed_by_content
         self._four_bit: set[str] = set()  # the names of 4-bit weights
         self._node_numbers, self._graph_numbers = itertools.count(), itertools.count()
 
@@ -142,7 +142,9 @@ class GraphReader:
 
     def _listed(self, key: str | None, array: Array) -> ops.Constant:
         """With no `key`, its content is its key."""
-        constant = ops.Constant(key, array) if key else ops.Constant.of(array)
+        constant = (
+            ops.Constant(key, array) if key and not self._is_keyed_by_content else ops.Constant.of(array)
+        )
         self.constants.append(constant)
         return constant
 

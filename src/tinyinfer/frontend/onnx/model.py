@@ -53,11 +53,11 @@ class Metadata:
 class OnnxModel(Model):
     """`unsupported` counts what the model needs and tinyinfer lacks. With any, it cannot be lowered."""
 
-    def __init__(self, file: OnnxFile) -> None:
+    def __init__(self, file: OnnxFile, is_keyed_by_content: bool = False) -> None:
         proto = inlined(file.proto, OPERATORS)
         graph, self.metadata = proto.graph, Metadata.of(proto)
         self.opset = opset_of(proto)
-        reader = GraphReader(file, self.opset)
+        reader = GraphReader(file, self.opset, is_keyed_by_content)
         if 0 < self.opset < _MIN_OPSET:
             reader.unsupported[f"opset {self.opset} (convert it to {_MIN_OPSET} or later)"] += 1
         declared, defaults = [*map(reader.info, graph.input)], {tensor.name for tensor in graph.initializer}
@@ -76,7 +76,7 @@ class OnnxModel(Model):
         self._uses_float64 = reader.uses_float64
         self.weight_bytes = sum(weight.array.nbytes for weight in reader.weights.values())
         self.constants = {constant.key: constant for constant in reader.constants}
-        self.structure = _structure(proto, reader)
+        self.structure, self.is_keyed_by_content = _structure(proto, reader), is_keyed_by_content
         self.steps = block
         self._first_stage = self._stateless = Stage(StageTable(reader.weights), block, results)
         given = {RANDOM_KEY, *reader.weights, *(info.name for info in self.inputs)}
@@ -101,13 +101,16 @@ class OnnxModel(Model):
         other._first_stage = with_state(self._stateless, tuple(info.name for info in other.outputs), state)
         return other
 
-    def require_support(self) -> None:
+    def require_operators(self) -> None:
         if self.unsupported:
             needs = (
                 f"{what} (x{count})" if count > 1 else what
                 for what, count in sorted(self.unsupported.items())
             )
             raise UnsupportedError(f"the model needs what tinyinfer does not support: {', '.join(needs)}")
+
+    def require_support(self) -> None:
+        self.require_operators()
         if self._uses_float64:
             warnings.warn(
                 "the model uses float64, which is computed as float32", TinyInferWarning, stacklevel=3

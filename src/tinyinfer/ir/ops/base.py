@@ -64,7 +64,9 @@ class Constant(Op):
     @staticmethod
     def of(array: Array) -> Constant:
         """A constant keyed by its content."""
-        content = repr(array.tolist()).encode() if array.dtype == object else array.tobytes()
+        content = (
+            repr(array.tolist()).encode() if array.dtype == object else array.ravel().view(np.uint8).data
+        )
         return Constant(f"{array.dtype}{array.shape}{hashlib.sha256(content).hexdigest()}", array)
 
     @property

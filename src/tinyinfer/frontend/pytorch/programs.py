@@ -1,0 +1,91 @@
+"""Reads a module, an `ExportedProgram` or an `ONNXProgram` as a whole model."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import onnx_ir
+import torch
+from onnx_ir.passes.common import NameFixPass
+from torch.export.graph_signature import ConstantArgument, OutputKind
+from torch.utils import _pytree as pytree
+
+from tinyinfer.errors import InputError, ModelError, UnsupportedError
+from tinyinfer.frontend.onnx.file import read_onnx
+from tinyinfer.frontend.onnx.model import OnnxModel
+from tinyinfer.frontend.pytorch.translation import OPSET, first_cause, quietly
+
+_ADVICE = 'torch.compile(module, backend="tinyinfer")'
+
+
+def read_program(source: Any, example_inputs: Any, dynamic_shapes: Any) -> OnnxModel:
+    """The model has a copy of the weights."""
+    if isinstance(source, torch.jit.ScriptModule):
+        raise UnsupportedError(
+            "PyTorch's exporter takes no TorchScript: pass the module that it was made from"
+        )
+    if isinstance(source, torch.nn.Module) == (example_inputs is None):
+        raise InputError("a module needs example_inputs, such as (x,), and nothing else takes them")
+    program = source if isinstance(source, torch.onnx.ONNXProgram) else None
+    program = program or _exported(getattr(source, "_orig_mod", source), example_inputs, dynamic_shapes)
+    model = OnnxModel(read_onnx(program.model_proto))
+    if any("bfloat16" in need for need in model.unsupported):
+        raise UnsupportedError(f"the model uses bfloat16: convert it with float(), or use {_ADVICE}")
+    if exported := program.exported_program:
+        if changed := list(exported.graph_signature.buffers_to_mutate.values()):
+            raise UnsupportedError(
+                f"the model changes its buffer {changed[0]!r}: call eval(), or use {_ADVICE}"
+            )
+        model.size_limits = _size_limits(exported, model)
+    return model
+
+
+def _exported(source: Any, example: Any, dynamic_shapes: Any) -> torch.onnx.ONNXProgram:
+    example = pytree.tree_map_only(np.ndarray, torch.tensor, () if example is None else example)
+    args, kwargs = ((), dict(example)) if isinstance(example, Mapping) else (example, {})
+    try:
+        with quietly(), warnings.catch_warnings(action="ignore", category=FutureWarning):
+            program = torch.onnx.export(
+                source,
+                tuple(args) if isinstance(args, tuple | list) else (args,),
+                kwargs=kwargs,
+                dynamic_shapes=dynamic_shapes,
+                opset_version=OPSET,
+                dynamo=True,
+                optimize=False,  # the compiler does that, and faster
+                verbose=False,
+            )
+    except Exception as error:  # it runs the module's own code
+        cause = first_cause(error)
+        raise ModelError(f"PyTorch cannot export the model: {cause}. {_ADVICE} takes more") from error
+    _name_outputs(program.model, program.exported_program)
+    return program
+
+
+def _name_outputs(model: Any, exported: Any) -> None:
+    """By their places in what `forward` returns, as in `logits` or `hidden_states.0`."""
+    results = [x.arg for x in exported.graph_signature.output_specs if x.kind is OutputKind.USER_OUTPUT]
+    leaves, _ = pytree.tree_flatten_with_path(pytree.tree_unflatten(results, exported.call_spec.out_spec))
+    paths = [path for path, result in leaves if not isinstance(result, ConstantArgument)]
+    for n, (path, value) in enumerate(zip(paths, model.graph.outputs, strict=True)):
+        name = ".".join(str(*vars(key).values()) for key in path)
+        model.graph.append(node := onnx_ir.node("Identity", [value]))
+        model.graph.outputs[n] = output = node.outputs[0]
+        output.name = name if name[:1].isidentifier() else f"output.{name}".rstrip(".")
+        output.type, output.shape = value.type, value.shape
+    NameFixPass()(model)
+
+
+def _size_limits(exported: Any, model: OnnxModel) -> dict[tuple[str, int], tuple[int, float]]:
+    """Outside them the module might have taken another branch. PyTorch lets 0 and 1 pass for 2."""
+    values = {node.name: node.meta["val"] for node in exported.graph.find_nodes(op="placeholder")}
+    given = [values[x] for x in exported.graph_signature.user_inputs if isinstance(x, str) and x in values]
+    return {
+        (info.name, axis): (int(bounds.lower) if bounds.lower > 2 else 0, float(bounds.upper))
+        for info, value in zip(model.inputs, given, strict=False)
+        for axis, size in enumerate(getattr(value, "shape", ()))
+        if isinstance(size, torch.SymInt) and (bounds := exported.range_constraints.get(size.node.expr))
+    }

@@ -1,0 +1,5 @@
+"""The backend that `torch.compile(module, backend="tinyinfer")` finds by its entry point."""
+
+from tinyinfer.integrations.pytorch.compiling import Backend
+
+backend = Backend()

@@ -1,0 +1,106 @@
+"""Compiles each graph that Dynamo captures.
+
+AOTAutograd takes it first, and hands on a graph of ATen operators without side effects. It does the
+mutations of inputs and buffers itself, and the backward pass, which runs in PyTorch.
+"""
+
+from __future__ import annotations
+
+import inspect
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
+from typing import Any
+
+import torch
+from functorch.compile import default_partition, make_boxed_func, min_cut_rematerialization_partition
+from torch import fx
+from torch._dynamo.backends.common import aot_autograd
+from torch.fx.experimental.symbolic_shapes import free_symbols
+
+from tinyinfer.engine import InferenceEngine
+from tinyinfer.errors import InputError, TinyInferWarning
+from tinyinfer.frontend.pytorch.translation import decompositions
+from tinyinfer.gpu import GPUContext
+from tinyinfer.gpu.context import open_context
+from tinyinfer.integrations.pytorch.partition import partitioned
+from tinyinfer.integrations.pytorch.rewrites import resizes_kept_whole, simplify
+from tinyinfer.integrations.pytorch.support import is_random
+
+_OPTIONS = inspect.signature(InferenceEngine).parameters
+
+
+class Backend:
+    __name__ = "tinyinfer"
+
+    def __init__(self) -> None:
+        self._warned: set[tuple[str, str]] = set()
+
+    def __call__(
+        self,
+        module: fx.GraphModule,
+        example_inputs: Sequence[Any],
+        *,
+        options: Mapping[str, Any] | None = None,
+        mode: str = "default",
+    ) -> Any:
+        """`options` are the arguments of `InferenceEngine`."""
+        given = {"tune": True} if mode.startswith("max-autotune") else {}
+        compile_graph = aot_autograd(
+            fw_compiler=partial(self._compile, _engine_options(given | dict(options or {}))),
+            bw_compiler=lambda module, _: make_boxed_func(module.forward),
+            partition_fn=_forward_and_backward,
+            decompositions=decompositions(),
+        )
+        with resizes_kept_whole():
+            return compile_graph(module, example_inputs)
+
+    def reset(self) -> None:
+        """`torch.compiler.reset` calls it."""
+        self._warned.clear()
+
+    def _compile(self, options: Mapping[str, Any], module: fx.GraphModule, _: object) -> Any:
+        simplify(module.graph)
+        module, refused = partitioned(module, _weights_of(module.graph), options)
+        # Dynamo compiles the same line again for other sizes, and in other layers.
+        places = dict.fromkeys((why, node.meta.get("stack_trace") or "") for node, why in refused.items())
+        if new := dict.fromkeys(why for why, line in places if (why, line) not in self._warned):
+            self._warned.update(places)
+            message = f"PyTorch runs what tinyinfer cannot: {'; '.join(new)}"
+            warnings.warn(message, TinyInferWarning, stacklevel=2)
+        return make_boxed_func(module.forward)
+
+
+def _engine_options(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Checked, and with a context. Graphs on one context share their weights."""
+    if unknown := [name for name in given if name not in _OPTIONS]:
+        raise InputError(f"the backend has no option {unknown[0]!r}, only {', '.join(_OPTIONS)}")
+    options = dict(given)
+    if options.get("ctx") is None:
+        options["ctx"] = _shared_context(options.pop("device", "auto"))
+        options["device"] = "auto" if options["ctx"] else "cpu"
+    return options | {"precision": InferenceEngine(**options).precision}
+
+
+_shared_context: Callable[[str], GPUContext | None] = cache(partial(open_context, None))
+
+
+def _weights_of(graph: fx.Graph) -> set[fx.Node]:
+    """Constants, and the parameters and buffers of fixed shape that the graph does not change."""
+    facts, inputs = torch._guards.TracingContext.get().fw_metadata, graph.find_nodes(op="placeholder")
+    mutated = {n for n, info in enumerate(facts.input_info) if info.mutates_data}
+    held = {inputs[n] for n in facts.static_input_indices if n not in mutated}
+    held |= set(graph.find_nodes(op="get_attr"))
+    return {
+        x for x in held if isinstance(value := x.meta.get("val"), torch.Tensor) and not free_symbols(value)
+    }
+
+
+def _forward_and_backward(joint: fx.GraphModule, *args: Any, **kwargs: Any) -> Any:
+    """Many call a model outside `no_grad` and never go backward, so no activation is downloaded for that.
+    The backward pass computes them again, unless they might then differ."""
+    operators = [node for node in joint.graph.nodes if hasattr(node.target, "namespace")]
+    if any(is_random(node) or node.target.namespace not in ("aten", "prims") for node in operators):
+        return default_partition(joint, *args, **kwargs)
+    with torch._functorch.config.patch(activation_memory_budget=0):
+        return min_cut_rematerialization_partition(joint, *args, **kwargs)

@@ -1,0 +1,72 @@
+"""Keeps operators whole that AOTAutograd would take apart, or name after their kernel for the CPU."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import torch
+from torch import fx
+from torch._decomp.decompositions import upsample_compute_output_size
+
+aten = torch.ops.aten
+
+CPU_ATTENTION = aten._scaled_dot_product_flash_attention_for_cpu.default
+_NEAREST = (aten.upsample_nearest1d, aten.upsample_nearest2d, aten.upsample_nearest3d)
+_INTERPOLATING = (aten.upsample_bilinear2d, aten.upsample_bicubic2d)
+_KEYS = (torch._C.DispatchKey.Autograd, torch._C.DispatchKey.CompositeImplicitAutograd)
+
+
+@contextmanager
+def resizes_kept_whole() -> Iterator[None]:
+    """While it traces, PyTorch puts gathers in their place."""
+    kernels: dict[Any, Any] = {packet.default: None for packet in (*_NEAREST, *_INTERPOLATING)}
+    kernels |= {packet.vec: partial(_nearest, packet.default) for packet in _NEAREST}
+    kernels[aten.upsample_bicubic2d.vec] = _bicubic
+    before = {operator: dict(operator.py_kernels) for operator in kernels}
+    try:
+        for operator, kernel in kernels.items():
+            others = {key: f for key, f in before[operator].items() if key not in _KEYS}
+            _set_kernels(operator, others | (dict.fromkeys(_KEYS, kernel) if kernel else {}))
+        yield
+    finally:
+        for operator, own in before.items():
+            _set_kernels(operator, own)
+
+
+def simplify(graph: fx.Graph) -> None:
+    for node in graph.find_nodes(op="call_function", target=aten._assert_tensor_metadata.default):
+        graph.erase_node(node)  # tracing has proved it
+    graph.eliminate_dead_code(lambda node: node.is_impure() or node.meta.get("val") is None)
+    for node in graph.find_nodes(op="call_function", target=CPU_ATTENTION):
+        if all(user.args[1] == 0 for user in node.users):  # the second result serves the backward pass
+            _as_attention(node)
+
+
+def _as_attention(node: fx.Node) -> None:
+    given = dict(zip(("query", "key", "value", "dropout_p", "is_causal"), node.args, strict=False))
+    given |= node.kwargs
+    query, key, value = (given.pop(name) for name in ("query", "key", "value"))
+    node.target, node.args = aten.scaled_dot_product_attention.default, (query, key, value)
+    node.kwargs = given | {"enable_gqa": bool(query.meta["val"].shape[1] != key.meta["val"].shape[1])}
+    node.meta["val"] = node.meta["val"][0]
+    for user in list(node.users):
+        user.replace_all_uses_with(node)
+        node.graph.erase_node(user)
+
+
+def _nearest(operator: Any, x: torch.Tensor, size: Any, scales: Any) -> torch.Tensor:
+    return operator(x, upsample_compute_output_size(x.size(), size, scales), *(scales or ()))
+
+
+def _bicubic(x: torch.Tensor, size: Any, align_corners: bool, scales: Any) -> torch.Tensor:
+    size = upsample_compute_output_size(x.size(), size, scales)
+    return aten.upsample_bicubic2d.default(x, size, align_corners, *(scales or ()))
+
+
+def _set_kernels(operator: Any, kernels: dict[Any, Any]) -> None:
+    operator.py_kernels.clear()
+    operator.py_kernels.update(kernels)
+    operator._dispatch_cache.clear()

@@ -1,0 +1,103 @@
+"""Sees every change to a weight, mostly without reading it.
+
+A tensor's version counter misses writes through `.data`. But PyTorch can mark memory as copy-on-write, and
+clears the mark when anything asks to write there. With no second owner nothing is copied, so the mark is a
+dirty bit. Memory that NumPy or another process can reach is compared with a copy instead.
+"""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Sequence
+from weakref import WeakSet, WeakValueDictionary
+
+import torch
+
+from tinyinfer.errors import TinyInferWarning
+from tinyinfer.integrations.pytorch.checkpoints import is_in_checkpoint
+
+_is_marked = torch._C._is_cow_tensor
+_MANY_BYTES = 16 << 20  # comparing them takes about as long as running a small model
+
+
+class Watch:
+    """`on_change` is called as soon as any watch finds that one of these tensors has changed."""
+
+    def __init__(self, tensors: Sequence[torch.Tensor], on_change: Callable[[], None]) -> None:
+        self._contents = [_content_of(tensor) for tensor in tensors]
+        self._places, self._on_change, self._is_stale = _places(tensors), on_change, False
+        self._marked = [n for n, content in enumerate(self._contents) if content.copy is None]
+        self._compared = {content for content in self._contents if content.copy is not None}
+        for content in self._contents:
+            content.watches.add(self)
+        if (size := sum(content.storage.nbytes() for content in self._compared)) > _MANY_BYTES:
+            warnings.warn(
+                f"{size >> 20} MiB of weights share their memory with NumPy or another process, so each call "
+                "compares them with a copy. Clone them for more speed",
+                TinyInferWarning,
+                stacklevel=2,
+            )
+
+    def changes(self, tensors: Sequence[torch.Tensor]) -> set[int]:
+        """The positions at which `tensors` may differ from what was first given."""
+        places = _places(tensors)
+        if places == self._places and not self._is_stale:
+            are_marked = all(map(_is_marked, map(tensors.__getitem__, self._marked)))
+            if are_marked and all(content.holds() for content in self._compared):
+                return set()
+        return {n for n, x in enumerate(self._contents) if not x.holds() or places[n] != self._places[n]}
+
+    def expire(self) -> None:
+        self._is_stale = True
+        self._on_change()
+
+
+class _Content:
+    """What one storage held at some moment."""
+
+    def __init__(self, tensor: torch.Tensor) -> None:
+        is_alone = (
+            torch._C._storage_Use_Count(tensor.untyped_storage()._cdata) <= 2
+        )  # it, and Python's handle
+        is_marked = (is_alone or tensor.untyped_storage().resizable()) and _mark(tensor)  # `numpy` ends that
+        if not is_marked and is_alone and is_in_checkpoint(torch._C._data_address(tensor)):
+            with torch.inference_mode(tensor.is_inference()):
+                tensor.data = tensor.data.clone()  # a mapped file takes no mark, and nobody else writes to it
+            is_marked = _mark(tensor)
+        self.storage, self.watches, self._is_past = tensor.untyped_storage(), WeakSet[Watch](), False
+        self.copy = None if is_marked else self._bytes().clone()
+
+    def holds(self) -> bool:
+        if not self._is_past:
+            now = self._bytes()
+            self._is_past = not (_is_marked(now) if self.copy is None else torch.equal(now, self.copy))
+            for watch in list(self.watches) if self._is_past else ():
+                watch.expire()
+        return not self._is_past
+
+    def _bytes(self) -> torch.Tensor:
+        return torch.empty(0, dtype=torch.uint8, device="cpu").set_(self.storage)
+
+
+_latest: WeakValueDictionary[int, _Content] = WeakValueDictionary()  # one mark serves all watches
+
+
+def _content_of(tensor: torch.Tensor) -> _Content:
+    content = _latest.get(tensor.untyped_storage()._cdata)
+    if content is None or not content.holds():
+        content = _Content(tensor)
+        _latest[content.storage._cdata] = content
+    return content
+
+
+def _mark(tensor: torch.Tensor) -> bool:
+    try:
+        tensor.detach()._lazy_clone()
+    except RuntimeError:  # PyTorch did not allocate it
+        return False
+    return True
+
+
+def _places(tensors: Sequence[torch.Tensor]) -> list[tuple[int, int]]:
+    addresses, offsets = map(torch._C._data_address, tensors), map(torch.Tensor.storage_offset, tensors)
+    return list(zip(addresses, offsets, strict=True))
