@@ -88,7 +88,7 @@ def first_cause(error: BaseException) -> str:
 
 def module_path(node: fx.Node) -> str:
     """`L['self'].layers[0]._modules['mlp']`, as Dynamo reached the module, is `layers.0.mlp`."""
-    *_, (source, _) = ("", None), *node.meta.get("nn_module_stack", {}).values()
+    source, _ = next(reversed(node.meta.get("nn_module_stack", {}).values()), ("", None))
     words = re.findall(r"\w+", re.sub(r"\[slice\(.*?\)\]|\b[LG]\[|getattr\(|\._modules\b", " ", source))
     return ".".join(words[1:])
 

@@ -26,7 +26,7 @@ def partitioned(
     try:
         return _assembled(module, {*calls} - {*bookkeeping, *refused}, weights, options), refused
     except ModelError:  # trying each node alone is slow, and few graphs need it
-        calls = [node for node in module.graph.nodes if node in {*calls}]
+        calls = list(filter({*calls}.__contains__, module.graph.nodes))  # less the views that were remade
         refused |= _untranslatable([x for x in calls if x not in bookkeeping and x not in refused])
     return _assembled(module, {*calls} - {*bookkeeping, *refused}, weights, options), refused
 
@@ -52,7 +52,7 @@ def _assembled(
 ) -> fx.GraphModule:
     ours = ours | {item for node in ours for item in node.users if _is_item(item)}
     _leave_shared_views(module.graph, ours)
-    graph, segments, copies = fx.Graph(), {}, dict[fx.Node, fx.Node]()
+    graph, segments, copies = fx.Graph(), dict[str, Segment](), dict[fx.Node, fx.Node]()
     for nodes in _phases(module.graph, ours):
         if nodes[0] in ours and any(map(_computes, nodes)):
             subgraph, name = Subgraph(nodes, weights), f"segment_{len(segments)}"
