@@ -28,6 +28,11 @@ TRACES = {
     "logs/ddp/rank1.2.pt.trace.json.gz": "ddp_rank1",
     "logs/run1/a.pt.trace.json.gz": "resnet18_stacks",
 }
+FOR_ONNX_RUNTIME = """
+import sys, numpy, onnxruntime
+rows = numpy.loadtxt(sys.argv[1], numpy.float32, delimiter=",")
+print(onnxruntime.InferenceSession("classifier.onnx").run(None, {"x": rows}))
+"""
 
 
 def image_classifier():
@@ -81,6 +86,7 @@ def originals(tmp_path_factory):
     with Image.open(resources.files("tinyinfer") / "demo" / "digit_3.png") as image:
         for name in ("cat.jpg", "photos/cat.jpg", "photos/dog.jpg"):
             image.save(folder / name)
+    (folder / "classify.py").write_text(FOR_ONNX_RUNTIME)
     (folder / "labels.txt").write_text("\n".join("abcdefghij"))
     for name, trace in TRACES.items():
         data = (ROOT / "tests" / "traces" / "data" / f"{trace}.pt.trace.json.gz").read_bytes()

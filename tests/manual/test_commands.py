@@ -112,6 +112,10 @@ def test_a_command_of_tinyinfer_runs(arguments, environment, cli, monkeypatch):
     # Ray is replaced by one worker here. tests/batch/test_on_ray.py runs the real one.
     monkeypatch.setattr("tinyinfer.batch.on_ray.require_ray", lambda: None)
     monkeypatch.setattr("tinyinfer.batch.on_ray.outcomes_on_ray", outcomes_here)
+    if arguments[0] == "exec":  # the program would take this process's place
+        done = python("-m", "tinyinfer", "exec", "--device", "cpu", *arguments[1:])
+        assert done.returncode == 0 and done.stdout, done.stderr
+        return
     result = cli(*arguments)
     assert result.status == 0 and result.out, result.err
 

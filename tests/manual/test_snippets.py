@@ -9,6 +9,7 @@ import pytest
 
 import tinyinfer as ti
 from tests.manual.pages import PAGES, ROOT, blocks, offline
+from tests.processes import python
 
 # What a page leaves to its reader, or to the file that its code would go in.
 CONTEXT = {
@@ -42,6 +43,10 @@ def test_a_pages_python_runs_and_its_assertions_hold(page, cli):
         assert cli("batch", "resnet.onnx", "photos", "-o", "out", "--device", "cpu").status == 0
     if page == "profiling.md":
         shutil.rmtree("logs")
+    if page == "onnx-runtime.md":  # a replacement is for good
+        done = python("-c", "".join(text for _, text in blocks(page, "python")))
+        assert done.returncode == 0, done.stderr
+        return
     names = {}
     for code in [CONTEXT.get(page, ""), *(text for _, text in blocks(page, "python"))]:
         exec(compile(offline(code), page, "exec"), names)

@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from tinyinfer.cli import options, output
+from tinyinfer.cli import options
 from tinyinfer.errors import TinyInferError
 
 
@@ -30,10 +30,10 @@ def exec(
 
     \b
     Example:
-      tinyinfer exec --precision fp16 transcribe.py talk.wav
+      tinyinfer exec classify.py rows.csv
     """
     if program[0] == "-h":  # the parser is not told of it, since it would find one in `-mhttp.server`
-        output.print_line(context.get_help())
+        typer.echo(context.get_help())
         return
     if program[0].startswith("-") and program[0][:2] not in ("-", "-m", "-c"):
         context.fail(f"No such option: {program[0]}")
@@ -45,8 +45,9 @@ def exec(
     if (local := PathFinder.find_spec("onnxruntime", [str(folder)])) and local.origin:
         advice = "call tinyinfer.replace_onnxruntime() at the program's start instead"
         raise TinyInferError(f"Python would import {local.origin}, and not the stand-in; {advice}")
-    os.environ["PYTHONPATH"] = python_path(Settings(precision, device))
+    command = [sys.executable, *program]
+    environment = os.environ | {"PYTHONPATH": python_path(Settings(precision, device))}
     if sys.platform == "win32":  # where no process can become another. Ctrl-C reaches the program too
         signal.signal(signal.SIGINT, lambda *_: None)
-        raise typer.Exit(subprocess.call([sys.executable, *program]))
-    os.execv(sys.executable, [sys.executable, *program])
+        raise typer.Exit(subprocess.call(command, env=environment))
+    os.execve(sys.executable, command, environment)

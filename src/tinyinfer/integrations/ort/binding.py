@@ -13,7 +13,13 @@ import numpy.typing as npt
 
 from tinyinfer.integrations.ort import cuda
 from tinyinfer.integrations.ort.errors import MisuseError
-from tinyinfer.integrations.ort.values import OrtValue, as_element_type, checked_device, values_by_handle
+from tinyinfer.integrations.ort.values import (
+    FIRST_HANDLE,
+    OrtValue,
+    as_element_type,
+    checked_device,
+    values_by_handle,
+)
 from tinyinfer.ir.types import Array, DType
 from tinyinfer.tensor import Tensor, checked_shape
 
@@ -157,7 +163,7 @@ def _place_at(
         return OrtValue(value._data.reshape(sizes), value.device_name())
     if 0 in sizes:  # the address of nothing is often null
         return OrtValue(np.empty(sizes, dtype))
-    if not address or checked_device(device) not in ("cpu", "cuda"):
+    if not 0 < address < FIRST_HANDLE or checked_device(device) not in ("cpu", "cuda"):
         raise MisuseError(f"{address:#x} is not the data_ptr() of an OrtValue that still exists")
     if device == "cuda":
         return _InCuda(address, sizes, dtype)

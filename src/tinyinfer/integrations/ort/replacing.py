@@ -22,6 +22,7 @@ Precision: TypeAlias = Literal["fp32", "fp16"]
 DeviceChoice: TypeAlias = Literal["auto", "gpu", "cpu"]
 
 _FOLDER = Path(__file__).with_name("stand-in")
+_FOLDER_TAIL = str(Path(*_FOLDER.parts[-4:]))
 
 
 class Settings(NamedTuple):
@@ -36,10 +37,9 @@ class Settings(NamedTuple):
 
 
 _CHOICES = itertools.product(get_args(Precision), get_args(DeviceChoice))
-_SETTINGS_BY_ENTRY = {each.entry: each for each in itertools.starmap(Settings, _CHOICES)}
-_OUR_ENTRIES = {str(_FOLDER), *_SETTINGS_BY_ENTRY}
+_SETTINGS_BY_NAME = {"-".join(choice): Settings(*choice) for choice in _CHOICES}
 
-settings = Settings()  # of the stand-in's sessions
+_chosen = Settings()  # for a program that has since put its old path back
 _real_modules: dict[str, ModuleType] = {}  # ONNX Runtime's, while they are out of `sys.modules`
 
 
@@ -49,14 +49,14 @@ def replace_onnxruntime(precision: Precision = "fp32", device: DeviceChoice = "a
     Call it before you import a package that uses ONNX Runtime. Sessions get this `precision` and
     `device`, which are those of `InferenceEngine`. A later call changes them for later sessions.
     """
-    global settings
+    global _chosen
     if precision not in get_args(Precision):
         raise InputError(f"precision must be 'fp32' or 'fp16', not {precision!r}")
     if device not in get_args(DeviceChoice):
         raise InputError(f"device must be 'auto', 'gpu' or 'cpu', not {device!r}")
-    settings = Settings(precision, device)
-    sys.path[:] = [str(_FOLDER), settings.entry, *_other_entries()]
-    os.environ["PYTHONPATH"] = python_path(settings)
+    _chosen = Settings(precision, device)
+    sys.path[:] = [str(_FOLDER), _chosen.entry, *_other_entries()]
+    os.environ["PYTHONPATH"] = python_path(_chosen)
     if (present := sys.modules.get("onnxruntime")) is None or not _is_stand_in(present):
         taken = _take_modules()
         if present:
@@ -69,17 +69,22 @@ def replace_onnxruntime(precision: Precision = "fp32", device: DeviceChoice = "a
 def python_path(chosen: Settings) -> str:
     """The `PYTHONPATH` under which a new process gets the stand-in."""
     given = os.environ.get("PYTHONPATH")
-    others = [entry for entry in given.split(os.pathsep) if entry not in _OUR_ENTRIES] if given else []
+    others = [entry for entry in given.split(os.pathsep) if not _is_ours(entry)] if given else []
     return os.pathsep.join([str(_FOLDER), chosen.entry, *others])
 
 
-def adopt(package_path: list[str]) -> None:
-    """The stand-in calls this with its `__path__`, as it is imported."""
-    global settings
-    settings = next(filter(None, map(_SETTINGS_BY_ENTRY.get, sys.path)), settings)
-    # The tools that come with ONNX Runtime, such as `quantization`, are Python, and run on the stand-in.
-    if real := PathFinder.find_spec("onnxruntime", _other_entries()):
-        package_path.extend(real.submodule_search_locations or ())
+def settings() -> Settings:
+    """Those of the stand-in's sessions."""
+    global _chosen
+    names = (Path(entry).name for entry in sys.path if _is_ours(entry))
+    _chosen = next(filter(None, map(_SETTINGS_BY_NAME.get, names)), _chosen)
+    return _chosen
+
+
+def real_folders() -> list[str]:
+    """Where the package of ONNX Runtime itself is, if it is installed."""
+    spec = PathFinder.find_spec("onnxruntime", _other_entries())
+    return list(spec.submodule_search_locations or ()) if spec else []
 
 
 def real_onnxruntime() -> ModuleType:
@@ -89,7 +94,11 @@ def real_onnxruntime() -> ModuleType:
         ImportError: It is not installed.
     """
     present = sys.modules.get("onnxruntime")
-    if not (_is_stand_in(present) if present else str(_FOLDER) in sys.path):
+    # A program may also have put `tinyinfer` itself there.
+    is_replaced = (
+        present.__name__ == "tinyinfer" or _is_stand_in(present) if present else any(map(_is_ours, sys.path))
+    )
+    if not is_replaced:
         return importlib.import_module("onnxruntime")
     if "onnxruntime" not in _real_modules:
         ours, path = _take_modules(), sys.path
@@ -104,11 +113,16 @@ def real_onnxruntime() -> ModuleType:
 
 
 def _is_stand_in(module: ModuleType) -> bool:
-    return Path(getattr(module, "__file__", None) or "").is_relative_to(_FOLDER)
+    return _is_ours(getattr(module, "__file__", None))
+
+
+def _is_ours(path: object) -> bool:
+    """Also if it is another environment's tinyinfer that put it on the path."""
+    return _FOLDER_TAIL in str(path)
 
 
 def _other_entries() -> list[str]:
-    return [entry for entry in sys.path if entry not in _OUR_ENTRIES]
+    return [entry for entry in sys.path if not _is_ours(entry)]
 
 
 def _take_modules() -> dict[str, ModuleType]:

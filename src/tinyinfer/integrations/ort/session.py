@@ -65,6 +65,8 @@ class InferenceSession(Resource):
                 self._has_read(found)
         _, self._interface, self._output_names, self._host_outputs = loaded
         self._input_names = [info.name for info in (*loaded.model.inputs, *loaded.model.optional_inputs)]
+        # A Tensor holds them as float32.
+        self._doubles = {info.name for info in loaded.model.outputs if info.dtype == np.float64}
         self._metadata = loaded.model.metadata if isinstance(loaded.model, OnnxModel) else Metadata()
 
     @property
@@ -84,7 +86,7 @@ class InferenceSession(Resource):
             if any(isinstance(x, Tensor) for x in input_feed.values()):
                 results = self._run(parts, feeds, run_options, wait=False)
             else:
-                results = _downloaded(self._run(parts, feeds, run_options))
+                results = self._downloaded(self._run(parts, feeds, run_options))
             for name in self._host_outputs.keys() & names:
                 output = self._host_outputs[name]
                 results[name] = output.finish([np.asarray(results[part]) for part in output.parts])
@@ -212,22 +214,22 @@ class InferenceSession(Resource):
     def _feeds(self, given: Mapping[str, Any]) -> dict[str, Any]:
         if not isinstance(given, Mapping):
             raise InvalidArgument(f"pass a dict of inputs by name, not {type(given).__name__}")
-        return {name: _unwrapped(value, self.context) for name, value in given.items()}
+        context = self.context
+        return {name: _unwrapped(value, context) for name, value in given.items()}
 
     def _run(
         self, names: list[str], feeds: Mapping[str, Any], run_options: object, wait: bool = True
     ) -> dict[str, Any]:
         """With `wait`, a fault that a kernel finds is raised here, and not by a later download."""
         engine = self._current()
-        is_all = set(names) == {info.name for info in engine.outputs}  # then it shares the plans of `None`
+        is_all = len(set(names)) == len(engine.outputs)  # then it shares the plans of `None`
         while True:
             _require_going(run_options)
             results = engine.run(feeds, None if is_all else names)
             try:
-                if wait and (tensors := [x for x in results.values() if isinstance(x, Tensor)]):
-                    with device_of(tensors[0].context) as device:
-                        device.raise_faults(map(buffer_of, tensors))
+                _raise_faults(results if wait else {})
             except PrecisionError:
+                _raise_faults(feeds)  # if it was an input's, no further run would mend it
                 continue  # the engine now keeps more in float32
             _require_going(run_options)
             return results
@@ -240,18 +242,21 @@ class InferenceSession(Resource):
             refuse("sequences, maps or strings in an OrtValue; call run")
         with translated():
             engine, feeds = self._current(), self._feeds(given)
-            doubles = {info.name for info in engine.outputs if info.dtype == np.float64}
-            stay = {name for name, device in devices.items() if device != "cpu"} - doubles
+            stay = {name for name, device in devices.items() if device != "cpu"} - self._doubles
             if stay and not any(isinstance(x, Tensor) for x in feeds.values()):
                 feeds |= _largest_uploaded(engine, feeds)
             results = self._run(list(devices), feeds, run_options)
-            results |= _downloaded({name: x for name, x in results.items() if name not in stay})
-            for name, x in results.items():
-                if name in doubles:
-                    results[name] = x.astype(np.float64)
-                elif name in stay and not isinstance(x, Tensor):
-                    results[name] = on_gpu(x, engine.context)
+            results |= self._downloaded({name: x for name, x in results.items() if name not in stay})
+            for name in stay:
+                if not isinstance(results[name], Tensor):
+                    results[name] = on_gpu(results[name], engine.context)
         return {name: OrtValue(results[name], device) for name, device in devices.items()}
+
+    def _downloaded(self, results: dict[str, Any]) -> dict[str, Any]:
+        tensors = {name: x for name, x in results.items() if isinstance(x, Tensor)}
+        for name, array in zip(tensors, download_all(list(tensors.values())), strict=True):
+            results[name] = array.astype(np.float64) if name in self._doubles else array
+        return results
 
 
 def _unwrapped(value: Any, context: GPUContext | None) -> Any:
@@ -271,9 +276,10 @@ def _largest_uploaded(engine: InferenceEngine, feeds: Mapping[str, Any]) -> dict
     return {name: on_gpu(arrays[name], engine.context) for name in largest}
 
 
-def _downloaded(results: dict[str, Any]) -> dict[str, Any]:
-    tensors = {name: x for name, x in results.items() if isinstance(x, Tensor)}
-    return results | dict(zip(tensors, download_all(list(tensors.values())), strict=True))
+def _raise_faults(values: Mapping[str, Any]) -> None:
+    if tensors := [x for x in values.values() if isinstance(x, Tensor)]:
+        with device_of(tensors[0].context) as device:
+            device.raise_faults(map(buffer_of, tensors))
 
 
 def _require_going(run_options: object) -> None:

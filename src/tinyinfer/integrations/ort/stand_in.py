@@ -44,8 +44,8 @@ class InferenceSession(session.InferenceSession):
         if not isinstance(sess_options, SessionOptions | None):  # it could hide an initializer
             kind = f"{type(sess_options).__module__}.{type(sess_options).__name__}"
             raise InvalidArgument(f"sess_options must be the stand-in's SessionOptions, not {kind}")
-        precision = precision or replacing.settings.precision
-        device = device or ("auto" if ctx else replacing.settings.device)
+        precision = precision or replacing.settings().precision
+        device = device or ("auto" if ctx else replacing.settings().device)
         self._seed = _seed
         super().__init__(path_or_bytes, sess_options, ctx=ctx, precision=precision, device=device)
         self.set_providers(
@@ -116,7 +116,7 @@ class InferenceSession(session.InferenceSession):
 
 def get_available_providers() -> list[str]:
     """With a GPU, CUDA's is among them: packages refuse to go on without it if their user asked for a GPU."""
-    has_gpu = replacing.settings.device != "cpu" and WEBGPU in devices.get_available_providers()
+    has_gpu = replacing.settings().device != "cpu" and WEBGPU in devices.get_available_providers()
     return [WEBGPU, CUDA, CPU] if has_gpu else [CPU]
 
 

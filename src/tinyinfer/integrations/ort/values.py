@@ -26,7 +26,8 @@ from tinyinfer.tensor import Tensor, checked_shape
 _DEVICE_TYPES = {"cpu": 0, "webgpu": 1, "cuda": 1, "gpu": 1, "dml": 4}  # all but the first are our GPU
 
 # WebGPU has no addresses. No memory lies this high, so code that reads through one fails, and harms nothing.
-_handles = itertools.count(1 << 62, 1 << 40)
+FIRST_HANDLE = 1 << 62
+_handles = itertools.count(FIRST_HANDLE, 1 << 40)
 values_by_handle: WeakValueDictionary[int, OrtValue] = WeakValueDictionary()
 
 
@@ -63,7 +64,7 @@ class OrtValue:
         if checked_device(device_type) == "cpu":
             return cls(array)
         with translated():
-            return cls(on_gpu(array, shared_context(replacing.settings.device)), device_type)
+            return cls(on_gpu(array, shared_context(replacing.settings().device)), device_type)
 
     @classmethod
     def ortvalue_from_numpy_with_onnx_type(cls, data: Array, /, onnx_element_type: int) -> Self:
@@ -87,7 +88,7 @@ class OrtValue:
             device_type = "cpu" if memory_info.name in ("Cpu", "CudaPinned") else "webgpu"
         with translated():
             is_host = checked_device(device_type) == "cpu"
-            context = None if is_host else shared_context(replacing.settings.device)
+            context = None if is_host else shared_context(replacing.settings().device)
             return zeros(context, shape, element_type, device_type)
 
     @classmethod

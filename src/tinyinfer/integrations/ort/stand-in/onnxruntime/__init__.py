@@ -9,7 +9,8 @@ if _util.find_spec("tinyinfer"):
     from tinyinfer.integrations.ort.api import *
     from tinyinfer.integrations.ort.api import __getattr__, __version__
 
-    _replacing.adopt(__path__)
+    # The tools that come with ONNX Runtime, such as `quantization`, are Python, and run on the stand-in.
+    __path__ += _replacing.real_folders()
 else:  # the program has started the Python of another environment, which keeps its own ONNX Runtime
     from pathlib import Path
 
