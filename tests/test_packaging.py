@@ -37,4 +37,6 @@ def test_a_fresh_install_runs_the_demo(tmp_path):
         location = run(python, "-c", "import tinyinfer; print(tinyinfer.__file__)", cwd=tmp_path)
         assert Path(location.strip()).resolve().is_relative_to(environment.resolve())
         assert set("0123456789") <= set(run(scripts / "tinyinfer", "demo", cwd=tmp_path))
+        probe = "import importlib.metadata as m, onnxruntime as o; print(m.metadata(o.__name__))"
+        assert "tinyinfer" in run(scripts / "tinyinfer", "exec", "-c", probe, cwd=tmp_path)
         run(python, "-m", "pip", "uninstall", "--yes", "tinyinfer", cwd=tmp_path)

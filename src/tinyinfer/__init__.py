@@ -25,8 +25,8 @@ if TYPE_CHECKING:
     from tinyinfer import onnx_backend, traces
     from tinyinfer.engine import InferenceEngine
     from tinyinfer.gpu import GPUContext
-    from tinyinfer.integrations.ort.devices import get_available_providers
     from tinyinfer.integrations.ort.options import ExecutionMode, GraphOptimizationLevel, SessionOptions
+    from tinyinfer.integrations.ort.providers import get_available_providers
     from tinyinfer.integrations.ort.replacing import replace_onnxruntime
     from tinyinfer.integrations.ort.session import InferenceSession
     from tinyinfer.ir.model import TensorInfo
@@ -126,7 +126,7 @@ _NAMES_BY_HOME = {
     ],
     "measurement.profiler": ["Profile", "mark", "measure", "profile", "span"],
     "integrations.ort.session": ["InferenceSession"],
-    "integrations.ort.devices": ["get_available_providers"],
+    "integrations.ort.providers": ["get_available_providers"],
     "integrations.ort.replacing": ["replace_onnxruntime"],
     "integrations.ort.options": ["ExecutionMode", "GraphOptimizationLevel", "SessionOptions"],
     "toolkit.user_kernel": ["BoundKernel", "Kernel"],

@@ -1,6 +1,7 @@
 import pytest
 
-from tinyinfer.integrations.ort import api, devices, replacing
+from tinyinfer.integrations import contexts
+from tinyinfer.integrations.ort import api, replacing
 
 
 @pytest.fixture
@@ -12,7 +13,7 @@ def on_numpy(monkeypatch):
 
 @pytest.fixture
 def on_gpu(monkeypatch, ctx):
-    monkeypatch.setattr(devices, "_shared", ctx)
+    monkeypatch.setattr(contexts, "_shared", ctx)
     return api
 
 

@@ -20,11 +20,12 @@ from tinyinfer.frontend.onnx.interface import NodeArg
 from tinyinfer.frontend.onnx.model import Metadata, OnnxModel
 from tinyinfer.gpu import GPUContext, Resource, device_of
 from tinyinfer.gpu.arrays import buffer_of, download_all
+from tinyinfer.integrations.contexts import shared_context
 from tinyinfer.integrations.ort import loading
 from tinyinfer.integrations.ort.binding import IOBinding
-from tinyinfer.integrations.ort.devices import CPU, WEBGPU, ProviderOptions, Providers, shared_context
 from tinyinfer.integrations.ort.errors import Fail, InvalidArgument, refuse, translated
 from tinyinfer.integrations.ort.options import SessionOptions
+from tinyinfer.integrations.ort.providers import CPU, WEBGPU, ProviderOptions, Providers
 from tinyinfer.integrations.ort.values import OrtValue, on_gpu, zeros
 from tinyinfer.tensor import Tensor
 

@@ -13,10 +13,18 @@ from tinyinfer.frontend import ModelSource
 from tinyinfer.frontend.onnx.file import OnnxFile
 from tinyinfer.frontend.onnx.saving import save
 from tinyinfer.gpu import GPUContext
-from tinyinfer.integrations.ort import devices, replacing, session
-from tinyinfer.integrations.ort.devices import CPU, CUDA, WEBGPU, ProviderOptions, Providers
+from tinyinfer.integrations.ort import replacing, session
 from tinyinfer.integrations.ort.errors import InvalidArgument, refuse, translated
 from tinyinfer.integrations.ort.options import SessionOptions
+from tinyinfer.integrations.ort.providers import (
+    CPU,
+    CUDA,
+    WEBGPU,
+    ProviderOptions,
+    Providers,
+    has_adapter,
+    options_by_provider,
+)
 from tinyinfer.integrations.ort.replacing import DeviceChoice, Precision
 from tinyinfer.measurement.profiler import Profile, profile
 
@@ -71,7 +79,7 @@ class InferenceSession(session.InferenceSession):
         self, providers: Providers | None = None, provider_options: ProviderOptions | None = None
     ) -> None:
         """It changes only what is reported. As in ONNX Runtime, those that are not available are left out."""
-        asked = devices.options_by_provider(providers, provider_options) or {WEBGPU: {}}
+        asked = options_by_provider(providers, provider_options) or {WEBGPU: {}}
         available = (WEBGPU, CUDA, CPU) if self.context else (CPU,)
         kept = {name: options for name, options in asked.items() if name in available}
         if CUDA in kept:
@@ -116,7 +124,7 @@ class InferenceSession(session.InferenceSession):
 
 def get_available_providers() -> list[str]:
     """With a GPU, CUDA's is among them: packages refuse to go on without it if their user asked for a GPU."""
-    has_gpu = replacing.settings().device != "cpu" and WEBGPU in devices.get_available_providers()
+    has_gpu = replacing.settings().device != "cpu" and has_adapter()
     return [WEBGPU, CUDA, CPU] if has_gpu else [CPU]
 
 

@@ -16,8 +16,8 @@ from tinyinfer.frontend.onnx.file import type_code, type_name
 from tinyinfer.gpu import GPUContext, device_of
 from tinyinfer.gpu.arrays import buffer_of
 from tinyinfer.gpu.driver import Copy, in_words
+from tinyinfer.integrations.contexts import shared_context
 from tinyinfer.integrations.ort import replacing
-from tinyinfer.integrations.ort.devices import shared_context
 from tinyinfer.integrations.ort.environment import OrtMemoryInfo
 from tinyinfer.integrations.ort.errors import MisuseError, translated
 from tinyinfer.ir.types import DTYPES, Array, DType, as_array
