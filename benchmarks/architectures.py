@@ -46,12 +46,16 @@ class Architecture(NamedTuple):
 
 
 def _layers(count: int, width: int, heads: int, inner: int) -> dict[str, int]:
-    return dict(num_hidden_layers=count, hidden_size=width, num_attention_heads=heads, intermediate_size=inner)
+    return dict(
+        num_hidden_layers=count, hidden_size=width, num_attention_heads=heads, intermediate_size=inner
+    )
 
 
 def _both_sides(count: int, width: int, heads: int, inner: int) -> dict[str, int]:
     sizes = {"layers": count, "attention_heads": heads, "ffn_dim": inner}
-    return {f"{side}_{x}": n for side in ("encoder", "decoder") for x, n in sizes.items()} | {"d_model": width}
+    return {f"{side}_{x}": n for side in ("encoder", "decoder") for x, n in sizes.items()} | {
+        "d_model": width
+    }
 
 
 _TINY = _layers(1, 32, 2, 64)
@@ -130,7 +134,9 @@ def build(kind: str, tiny: bool = False) -> tuple[torch.nn.Module, Inputs]:
     """The bare model, without a head, and the arguments of one call."""
     architecture = ARCHITECTURES[kind]
     torch.manual_seed(0)
-    config = transformers.AutoConfig.for_model(kind, **(architecture.tiny if tiny else architecture.published))
+    config = transformers.AutoConfig.for_model(
+        kind, **(architecture.tiny if tiny else architecture.published)
+    )
     config.use_cache = False
     inputs = architecture.inputs(*(architecture.tiny_shape if tiny else architecture.shape))
     return transformers.AutoModel.from_config(config).eval(), inputs

@@ -21,6 +21,7 @@ from torch.utils._pytree import tree_leaves
 
 import tinyinfer as ti
 from benchmarks.architectures import ARCHITECTURES, build
+from tinyinfer.measurement.profiler.session import totals_of
 
 MAX_ERROR = {"fp32": 1e-4, "fp16": 5e-2}
 
@@ -73,7 +74,7 @@ def measure(kind: str, precision: str, tiny: bool, turns: Turns) -> Row:
             got = tree_leaves(compiled(**inputs))
         eager_ms, want = median_ms(lambda: model(**inputs)), tree_leaves(model(**inputs))
         error = max(float((x - y).norm() / y.norm()) for x, y in zip(got, want, strict=True))
-    gpu_ms = sum(row.total_ms for row in profile.kernels())
+    gpu_ms = sum(row.total_us for row in totals_of(profile)) / 1e3
     return Row(first_s, eager_ms, compiled_ms, gpu_ms, error, [str(x.message) for x in caught])
 
 

@@ -50,6 +50,7 @@ def is_translated(operator: object) -> bool:
 def decompositions() -> dict[Any, Callable[..., Any]]:
     """PyTorch's definitions, in other operators, of those that have no translation."""
     table = {**torch._decomp.decomposition_table, **torch._decomp.core_aten_decompositions()}
+    del table[torch.ops.aten.lift_fresh.default]  # its definition fails on a literal while tracing
     return {op: f for op, f in table.items() if hasattr(op, "_schema") and not is_translated(op)}
 
 

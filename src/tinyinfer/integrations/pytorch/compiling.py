@@ -7,10 +7,11 @@ mutations of inputs and buffers itself, and the backward pass, which runs in PyT
 from __future__ import annotations
 
 import inspect
+import re
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from functorch.compile import default_partition, make_boxed_func, min_cut_rematerialization_partition
@@ -30,11 +31,17 @@ from tinyinfer.integrations.pytorch.support import is_random
 _OPTIONS = inspect.signature(InferenceEngine).parameters
 
 
+class _Refusal(NamedTuple):
+    why: str
+    file: str
+    line: int
+
+
 class Backend:
     __name__ = "tinyinfer"
 
     def __init__(self) -> None:
-        self._warned: set[tuple[str, str]] = set()
+        self._warned: set[_Refusal] = set()
 
     def __call__(
         self,
@@ -62,13 +69,21 @@ class Backend:
     def _compile(self, options: Mapping[str, Any], module: fx.GraphModule, _: object) -> Any:
         simplify(module.graph)
         module, refused = partitioned(module, _weights_of(module.graph), options)
-        # Dynamo compiles the same line again for other sizes, and in other layers.
-        places = dict.fromkeys((why, node.meta.get("stack_trace") or "") for node, why in refused.items())
-        if new := dict.fromkeys(why for why, line in places if (why, line) not in self._warned):
-            self._warned.update(places)
-            message = f"PyTorch runs what tinyinfer cannot: {'; '.join(new)}"
-            warnings.warn(message, TinyInferWarning, stacklevel=2)
+        self._warn_of([_Refusal(why, *_source_line(node)) for node, why in refused.items()])
         return make_boxed_func(module.forward)
+
+    def _warn_of(self, refusals: Sequence[_Refusal]) -> None:
+        """Dynamo compiles the same line again for other sizes, and that is no news."""
+        if new := [refusal for refusal in refusals if refusal not in self._warned]:
+            self._warned.update(new)
+            message = f"PyTorch runs what tinyinfer cannot: {'; '.join(dict.fromkeys(x.why for x in new))}"
+            warnings.warn_explicit(message, TinyInferWarning, new[0].file, new[0].line)
+
+
+def _source_line(node: fx.Node) -> tuple[str, int]:
+    """The innermost in the user's code."""
+    frames = re.findall(r'File "(.+)", line (\d+)', node.meta.get("stack_trace") or "")
+    return (frames[-1][0], int(frames[-1][1])) if frames else (__file__, 0)
 
 
 def _engine_options(given: Mapping[str, Any]) -> dict[str, Any]:

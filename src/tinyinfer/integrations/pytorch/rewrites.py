@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import fx
 from torch._decomp.decompositions import upsample_compute_output_size
+from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
 
 aten = torch.ops.aten
 
@@ -43,6 +44,21 @@ def simplify(graph: fx.Graph) -> None:
     for node in graph.find_nodes(op="call_function", target=CPU_ATTENTION):
         if all(user.args[1] == 0 for user in node.users):  # the second result serves the backward pass
             _as_attention(node)
+    for node in graph.find_nodes(op="call_function", target=aten.as_strided.default):
+        if _moves_nothing(node.args[0].meta["val"], node.meta["val"]):
+            node.target, node.args, node.kwargs = aten.alias.default, node.args[:1], {}
+
+
+def _moves_nothing(x: torch.Tensor, view: torch.Tensor) -> bool:
+    """As where a global pooling sets the strides of its axes of size 1."""
+
+    def addresses(x: torch.Tensor) -> list[Any]:
+        steps = (
+            0 if statically_known_true(n == 1) else step for n, step in zip(x.shape, x.stride(), strict=True)
+        )
+        return [x.storage_offset(), *x.shape, *steps]
+
+    return statically_known_true(sym_eq(addresses(x), addresses(view)))
 
 
 def _as_attention(node: fx.Node) -> None:
