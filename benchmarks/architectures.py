@@ -46,9 +46,8 @@ class Architecture(NamedTuple):
 
 
 def _layers(count: int, width: int, heads: int, inner: int) -> dict[str, int]:
-    return dict(
-        num_hidden_layers=count, hidden_size=width, num_attention_heads=heads, intermediate_size=inner
-    )
+    sizes = {"hidden_size": width, "intermediate_size": inner}
+    return sizes | {"num_hidden_layers": count, "num_attention_heads": heads}
 
 
 def _both_sides(count: int, width: int, heads: int, inner: int) -> dict[str, int]:

@@ -53,10 +53,10 @@ def median_ms(call: Callable[[], object], seconds: float = 0.5) -> float:
     return 1e3 * statistics.median(times[len(times) // 2 :])
 
 
-def measure(kind: str, precision: str, tiny: bool, turns: Turns) -> Row:
+def measure(kind: str, precision: str, turns: Turns) -> Row:
     warnings.simplefilter("ignore")
     try:
-        (model, inputs), ctx = build(kind, tiny), ti.GPUContext()
+        (model, inputs), ctx = build(kind), ti.GPUContext()
     finally:
         turns.built.wait()
     compiled = torch.compile(model, backend="tinyinfer", options={"precision": precision, "ctx": ctx})
@@ -89,7 +89,6 @@ def main() -> int:
     parser.add_argument("--models", nargs="+", choices=list(ARCHITECTURES), default=list(ARCHITECTURES))
     parser.add_argument("--precision", choices=list(MAX_ERROR), default="fp32")
     parser.add_argument("--jobs", type=int, default=4, help="how many compile at a time (default: 4)")
-    parser.add_argument("--tiny", action="store_true", help="at the tests' sizes")
     arguments, spawn = parser.parse_args(), multiprocessing.get_context("spawn")
     count, failed = len(arguments.models), False
 
@@ -101,8 +100,7 @@ def main() -> int:
             manager.Barrier(count), manager.Semaphore(arguments.jobs), manager.Barrier(count), manager.Lock()
         )
         jobs = {
-            kind: pool.submit(in_empty_folder, kind, arguments.precision, arguments.tiny, turns)
-            for kind in arguments.models
+            kind: pool.submit(in_empty_folder, kind, arguments.precision, turns) for kind in arguments.models
         }
         for kind, job in jobs.items():
             if error := job.exception():
@@ -111,8 +109,9 @@ def main() -> int:
                 continue
             row = job.result()
             print(
-                f"| {ARCHITECTURES[kind].title} | {row.first_s:.1f} | {row.eager_ms:.1f} | {row.compiled_ms:.2f} "
-                f"| {row.gpu_ms:.2f} | {row.eager_ms / row.compiled_ms:.0f}x | {row.error:.0e} |"
+                f"| {ARCHITECTURES[kind].title} | {row.first_s:.1f} | {row.eager_ms:.1f} "
+                f"| {row.compiled_ms:.2f} | {row.gpu_ms:.2f} | {row.eager_ms / row.compiled_ms:.0f}x "
+                f"| {row.error:.0e} |"
             )
             print(*row.warnings, sep="\n", end="\n" * bool(row.warnings), file=sys.stderr)
             failed |= bool(row.warnings) or not row.error <= MAX_ERROR[arguments.precision]
