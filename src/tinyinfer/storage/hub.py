@@ -3,15 +3,10 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from tinyinfer.storage.files import chosen_cache_dir
+from tinyinfer.storage.hub_urls import FORM, HubPlace, parse_hub_url
 from tinyinfer.storage.urls import download_error, summary_of
-
-if TYPE_CHECKING:
-    from huggingface_hub import HfUri
-
-_FORM = "hf://[TYPE/]ORG/REPO[@REVISION]/PATH"
 
 
 def fetch_from_hub(url: str) -> Path:
@@ -19,7 +14,7 @@ def fetch_from_hub(url: str) -> Path:
     from huggingface_hub import hf_hub_download
 
     if not (file := parse_hub_url(url)).path_in_repo:
-        raise download_error(url, f"expected {_FORM}: it names no file")
+        raise download_error(url, f"expected {FORM}: it names no file")
     cache = hub_cache_dir()
     try:
         return Path(
@@ -49,20 +44,7 @@ def blob_folders(folder: Path) -> list[Path]:
     return [owner / "blobs" for repo in repositories if "--" in repo.name for owner in (repo, repo.parent)]
 
 
-def parse_hub_url(url: str) -> HfUri:
-    """Of a file, a folder or a whole repository."""
-    from huggingface_hub import errors, parse_hf_uri
-
-    try:
-        place = parse_hf_uri(f"hf{url[2:]}".rstrip("/"))  # the scheme may be in capitals
-    except errors.HfUriError as error:
-        raise download_error(url, f"expected {_FORM}: {error.msg}") from None
-    if place.is_bucket:
-        raise download_error(url, "it is in a bucket, not a repository; fetch it with `hf buckets cp`")
-    return place
-
-
-def cause_of(error: Exception, file: HfUri) -> str:
+def cause_of(error: Exception, file: HubPlace) -> str:
     from huggingface_hub import errors
 
     match error:

@@ -4,13 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from tinyinfer.storage.hub import cause_of, hub_cache_dir, parse_hub_url
+from tinyinfer.storage.hub import cause_of, hub_cache_dir
+from tinyinfer.storage.hub_urls import HubPlace, parse_hub_url
 from tinyinfer.storage.urls import download_error
-
-if TYPE_CHECKING:
-    from huggingface_hub import HfUri
 
 _TIMEOUT_SECONDS = 10.0
 
@@ -44,10 +41,10 @@ def list_hub_folder(url: str) -> HubFolder:
         place = replace(place, revision=commit)
     prefix = f"{place.path_in_repo}/" if place.path_in_repo else ""
     files = frozenset(path.removeprefix(prefix) for path in paths if path.startswith(prefix))
-    return HubFolder((place.path_in_repo or place.id).rpartition("/")[2], place.to_uri(), files)
+    return HubFolder((place.path_in_repo or place.id).rpartition("/")[2], place.url, files)
 
 
-def cached_snapshot(place: HfUri) -> Path | None:
+def cached_snapshot(place: HubPlace) -> Path | None:
     """The folder in the Hub's cache that holds the files which were downloaded from this revision."""
     from huggingface_hub import constants
     from huggingface_hub.file_download import repo_folder_name

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import httpx2
 
-from tinyinfer.storage.hub import parse_hub_url
 from tinyinfer.storage.hub_folders import cached_snapshot
+from tinyinfer.storage.hub_urls import parse_hub_url
 from tinyinfer.storage.urls import scheme_of
 from tinyinfer.storage.web import TIMEOUT_SECONDS, http_client
 from tinyinfer.storage.web_cache import CacheEntry
@@ -34,14 +34,16 @@ def preview(url: str, count: int) -> Preview | None:
 
 
 def _from_hub(url: str, count: int) -> Preview | None:
-    from huggingface_hub import get_session, hf_hub_url, utils
+    from huggingface_hub import constants, hf_hub_url, utils
 
     file = parse_hub_url(url)
-    if (snapshot := cached_snapshot(file)) and (snapshot / file.path_in_repo).is_file():
+    snapshot = cached_snapshot(file)
+    if constants.HF_HUB_OFFLINE or (snapshot and (snapshot / file.path_in_repo).is_file()):
         return None
     address = hf_hub_url(file.id, file.path_in_repo, repo_type=file.type, revision=file.revision)
     login = utils.build_hf_headers()  # type: ignore[attr-defined]
-    return _request(get_session(), address, login, count)
+    with http_client() as client:  # the Hub's own session is of another library in each major version
+        return _request(client, address, login, count)
 
 
 def _request(client: httpx2.Client, url: str, headers: Mapping[str, str], count: int) -> Preview:

@@ -9,7 +9,7 @@ from pathlib import Path
 from tinyinfer import storage
 from tinyinfer.errors import ModelError, UnsupportedError
 from tinyinfer.language.files.places import CONFIG, INDEX, PART_SUFFIX, WEIGHTS, File, Folder
-from tinyinfer.storage.hub import parse_hub_url
+from tinyinfer.storage.hub_urls import parse_hub_url
 from tinyinfer.storage.signatures import weights_format
 from tinyinfer.storage.urls import scheme_of
 
