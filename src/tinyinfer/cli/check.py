@@ -22,7 +22,7 @@ _COLUMNS = (
 
 
 def check(
-    model: Annotated[str, typer.Argument(metavar="MODEL", help="An ONNX file, or its URL.")],
+    model: Annotated[str, typer.Argument(metavar="MODEL", help="An ONNX file or its folder, or its URL.")],
     files: options.InputsOption = None,
     shapes: options.ShapesOption = None,
     tolerance: Annotated[

@@ -27,9 +27,7 @@ SequencesOption = Annotated[
 
 def is_language_model(model: str, for_it: Mapping[str, object], for_others: Mapping[str, object]) -> bool:
     """Also refuses the options, by name, that were given for the other kind of model."""
-    from tinyinfer.language import files
-
-    found = files.is_language_model(model)
+    found = _names_language_model(model)
     for name, value in (for_others if found else for_it).items():
         if value is not None:
             raise _misplaced(name, "it", found)
@@ -46,6 +44,21 @@ def engine_precision(given: PrecisionOption) -> Literal["fp32", "fp16"]:
     if given == "auto":
         raise _misplaced("--precision", given, False)
     return given or "fp32"
+
+
+def _names_language_model(model: str) -> bool:
+    """Many folders hold a model both as ONNX and as safetensors. It is a language model if that can run."""
+    from tinyinfer.language import files
+
+    if not files.is_language_model(model):
+        return False
+    from tinyinfer.frontend.locating import files_of, onnx_files
+
+    if not (names := files_of(model)):
+        return True
+    if onnx_files(names):
+        return files.has_supported_architecture(model)
+    return any(name.lower().endswith((".gguf", ".safetensors", ".safetensors.index.json")) for name in names)
 
 
 def _misplaced(option: str, what: str, is_language: bool) -> typer.BadParameter:

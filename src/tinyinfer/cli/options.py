@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from tinyinfer.engine import InferenceEngine
 
 ModelArgument = Annotated[
-    str, typer.Argument(metavar="MODEL", help="An ONNX file or a layer list, or its URL.")
+    str, typer.Argument(metavar="MODEL", help="An ONNX file, its folder or a layer list, or its URL.")
 ]
 FormatOption = Annotated[Format, typer.Option("--format", help="A table for people, or data for programs.")]
 InputsOption = Annotated[

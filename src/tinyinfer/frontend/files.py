@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 from tinyinfer import storage
 from tinyinfer.errors import InputError, ModelError
+from tinyinfer.frontend.locating import download_from_hub, locate_file
+from tinyinfer.frontend.lookalikes import refuse_weights, refuse_weights_file, refuse_weights_url
 from tinyinfer.storage.hub import blob_folders
 from tinyinfer.storage.mapping import map_file
-from tinyinfer.storage.signatures import weights_format
 from tinyinfer.storage.urls import scheme_of
 
 
@@ -27,33 +28,25 @@ class ModelFile(NamedTuple):
 
 def open_model(source: object) -> ModelFile:
     if isinstance(source, bytes | bytearray | memoryview):
-        _refuse_weights(data := bytes(source), "the given data")
+        refuse_weights(data := bytes(source), "the given data")
         return ModelFile(memoryview(data), "the given data")
     if not isinstance(source, str | os.PathLike):
         kinds = "a path, a URL, bytes, an onnx.ModelProto or a layer list"
         raise InputError(f"a model is {kinds}, not {type(source).__name__}")
     find_file: Callable[[str], Path]
     if isinstance(source, str) and storage.is_url(source):
-        _refuse_weights(source, storage.redacted(source))
-        download = storage.download(source)
-        path, what, find_file = download.path, "the downloaded file", cache(download.fetch_sibling)
+        refuse_weights_url(source)
         never_changes = scheme_of(source) == "hf"  # the Hub's cache names each file by its content
+        download = download_from_hub(source) if scheme_of(source) == "hf" else storage.download(source)
+        path, what, find_file = download.path, "the downloaded file", cache(download.fetch_sibling)
     else:
-        path = Path(source).expanduser()
+        path = locate_file(Path(source).expanduser())
         what, find_file, never_changes = str(path), cache(partial(beside, path)), False
-    _refuse_weights(path, what)
     try:
+        refuse_weights_file(path, what)
         return ModelFile(map_file(path, never_changes), what, find_file, never_changes)
     except OSError as error:
         raise ModelError(f"cannot read the model {path}: {error.strerror}") from error
-
-
-def _refuse_weights(source: bytes | Path | str, what: str) -> None:
-    """Before gigabytes are downloaded or copied."""
-    if kind := weights_format(source):
-        model = "it" if kind == "GGUF" else "a language model's folder"
-        advice = f"open {model} with tinyinfer.LanguageModel, `tinyinfer chat` or `tinyinfer serve`"
-        raise ModelError(f"{what} is a {kind} file, not an ONNX model or a layer list; {advice}")
 
 
 def beside(model: Path, location: str) -> Path:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tinyinfer.storage.urls import redacted
 
-SIGNATURE_BYTES = 32  # enough for each of these
+SIGNATURE_BYTES = 32  # enough for each of these but an archive
 
 
 def is_gguf(head: bytes) -> bool:
@@ -17,6 +17,17 @@ def is_gguf(head: bytes) -> bool:
 def is_safetensors(head: bytes) -> bool:
     """It starts with its header's length in eight bytes, and the header is a JSON object."""
     return head[4:9] == b"\0\0\0\0{"
+
+
+def is_pickle(head: bytes) -> bool:
+    """Of protocol 2 to 5. PyTorch saved these before 1.6."""
+    return head[:1] == b"\x80" and head[1:2] in (b"\2", b"\3", b"\4", b"\5")
+
+
+def is_torch_archive(head: bytes) -> bool:
+    """A zip whose first entry, which `head` must reach, is a pickle."""
+    name_length = int.from_bytes(head[26:28], "little")
+    return head.startswith(b"PK\x03\x04") and head[30 : 30 + name_length].endswith(b"/data.pkl")
 
 
 def is_lfs_pointer(head: bytes) -> bool:

@@ -48,7 +48,7 @@ def test_a_file_that_is_no_model_is_recognised(content, cause, tmp_path):
 
 @pytest.mark.parametrize("name", ["absent.onnx", "."])
 def test_a_path_that_cannot_be_read_is_named(name, tmp_path):
-    with pytest.raises(ti.ModelError, match="cannot read the model") as error:
+    with pytest.raises(ti.ModelError, match=r"cannot read the model|has no ONNX file") as error:
         load(tmp_path / name)
     assert str(tmp_path / name) in str(error.value)
 

@@ -31,9 +31,8 @@ _ELEMENT_TYPES: dict[int, DType] = {
 # Files that people mistake for a model, by how they start.
 _LOOKALIKES = {
     b"version https://git-lfs": "a Git LFS pointer; run `git lfs pull` to get the model itself",
-    b"<": "a web page; download the raw file instead",
-    b"PK\x03\x04": "a zip archive, such as a PyTorch checkpoint; export the model with torch.onnx.export",
-    b"\x80": "a pickle, such as a PyTorch checkpoint; export the model with torch.onnx.export",
+    b"<": "a web page; download the raw file instead or, for the Hugging Face Hub, write hf://ORG/REPO",
+    b"PK\x03\x04": "a zip archive; unpack it or, if torch.export.save wrote it, pass torch.export.load(path)",
     b"\x1f\x8b": "compressed with gzip; unpack it first",
 }
 

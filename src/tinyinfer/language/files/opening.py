@@ -10,7 +10,8 @@ from tinyinfer import storage
 from tinyinfer.errors import InputError, ModelError, UnsupportedError
 from tinyinfer.language.files.locating import locate
 from tinyinfer.language.files.model_files import ModelFiles
-from tinyinfer.language.files.places import File
+from tinyinfer.language.files.places import CONFIG, File
+from tinyinfer.storage.json_files import parse_json
 
 
 def open_model(source: str | os.PathLike[str], context_length: int | None = None) -> ModelFiles:
@@ -38,3 +39,16 @@ def open_model(source: str | os.PathLike[str], context_length: int | None = None
     except ModelError as error:
         shown = storage.redacted(source) if storage.is_url(source) else source
         raise type(error)(f"cannot load {shown}: {error}") from error
+
+
+def has_supported_architecture(source: str) -> bool:
+    """Whether a folder has a GGUF model, or safetensors with settings that can run. No weights are read."""
+    from tinyinfer.language.files.folder_config import read_settings
+
+    try:
+        if not isinstance(place := locate(source), File):
+            document = parse_json(bytes(place.file(CONFIG).data()), CONFIG)
+            read_settings(document if isinstance(document, dict) else {})
+    except (InputError, ModelError):
+        return False
+    return True
