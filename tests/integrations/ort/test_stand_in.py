@@ -94,6 +94,29 @@ def test_an_initializer_is_overridden_by_a_feed_or_by_the_options(ort):
     np.testing.assert_allclose(changed.run(None, {"x": x})[0], x + other)
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        "b = Constant<value = float[2] {1, 2}>() y = Add(x, b)",
+        """y = If(c) <then_branch = t () => (float[2] p) <float[2] b = {1, 2}> { p = Add(x, b) },
+                      else_branch = e () => (float[2] q) { q = Neg(x) }>""",
+    ],
+    ids=["a node", "in a branch"],
+)
+def test_an_override_finds_a_constant_wherever_it_is(body, on_numpy):
+    data = parse(f"(float[2] x, bool c) => (float[2] y) {{ {body} }}").SerializeToString()
+
+    def run(ort):
+        options, value = ort.SessionOptions(), ort.OrtValue.ortvalue_from_numpy(floats(2))
+        options.add_initializer("b", value)
+        options.add_initializer("of another model", value)
+        return (
+            ort.InferenceSession(data, options).run(None, {"x": floats(2), "c": np.array(True)})[0].tolist()
+        )
+
+    assert run(on_numpy) == run(onnxruntime)
+
+
 @pytest.mark.parametrize("way", ["values", "files", "folder"])
 def test_the_options_bring_the_weights_of_a_model_given_as_bytes(way, on_numpy, tmp_path):
     path = saved(classifier(), tmp_path / "m.onnx", save_as_external_data=True, location="weights")
@@ -140,6 +163,9 @@ def test_an_error_has_the_class_of_both_libraries(on_numpy, tmp_path):
     stopped.terminate = True
     misfit = on_numpy.SessionOptions()
     misfit.add_initializer("b1", on_numpy.OrtValue.ortvalue_from_numpy(floats(3)))
+    stray = on_numpy.SessionOptions()
+    stray.add_external_initializers(["w9"], [on_numpy.OrtValue.ortvalue_from_numpy(floats(3))])
+    reshape = parse("(float[n, 16] x) => (float[5] y) { y = Reshape(x, shape) }", shape=[5])
     load, dangling = on_numpy.InferenceSession, parse("(float x) => (float y) { y = Neg(z) }")
     for call, theirs, ours, cause in [
         (lambda: load(tmp_path / "absent.onnx"), errors.NoSuchFile, ti.ModelError, "absent.onnx"),
@@ -150,6 +176,8 @@ def test_an_error_has_the_class_of_both_libraries(on_numpy, tmp_path):
         (lambda: load(classifier(), misfit), errors.InvalidArgument, ti.InputError, "'b1' is float32"),
         (lambda: load(classifier(), onnxruntime.SessionOptions()), ValueError, ti.InputError, "stand-in's"),
         (lambda: session.run(None, {"x": floats(3)}), errors.InvalidArgument, ti.InputError, "shape"),
+        (lambda: load(classifier(), stray), errors.InvalidArgument, ti.InputError, "no stored tensor 'w9'"),
+        (lambda: load(reshape).run(None, X), errors.Fail, ti.InputError, "these shapes"),
         (lambda: session.run(None, {}), ValueError, ti.InputError, "missing input"),
         (lambda: session.run(None, X, stopped), errors.Fail, ti.TinyInferError, "terminate"),
         (lambda: stopped.get_run_config_entry("key"), RuntimeError, ti.InputError, "no entry"),

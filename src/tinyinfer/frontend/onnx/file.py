@@ -92,11 +92,14 @@ def read_onnx(proto: onnx.ModelProto) -> OnnxFile:
     return OnnxFile(_checked(proto, "the ModelProto"), None)
 
 
-def stored_tensors(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:
-    """Its initializers, the tensors among its attributes, and those of the graphs in it."""
-    yield from graph.initializer
-    for attribute in (attribute for node in graph.node for attribute in node.attribute):
-        yield from (attribute.t, *stored_tensors(attribute.g))
+def stored_tensors(graph: onnx.GraphProto) -> Iterator[tuple[str | None, onnx.TensorProto]]:
+    """Its initializers and its attributes' tensors, in nested graphs too, with the names of their values."""
+    yield from ((tensor.name, tensor) for tensor in graph.initializer)
+    for node in graph.node:
+        for attribute in node.attribute:
+            if attribute.HasField("t"):
+                yield next(iter(node.output), None) if node.op_type == "Constant" else None, attribute.t
+            yield from stored_tensors(attribute.g)
 
 
 def opset_of(proto: onnx.ModelProto) -> int:

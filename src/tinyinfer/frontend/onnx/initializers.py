@@ -16,7 +16,7 @@ from tinyinfer.ir.types import Array
 
 
 def with_initializers(file: OnnxFile, arrays: Mapping[str, Array], files: Mapping[str, Array]) -> OnnxFile:
-    """`arrays` replace initializers, by name. `files` are the bytes of weights files, by location."""
+    """`arrays` replace initializers and Constant nodes, by name. `files` are weights files, by location."""
     proto, taken = copy.deepcopy(file.proto), dict(file.taken)
 
     def store(tensor: onnx.TensorProto, data: Array) -> None:
@@ -24,18 +24,15 @@ def with_initializers(file: OnnxFile, arrays: Mapping[str, Array], files: Mappin
         tensor.CopyFrom(onnx.TensorProto(name=tensor.name, data_type=tensor.data_type, dims=tensor.dims))
         tensor.external_data.add(key=TAKEN, value=key)
 
-    initializers = {tensor.name: tensor for tensor in proto.graph.initializer}
-    for name, array in arrays.items():
-        if (tensor := initializers.get(name)) is None:
-            continue  # options may serve several models
-        dtype, shape = element_type(tensor.data_type), list(tensor.dims)
-        if (array.dtype, list(array.shape)) != (dtype, shape):
-            given = f"{array.dtype}{list(array.shape)}"
-            raise InputError(f"the initializer {name!r} is {dtype}{shape}, and cannot become {given}")
-        store(tensor, array)
-    for tensor in stored_tensors(proto.graph):
+    for name, tensor in stored_tensors(proto.graph):
         entries = {entry.key: entry.value for entry in tensor.external_data}
-        if (data := files.get(entries.get("location", ""))) is not None:
+        if name and name in arrays:
+            array, dtype, shape = arrays[name], element_type(tensor.data_type), list(tensor.dims)
+            if (array.dtype, list(array.shape)) != (dtype, shape):
+                given = f"{array.dtype}{list(array.shape)}"
+                raise InputError(f"the initializer {name!r} is {dtype}{shape}, and cannot become {given}")
+            store(tensor, array)
+        elif (data := files.get(entries.get("location", ""))) is not None:
             place, size = onnx.external_data_helper.ExternalDataInfo(tensor), file.stored_size(tensor)
             if len(part := data[place.offset or 0 :][:size]) < size:
                 raise ModelError(f"the given file {place.location!r} is too short to hold {tensor.name!r}")

@@ -87,9 +87,9 @@ def _without_weights(file: OnnxFile) -> onnx.ModelProto:
 
 
 def _merged(declared: onnx.ValueInfoProto, inferred: onnx.ValueInfoProto, names: set[str]) -> NodeArg:
-    """Inference makes up a name for each size that it cannot find. `names` are the model's own."""
+    """Inference makes up a name for each size that it cannot find. `names` are those of the inputs."""
     said, found = _described(declared), _described(inferred)
-    sizes = [size if isinstance(size, int) or size in names else None for size in found.shape]
+    sizes = [None if str(size).startswith("unk__") and size not in names else size for size in found.shape]
     if not declared.type.tensor_type.HasField("shape"):
         return NodeArg(said.name, said.type if declared.type.WhichOneof("value") else found.type, sizes)
     if len(sizes) != len(said.shape):

@@ -16,7 +16,7 @@ _MAX_INLINE_BYTES = 1024
 def save(file: OnnxFile, path: Path, weights_name: str | None = None) -> None:
     """With `weights_name`, or past protobuf's limit, the weights go into a second file, beside `path`."""
     proto = copy.deepcopy(file.proto)
-    apart = [(x, data) for x in stored_tensors(proto.graph) if (data := file.stored_apart(x)) is not None]
+    apart = [(x, data) for _, x in stored_tensors(proto.graph) if (data := file.stored_apart(x)) is not None]
     for tensor, _ in apart:
         tensor.ClearField("external_data")
         tensor.ClearField("data_location")

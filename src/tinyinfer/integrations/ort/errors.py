@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from types import TracebackType
 from typing import NoReturn
 
 from tinyinfer import errors
+from tinyinfer.runtime.specialization import UnfitShapesError
 
 
 class Fail(errors.TinyInferError):
@@ -38,7 +38,7 @@ class EPFail(errors.DeviceError):
 
 
 class NotFound(errors.TinyInferError):
-    """Never raised, like the rest below. Programs import them to catch them."""
+    """Never raised, like the next seven. Programs import them to catch them."""
 
 
 class DeviceReset(errors.DeviceError): ...
@@ -66,42 +66,50 @@ class MisuseError(errors.InputError, RuntimeError):
     """A wrong call for which ONNX Runtime raises a plain `RuntimeError`."""
 
 
-class _NoAdapter(EPFail, errors.NoAdapterError): ...
+class UnfitShapesFail(Fail, InvalidArgument): ...
 
 
-class _Limit(Fail, errors.LimitError): ...
+class NoAdapterFail(EPFail, errors.NoAdapterError): ...
 
 
-class _Storage(Fail, errors.StorageError): ...
+class LimitFail(Fail, errors.LimitError): ...
 
 
-class _Precision(Fail, errors.PrecisionError): ...
+class StorageFail(Fail, errors.StorageError): ...
+
+
+class PrecisionFail(Fail, errors.PrecisionError): ...
 
 
 _TWINS: dict[type[errors.TinyInferError], type[errors.TinyInferError]] = {
     errors.TinyInferError: Fail,
     errors.InputError: InvalidArgument,
+    UnfitShapesError: UnfitShapesFail,
     errors.ModelError: InvalidGraph,
     errors.UnsupportedError: NotImplemented,
     errors.DeviceError: EPFail,
-    errors.NoAdapterError: _NoAdapter,
-    errors.LimitError: _Limit,
-    errors.StorageError: _Storage,
-    errors.PrecisionError: _Precision,
+    errors.NoAdapterError: NoAdapterFail,
+    errors.LimitError: LimitFail,
+    errors.StorageError: StorageFail,
+    errors.PrecisionError: PrecisionFail,
 }
 
 
-@contextmanager
-def translated(model_error: type[errors.ModelError] = InvalidGraph) -> Iterator[None]:
-    """Gives tinyinfer's errors the classes that ONNX Runtime raises for the same causes."""
-    try:
-        yield
-    except errors.TinyInferError as error:
-        if (twin := _TWINS.get(type(error))) is None:
-            raise
+class translated:
+    """A `with` block in which our errors get the classes that ONNX Runtime has for the same causes."""
+
+    def __init__(self, model_error: type[errors.ModelError] = InvalidGraph) -> None:
+        self._model_error = model_error
+
+    def __enter__(self) -> None: ...
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        if not isinstance(error, errors.TinyInferError) or type(error).__module__ == __name__:
+            return
+        twin = next(_TWINS[base] for base in type(error).__mro__ if base in _TWINS)
         if twin is InvalidGraph:
-            twin = NoSuchFile if isinstance(error.__cause__, FileNotFoundError) else model_error
-        raise twin(*error.args).with_traceback(error.__traceback__) from error.__cause__
+            twin = NoSuchFile if isinstance(error.__cause__, FileNotFoundError) else self._model_error
+        raise twin(*error.args).with_traceback(traceback) from error.__cause__
 
 
 def refuse(what: str) -> NoReturn:

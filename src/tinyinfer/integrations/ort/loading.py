@@ -13,7 +13,14 @@ import numpy as np
 from tinyinfer.frontend import ModelSource
 from tinyinfer.frontend.files import beside, open_model
 from tinyinfer.frontend.layers.model import LayerList
-from tinyinfer.frontend.onnx.file import ModelProto, OnnxFile, parse_onnx, read_onnx, type_name
+from tinyinfer.frontend.onnx.file import (
+    ModelProto,
+    OnnxFile,
+    parse_onnx,
+    read_onnx,
+    stored_tensors,
+    type_name,
+)
 from tinyinfer.frontend.onnx.host_outputs import HostOutput, with_numeric_outputs
 from tinyinfer.frontend.onnx.initializers import with_initializers
 from tinyinfer.frontend.onnx.interface import Interface, NodeArg
@@ -50,6 +57,7 @@ def read(source: ModelSource, options: SessionOptions) -> OnnxFile | OnnxModel |
     if folder := options._entries.get(_WEIGHTS_FOLDER):
         found = replace(found, find_data=partial(beside, Path(folder, "model")))
     if options._initializers or options._files:
+        _require_replaceable(found, options)
         arrays = {name: np.asarray(value) for name, value in options._initializers.items()}
         found = with_initializers(found, arrays, options._files)
     return found
@@ -64,6 +72,15 @@ def prepared(found: OnnxFile | OnnxModel | LayerList, options: SessionOptions) -
     model = OnnxModel(numeric)
     interface = Interface(found, options._sizes_by_name, options._sizes_by_denotation)
     return Loaded(model, interface, [value.name for value in found.proto.graph.output], host_outputs)
+
+
+def _require_replaceable(file: OnnxFile, options: SessionOptions) -> None:
+    """Options may serve several models, so `add_initializer` may name what this one lacks."""
+    stored = {name for name, _ in stored_tensors(file.proto.graph)}
+    constants = {name for node in file.proto.graph.node if node.op_type == "Constant" for name in node.output}
+    for name in options._initializers.keys() - stored:
+        if name in options._required or name in constants:
+            raise InvalidArgument(f"the model has no stored tensor {name!r} to replace")
 
 
 def _read(source: ModelSource) -> OnnxFile | OnnxModel | LayerList:

@@ -75,6 +75,7 @@ class SessionOptions(_Options):
     def __init__(self) -> None:
         super().__init__()
         self._initializers: dict[str, OrtValue] = {}
+        self._required: list[str] = []  # the model need not have the other initializers
         self._files: dict[str, Array] = {}
         self._sizes_by_name: dict[str, int] = {}
         self._sizes_by_denotation: dict[str, int] = {}
@@ -104,6 +105,7 @@ class SessionOptions(_Options):
             raise MisuseError(f"there are {len(names)} names for {len(values)} initializers")
         for name, value in zip(names, values, strict=True):
             self.add_initializer(name, value)
+            self._required.append(name)
 
     def add_external_initializers_from_files_in_memory(
         self, names: Sequence[str], buffers: Sequence[Any], lengths: Sequence[int]

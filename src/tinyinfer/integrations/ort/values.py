@@ -23,7 +23,7 @@ from tinyinfer.integrations.ort.errors import MisuseError, translated
 from tinyinfer.ir.types import DTYPES, Array, DType, as_array
 from tinyinfer.tensor import Tensor, checked_shape
 
-_DEVICE_TYPES = {"cpu": 0, "webgpu": 1, "cuda": 1, "gpu": 1, "dml": 4}  # all but the first are our GPU
+_DEVICES = ("cpu", "webgpu", "cuda", "gpu", "dml")  # all but the first are our GPU
 
 # WebGPU has no addresses. No memory lies this high, so code that reads through one fails, and harms nothing.
 FIRST_HANDLE = 1 << 62
@@ -44,7 +44,7 @@ class OrtDevice:
         return self._id
 
     def device_type(self) -> int:
-        return _DEVICE_TYPES[self._name]
+        return int(self._name != "cpu")
 
 
 class OrtValue:
@@ -61,6 +61,8 @@ class OrtValue:
     ) -> Self:
         """On "cpu" it shares the array's memory, if that is contiguous."""
         array = as_array(numpy_obj, "the value")
+        if array.dtype.kind in "OSU":
+            raise MisuseError(f"an OrtValue holds numbers, not {array.dtype}")
         if checked_device(device_type) == "cpu":
             return cls(array)
         with translated():
@@ -203,8 +205,8 @@ def as_element_type(given: npt.DTypeLike | int) -> DType:
 
 
 def checked_device(name: str) -> str:
-    if name not in _DEVICE_TYPES:
-        raise MisuseError(f"the device type must be one of {', '.join(_DEVICE_TYPES)}, not {name!r}")
+    if name not in _DEVICES:
+        raise MisuseError(f"the device type must be one of {', '.join(_DEVICES)}, not {name!r}")
     return name
 
 
