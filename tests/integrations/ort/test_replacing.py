@@ -106,8 +106,9 @@ if __name__ == "__main__":
     for method in ("spawn", "forkserver"):
         worker = multiprocessing.get_context(method).Process(target=report)
         worker.start(), worker.join()
-    subprocess.run([sys.executable, "-c", "import job; job.report()"])"""
-    assert succeeded(run(script)).splitlines() == ["tinyinfer fp16 cpu"] * 4
+    probe = "import importlib.util as u; assert 'stand-in' in u.find_spec('onnxruntime').origin"
+    subprocess.run([sys.executable, "-c", probe], check=True)"""
+    assert succeeded(run(script)).splitlines() == ["tinyinfer fp16 cpu"] * 3
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only there is fork usual")

@@ -1,6 +1,5 @@
 """The Hub's own client, against a server on loopback that shows a folder as the repository org/repo."""
 
-
 import pytest
 from huggingface_hub import constants
 

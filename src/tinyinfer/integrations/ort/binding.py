@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import ctypes
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 import numpy as np
 import numpy.typing as npt
 
 from tinyinfer.integrations.ort import cuda
 from tinyinfer.integrations.ort.errors import MisuseError
+from tinyinfer.integrations.ort.execution import Executor
 from tinyinfer.integrations.ort.values import (
     FIRST_HANDLE,
     OrtValue,
@@ -25,12 +26,7 @@ from tinyinfer.tensor import Tensor, checked_shape
 
 
 class _Session(Protocol):
-    _input_names: list[str]
-    _output_names: list[str]
-
-
-# From the outputs' devices, the inputs and the run's options, to the outputs.
-_Compute: TypeAlias = Callable[[Mapping[str, str], Mapping[str, Any], object], dict[str, OrtValue]]
+    _executor: Executor
 
 
 @dataclass(frozen=True)
@@ -44,16 +40,16 @@ class IOBinding:
     """Bound memory is read and written by each run, not when it is bound."""
 
     def __init__(self, session: _Session) -> None:
-        self._session = session
+        self._executor = session._executor
         self._inputs: dict[str, Any] = {}
         self._outputs: dict[str, OrtValue | _InCuda | str] = {}  # the place, or the device for a new value
         self._results: dict[str, OrtValue] = {}
 
     def bind_cpu_input(self, name: str, arr_on_cpu: npt.ArrayLike) -> None:
-        self._inputs[_known(name, self._session._input_names, "input")] = arr_on_cpu
+        self._inputs[_known(name, self._executor.input_names, "input")] = arr_on_cpu
 
     def bind_ortvalue_input(self, name: str, ortvalue: OrtValue | Tensor) -> None:
-        self._inputs[_known(name, self._session._input_names, "input")] = _as_value(ortvalue)
+        self._inputs[_known(name, self._executor.input_names, "input")] = _as_value(ortvalue)
 
     def bind_input(
         self,
@@ -66,7 +62,7 @@ class IOBinding:
     ) -> None:
         """`buffer_ptr` is an address on the host or in CUDA's memory, or an OrtValue's `data_ptr()`."""
         place = _place_at(buffer_ptr, device_type, element_type, shape)
-        self._inputs[_known(name, self._session._input_names, "input")] = place
+        self._inputs[_known(name, self._executor.input_names, "input")] = place
 
     def bind_ortvalue_output(self, name: str, ortvalue: OrtValue | Tensor) -> None:
         self._bind_output(name, _as_value(ortvalue))
@@ -114,12 +110,12 @@ class IOBinding:
         """Has no effect either."""
 
     def _bind_output(self, name: str, place: OrtValue | _InCuda | str) -> None:
-        self._outputs[_known(name, self._session._output_names, "output")] = place
+        self._outputs[_known(name, self._executor.output_names, "output")] = place
         self._results.pop(name, None)
         if isinstance(place, OrtValue):
             self._results[name] = place
 
-    def _run(self, compute: _Compute, run_options: object) -> None:
+    def _run(self, executor: Executor, run_options: object) -> None:
         if not self._outputs:
             raise MisuseError("no output is bound: call bind_output")
         feeds = {
@@ -127,7 +123,7 @@ class IOBinding:
             for name, x in self._inputs.items()
         }
         devices = {name: _device_for(place) for name, place in self._outputs.items()}
-        results = compute(devices, feeds, run_options)
+        results = executor.values(devices, feeds, run_options)
         for name, place in self._outputs.items():  # all of them, before any is written
             if not isinstance(place, str):
                 _require_fit(name, results[name], place)

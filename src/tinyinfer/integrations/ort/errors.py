@@ -108,7 +108,7 @@ class translated:
             return
         twin = next(_TWINS[base] for base in type(error).__mro__ if base in _TWINS)
         if twin is InvalidGraph:
-            twin = NoSuchFile if isinstance(error.__cause__, FileNotFoundError) else self._model_error
+            twin = self._model_error
         raise twin(*error.args).with_traceback(traceback) from error.__cause__
 
 

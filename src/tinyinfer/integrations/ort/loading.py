@@ -26,8 +26,9 @@ from tinyinfer.frontend.onnx.initializers import with_initializers
 from tinyinfer.frontend.onnx.interface import Interface, NodeArg
 from tinyinfer.frontend.onnx.model import OnnxModel
 from tinyinfer.frontend.sources import is_json, parse_model, read_model
-from tinyinfer.integrations.ort.errors import InvalidArgument, InvalidProtobuf, translated
+from tinyinfer.integrations.ort.errors import InvalidArgument, InvalidProtobuf, NoSuchFile, translated
 from tinyinfer.integrations.ort.options import SessionOptions
+from tinyinfer.storage import is_url
 
 _WEIGHTS_FOLDER = "session.model_external_initializers_file_folder_path"
 
@@ -48,7 +49,7 @@ class Loaded(NamedTuple):
 
 
 def read(source: ModelSource, options: SessionOptions) -> OnnxFile | OnnxModel | LayerList:
-    with translated(InvalidProtobuf):
+    with translated(NoSuchFile if _is_absent(source) else InvalidProtobuf):
         found = _read(source)
     if not isinstance(found, OnnxFile):
         if options._initializers:
@@ -81,6 +82,12 @@ def _require_replaceable(file: OnnxFile, options: SessionOptions) -> None:
     for name in options._initializers.keys() - stored:
         if name in options._required or name in constants:
             raise InvalidArgument(f"the model has no stored tensor {name!r} to replace")
+
+
+def _is_absent(source: ModelSource) -> bool:
+    if not isinstance(source, str | os.PathLike) or is_url(os.fspath(source)):
+        return False
+    return not os.access(Path(source).expanduser(), os.R_OK)
 
 
 def _read(source: ModelSource) -> OnnxFile | OnnxModel | LayerList:
