@@ -9,8 +9,8 @@ from __future__ import annotations
 import inspect
 import re
 import warnings
-from collections.abc import Callable, Mapping, Sequence
-from functools import cache, partial
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -22,8 +22,7 @@ from torch.fx.experimental.symbolic_shapes import free_symbols
 from tinyinfer.engine import InferenceEngine
 from tinyinfer.errors import InputError, TinyInferWarning
 from tinyinfer.frontend.pytorch.translation import decompositions
-from tinyinfer.gpu import GPUContext
-from tinyinfer.gpu.context import open_context
+from tinyinfer.integrations.contexts import shared_context
 from tinyinfer.integrations.pytorch.partition import partitioned
 from tinyinfer.integrations.pytorch.rewrites import resizes_kept_whole, simplify
 from tinyinfer.integrations.pytorch.support import is_random
@@ -92,12 +91,9 @@ def _engine_options(given: Mapping[str, Any]) -> dict[str, Any]:
         raise InputError(f"the backend has no option {unknown[0]!r}, only {', '.join(_OPTIONS)}")
     options = dict(given)
     if options.get("ctx") is None:
-        options["ctx"] = _shared_context(options.pop("device", "auto"))
+        options["ctx"] = shared_context(options.pop("device", "auto"))
         options["device"] = "auto" if options["ctx"] else "cpu"
     return options | {"precision": InferenceEngine(**options).precision}
-
-
-_shared_context: Callable[[str], GPUContext | None] = cache(partial(open_context, None))
 
 
 def _weights_of(graph: fx.Graph) -> set[fx.Node]:

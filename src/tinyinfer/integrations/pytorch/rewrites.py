@@ -58,7 +58,7 @@ def _moves_nothing(x: torch.Tensor, view: torch.Tensor) -> bool:
         )
         return [x.storage_offset(), *x.shape, *steps]
 
-    return statically_known_true(sym_eq(addresses(x), addresses(view)))
+    return bool(statically_known_true(sym_eq(addresses(x), addresses(view))))
 
 
 def _as_attention(node: fx.Node) -> None:
