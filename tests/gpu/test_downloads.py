@@ -79,8 +79,8 @@ def test_any_view_keeps_an_output_the_callers(view):
     assert list(kept[:4]) == [7, 8, 1, 1]
 
 
-def test_outputs_that_are_kept_cost_the_engine_nothing(ctx):
-    engine = filling(ctx)
+def test_outputs_that_are_kept_cost_the_engine_nothing():
+    engine = filling(ctx := ti.GPUContext())  # with no pinned blocks from other tests
     for _ in range(5):
         engine.run({"x": [0]})
     before = ctx.stats

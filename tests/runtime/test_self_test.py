@@ -222,7 +222,7 @@ class TestCommand:
         assert result.status == 1 and "fails the self-test of packed stores" in result.err
         assert re.search(r"packed stores +bools in whole words +wrong +\d+ of 64 differ", result.out)
         assert ctx.info.driver in result.out and ti.__version__ in result.out
-        assert json.loads(next(cache.iterdir()).read_text())["failed"] == ["packed stores"]
+        assert json.loads(next(cache.glob("[0-9a-f]*")).read_text())["failed"] == ["packed stores"]
         rows = list(csv.DictReader(io.StringIO(cli("devices", "--test", "--format", "csv").out)))
         assert (rows[-1]["result"], rows[-1]["driver"]) == ("wrong", ctx.info.driver)
 

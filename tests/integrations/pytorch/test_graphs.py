@@ -66,7 +66,8 @@ def test_mutated_inputs_that_overlap():
         return x.add_(1).sum()
 
     ours, theirs = torch.arange(6.0), torch.arange(6.0)
-    same(compiled(update)(ours, ours[2:4]), update(theirs, theirs[2:4]))
+    with pytest.warns(ti.TinyInferWarning, match="as_strided"):
+        same(compiled(update)(ours, ours[2:4]), update(theirs, theirs[2:4]))
     same(ours, theirs)
 
 

@@ -27,6 +27,7 @@ from tinyinfer.ir.types import FLOAT64, Array
 
 # 4-bit weights are widened to int8, and only operators that dequantize give the same result on that.
 _DEQUANTIZERS = ("DequantizeLinear", "com.microsoft.DequantizeLinear", "com.microsoft.GatherBlockQuantized")
+_PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 
 
 class GraphReader:
@@ -41,6 +42,7 @@ class GraphReader:
         self.uses_float64 = self.is_random = False
         self._file, self._opset, self._is_keyed_by_content = file, opset, is_keyed_by_content
         self._four_bit: set[str] = set()  # the names of 4-bit weights
+        self._product_modules: dict[str, str] = {}  # by the name of the result
         self._node_numbers, self._graph_numbers = itertools.count(), itertools.count()
 
     def block(self, graph: onnx.GraphProto, names: Mapping[str, str]) -> Block:
@@ -83,6 +85,10 @@ class GraphReader:
             return ()
         name = node.name or f"{node.op_type}_{number}"
         self.modules[name] = module_path(node)
+        if kind in _PRODUCTS:
+            self._product_modules.update(dict.fromkeys(node.output, self.modules[name]))
+        elif kind == "BatchNormalization" and node.input:  # it disappears into the product's weights
+            self.modules[name] = self._product_modules.get(node.input[0], self.modules[name])
         inputs, outputs = (_trimmed(names.get(x, x) for x in side) for side in (node.input, node.output))
         attributes = {
             entry.name: self._attribute(entry, f"of node {number}", names) for entry in node.attribute

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -71,7 +72,7 @@ def _name_outputs(model: Any, exported: Any) -> None:
     leaves, _ = pytree.tree_flatten_with_path(pytree.tree_unflatten(results, exported.call_spec.out_spec))
     paths = [path for path, result in leaves if not isinstance(result, ConstantArgument)]
     for n, (path, value) in enumerate(zip(paths, model.graph.outputs, strict=True)):
-        name = ".".join(str(*vars(key).values()) for key in path)
+        name = ".".join(re.findall(r"\w+", pytree.keystr(path)))
         model.graph.append(node := onnx_ir.node("Identity", [value]))
         model.graph.outputs[n] = output = node.outputs[0]
         output.name = name if name[:1].isidentifier() else f"output.{name}".rstrip(".")

@@ -19,6 +19,7 @@ import torch
 from onnxscript import version_converter
 from torch import fx
 from torch.onnx._internal.exporter import _core, _fx_passes, _ir_passes, _registration
+from torch.utils._pytree import tree_map_only
 
 from tinyinfer.errors import UnsupportedError
 from tinyinfer.frontend.onnx.file import ModelProto
@@ -95,9 +96,11 @@ def module_path(node: fx.Node) -> str:
 
 
 def _widen_bfloat16(node: fx.Node) -> None:
-    """WebGPU has none. Type promotion later works out the types of all but the inputs anew."""
+    """WebGPU has none."""
     node.args, node.kwargs = fx.node.map_aggregate(
         (node.args, node.kwargs), lambda x: torch.float32 if x is torch.bfloat16 else x
     )
-    if node.op == "placeholder" and getattr(value := node.meta["val"], "dtype", None) is torch.bfloat16:
-        node.meta["val"] = value.float()
+    if "val" in node.meta:
+        node.meta["val"] = tree_map_only(
+            torch.Tensor, lambda x: x.float() if x.dtype is torch.bfloat16 else x, node.meta["val"]
+        )

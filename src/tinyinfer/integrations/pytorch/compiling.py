@@ -17,6 +17,7 @@ import torch
 from functorch.compile import default_partition, make_boxed_func, min_cut_rematerialization_partition
 from torch import fx
 from torch._dynamo.backends.common import aot_autograd
+from torch._guards import TracingContext
 from torch.fx.experimental.symbolic_shapes import free_symbols
 
 from tinyinfer.engine import InferenceEngine
@@ -98,20 +99,24 @@ def _engine_options(given: Mapping[str, Any]) -> dict[str, Any]:
 
 def _weights_of(graph: fx.Graph) -> set[fx.Node]:
     """Constants, and the parameters and buffers of fixed shape that the graph does not change."""
-    facts, inputs = torch._guards.TracingContext.get().fw_metadata, graph.find_nodes(op="placeholder")
-    mutated = {n for n, info in enumerate(facts.input_info) if info.mutates_data}
-    held = {inputs[n] for n in facts.static_input_indices if n not in mutated}
+    inputs, static = graph.find_nodes(op="placeholder"), TracingContext.get().fw_metadata.static_input_indices
+    held = {inputs[n] for n in {*static} - _mutated_inputs()}
     held |= set(graph.find_nodes(op="get_attr"))
     return {
         x for x in held if isinstance(value := x.meta.get("val"), torch.Tensor) and not free_symbols(value)
     }
 
 
+def _mutated_inputs() -> set[int]:
+    return {n for n, info in enumerate(TracingContext.get().fw_metadata.input_info) if info.mutates_data}
+
+
 def _forward_and_backward(joint: fx.GraphModule, *args: Any, **kwargs: Any) -> Any:
     """Many call a model outside `no_grad` and never go backward, so no activation is downloaded for that.
     The backward pass computes them again, unless they might then differ."""
     operators = [node for node in joint.graph.nodes if hasattr(node.target, "namespace")]
-    if any(is_random(node) or node.target.namespace not in ("aten", "prims") for node in operators):
+    may_differ = any(is_random(node) or node.target.namespace not in ("aten", "prims") for node in operators)
+    if may_differ or _mutated_inputs():
         return default_partition(joint, *args, **kwargs)
     with torch._functorch.config.patch(activation_memory_budget=0):
         return min_cut_rematerialization_partition(joint, *args, **kwargs)
