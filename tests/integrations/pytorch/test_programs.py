@@ -48,7 +48,7 @@ def test_names_and_open_sizes():
     got, want = engine.run(feeds), module(**feeds)
     assert list(got) == ["linear", "more.0", "more.2"]
     same([torch.from_numpy(x) for x in got.values()], [want["linear"], *want["more"][::2]])
-    with pytest.raises(ti.InputError, match="axis 0 of input 'features' is 9, .* at most 8"):
+    with pytest.raises(ti.InputError, match=r"axis 0 of input 'features' is 9, .* at most 8"):
         engine.run(example | {"features": np.ones((9, 6), np.float32)})
 
 
