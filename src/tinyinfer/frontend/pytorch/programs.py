@@ -17,7 +17,8 @@ from torch.utils import _pytree as pytree
 from tinyinfer.errors import InputError, ModelError, UnsupportedError
 from tinyinfer.frontend.onnx.file import read_onnx
 from tinyinfer.frontend.onnx.model import OnnxModel
-from tinyinfer.frontend.pytorch.translation import OPSET, first_cause, quietly
+from tinyinfer.frontend.pytorch.exporting import export
+from tinyinfer.frontend.pytorch.translation import first_cause, quietly
 
 _ADVICE = 'torch.compile(module, backend="tinyinfer")'
 
@@ -49,18 +50,18 @@ def _exported(source: Any, example: Any, dynamic_shapes: Any) -> torch.onnx.ONNX
     args, kwargs = ((), dict(example)) if isinstance(example, Mapping) else (example, {})
     try:
         with quietly(), warnings.catch_warnings(action="ignore", category=FutureWarning):
-            program = torch.onnx.export(
+            program = export(
                 source,
                 tuple(args) if isinstance(args, tuple | list) else (args,),
                 kwargs=kwargs,
                 dynamic_shapes=dynamic_shapes,
-                opset_version=OPSET,
-                dynamo=True,
                 optimize=False,  # the compiler does that, and faster
                 verbose=False,
             )
     except Exception as error:  # it runs the module's own code
         cause = first_cause(error)
+        if isinstance(error.__cause__, UnsupportedError):
+            raise UnsupportedError(f"the model uses {cause}. {_ADVICE} leaves that to PyTorch") from None
         raise ModelError(f"PyTorch cannot export the model: {cause}. {_ADVICE} takes more") from error
     _name_outputs(program.model, program.exported_program)
     return program

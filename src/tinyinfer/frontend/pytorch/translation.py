@@ -23,38 +23,48 @@ from torch.utils._pytree import tree_map_only
 
 from tinyinfer.errors import UnsupportedError
 from tinyinfer.frontend.onnx.file import ModelProto
+from tinyinfer.frontend.pytorch.corrections import TRANSLATIONS, corrections
 
 OPSET = 23  # the first with Attention
 
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """The exporter logs each library that is not installed, and that it would have had operators for."""
-    logger, hide = logging.getLogger(_registration.__name__), logging.Filter("nothing")
-    logger.addFilter(hide)
+    """The exporter logs each library that is not installed, and each empty list that it makes."""
+    loggers = [logging.getLogger(name) for name in (_registration.__name__, "onnx_ir._convenience")]
+    hide = logging.Filter("nothing")
+    for logger in loggers:
+        logger.addFilter(hide)
     try:
         yield
     finally:
-        logger.removeFilter(hide)
+        for logger in loggers:
+            logger.removeFilter(hide)
 
 
 @cache
 @quietly()
 def _registry() -> Any:
-    return _registration.ONNXRegistry.from_torchlib(opset_version=OPSET)
+    registry = _registration.ONNXRegistry.from_torchlib(opset_version=OPSET)
+    for target, translation in TRANSLATIONS.items():
+        registry.register_op(target, translation)
+    return registry
 
 
 def is_translated(operator: object) -> bool:
     return bool(_registry().is_registered(operator))
 
 
+@cache
 def decompositions() -> dict[Any, Callable[..., Any]]:
-    """PyTorch's definitions, in other operators, of those that have no translation."""
+    """PyTorch's definitions, in other operators, of those that have no translation or a faulty one."""
     table = {**torch._decomp.decomposition_table, **torch._decomp.core_aten_decompositions()}
     del table[torch.ops.aten.lift_fresh.default]  # its definition fails on a literal while tracing
-    return {op: f for op, f in table.items() if hasattr(op, "_schema") and not is_translated(op)}
+    missing = {op: f for op, f in table.items() if hasattr(op, "_schema") and not is_translated(op)}
+    return missing | corrections()
 
 
+@quietly()
 def to_onnx(graph: fx.Graph) -> ModelProto:
     """Its weights are inputs like any other. Inputs and outputs keep their order, and inputs their names."""
     module = fx.GraphModule({}, copy.deepcopy(graph))

@@ -10,6 +10,7 @@ from torch import fx
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols, statically_known_true
 from torch.utils._pytree import tree_leaves
 
+from tinyinfer.frontend.pytorch.corrections import fault_of
 from tinyinfer.frontend.pytorch.tensors import ELEMENT_TYPES
 from tinyinfer.frontend.pytorch.translation import is_translated
 from tinyinfer.integrations.pytorch.rewrites import CPU_ATTENTION
@@ -52,7 +53,9 @@ def refusal(node: fx.Node) -> str | None:
     if any(free_unbacked_symbols(x) for x in values if isinstance(x, torch.Tensor | torch.SymInt)):
         return "sizes that depend on data"
     is_control_flow = isinstance(node.target, torch._ops.HigherOrderOperator)
-    return name if is_control_flow or node.target in _STRIDED or not is_translated(node.target) else None
+    if is_control_flow or node.target in _STRIDED or not is_translated(node.target):
+        return name
+    return fault_of(node)
 
 
 def name_of(node: fx.Node) -> str:

@@ -1,0 +1,152 @@
+"""Runs the samples with which PyTorch tests its operators and modules, and compares the results with eager's.
+
+`python -m tests.fuzz.aten [NAME...]` needs `expecttest`. It prints a line for each operator and type.
+"""
+
+import argparse
+import warnings
+from collections import Counter
+from fnmatch import fnmatchcase
+from random import Random
+from unittest import mock
+
+import torch
+from torch.testing._internal import common_methods_invocations as operators
+from torch.testing._internal.common_modules import module_db
+from torch.utils import _pytree as pytree
+
+import tinyinfer as ti
+
+OUTCOMES = ("right", "left to PyTorch", "refused", "crashed", "wrong")  # an operator counts as its worst
+TOLERANCES = {torch.float32: 2e-4, torch.float16: 1e-2}
+UNDEFINED = ("*empty*", "resize*_")  # their results are whatever was in memory
+
+
+class Calls(torch.nn.Module):
+    """Many calls as one graph, whose inputs are all their tensors."""
+
+    def __init__(self, calls):
+        super().__init__()
+        self.functions = [function for function, _, _ in calls]
+        self.held = torch.nn.ModuleList(x for x in self.functions if isinstance(x, torch.nn.Module))
+        self.arguments = [call[1:] for call in calls]
+        self.leaves, self.structure = pytree.tree_flatten(self.arguments)
+
+    def inputs(self):
+        return tuple(x.clone() for x in self.leaves if torch.is_tensor(x))
+
+    def forward(self, *tensors):
+        tensors = iter(tensors)
+        leaves = [next(tensors) if torch.is_tensor(x) else x for x in self.leaves]
+        arguments = pytree.tree_unflatten(leaves, self.structure)
+        return [f(*args, **kwargs) for f, (args, kwargs) in zip(self.functions, arguments, strict=True)]
+
+
+def operator_calls(info, dtype):
+    samples = info.sample_inputs("cpu", dtype) if info.supports_dtype(dtype, "cpu") else ()
+    return [(info.op, (x.input, *x.args), x.kwargs) for x in samples]
+
+
+def module_calls(info, dtype):
+    calls = []
+    for x in info.module_inputs_func(info, "cpu", dtype, False, False) if dtype in info.dtypes else ():
+        module = info.module_cls(*x.constructor_input.args, **x.constructor_input.kwargs)
+        calls.append((module.to(dtype).eval(), x.forward_input.args, x.forward_input.kwargs))
+    return calls
+
+
+def compiled(module, dynamic):
+    torch.compiler.reset()
+    torch.manual_seed(0)
+    # Dynamo takes longer to read an operator's Python than all the rest does.
+    whole = (
+        module if module.held else torch.compiler.allow_in_graph(lambda *xs: tensors_in(module.forward(*xs)))
+    )
+    settings = {"backend": "tinyinfer", "dynamic": dynamic, "fullgraph": True, "options": {"device": "cpu"}}
+    return torch.compile(lambda *xs: whole(*xs), **settings)(*module.inputs())
+
+
+def loaded(module, dynamic):
+    engine = ti.InferenceEngine(device="cpu").load_model(module.eval(), example_inputs=module.inputs())
+    feeds = {info.name: x.numpy() for info, x in zip(engine.inputs, module.inputs(), strict=True)}
+    return [torch.tensor(x) for x in engine.run(feeds).values()]
+
+
+def outcomes(calls, run, dynamic):
+    """Where one call spoils the graph of all, each half is tried alone."""
+    module = Calls(calls)
+    torch.manual_seed(0)
+    expected = module(*module.inputs())
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", ti.TinyInferWarning)
+            found = iter(tensors_in(run(module, dynamic)))
+        left = [x for x in caught if "PyTorch runs" in str(x.message)]
+        result = ("left to PyTorch", str(left[0].message).partition(": ")[2]) if left else ("right", "")
+        is_spoiled = any(x.filename.endswith("module.py") for x in left)
+    except Exception as error:
+        is_refusal = isinstance(error, ti.ModelError | torch._dynamo.exc.Unsupported)
+        result = (
+            "refused" if is_refusal else "crashed",
+            f"{type(error).__name__} {' '.join(str(error).split()):.300} in {described(calls[0])}",
+        )
+        found, is_spoiled = None, not isinstance(error, torch._dynamo.exc.Unsupported)
+    if is_spoiled and (half := len(calls) // 2):
+        return outcomes(calls[:half], run, dynamic) + outcomes(calls[half:], run, dynamic)
+    return [(found and difference(call, x, found)) or result for call, x in zip(calls, expected, strict=True)]
+
+
+def difference(call, expected, found):
+    for want, got in [(x, next(found)) for x in tensors_in(expected)]:
+        tolerance = TOLERANCES.get(
+            want.dtype, 0 if not want.is_complex() and not want.is_floating_point() else 1e-2
+        )
+        try:
+            torch.testing.assert_close(got, want, rtol=tolerance, atol=tolerance, equal_nan=True)
+        except AssertionError as error:
+            return "wrong", f"{described(call)}: {' '.join(str(error).split()):.170}"
+    return None
+
+
+def tensors_in(results):
+    return [x for x in pytree.tree_leaves(results) if torch.is_tensor(x)]
+
+
+def described(call):
+    return f"{pytree.tree_map_only(torch.Tensor, lambda x: f'{x.dtype}{list(x.shape)}'[6:], call[1:])}"[:250]
+
+
+def works(call):
+    try:
+        return bool(tensors_in((module := Calls([call]))(*module.inputs())))
+    except Exception:
+        return False
+
+
+@torch.no_grad()
+@mock.patch.object(operators, "wrapper_set_seed", lambda f, *args, **kwargs: f(*args, **kwargs))
+def main(arguments=None):
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", default=["*"], help="such as 'nn.functional.*' or nn.LSTM")
+    parser.add_argument("--dtypes", default="float32,int64,bool,float16")
+    parser.add_argument("--samples", type=int, default=16, help="at most, of each operator and type")
+    parser.add_argument("--dynamic", action="store_true", help="with symbolic sizes")
+    parser.add_argument("--load", action="store_true", help="through load_model, not torch.compile")
+    options, counts = parser.parse_args(arguments), Counter()
+    sources = {x.full_name: (operator_calls, x) for x in operators.op_db} | {
+        x.name: (module_calls, x) for x in module_db
+    }
+    for name in dict.fromkeys(x for pattern in options.names for x in sources if fnmatchcase(x, pattern)):
+        for dtype in () if any(fnmatchcase(name, x) for x in UNDEFINED) else options.dtypes.split(","):
+            calls = sources[name][0](sources[name][1], getattr(torch, dtype))
+            if calls := list(filter(works, Random(0).sample(calls, min(len(calls), options.samples)))):
+                found = outcomes(calls, loaded if options.load else compiled, options.dynamic)
+                counts[worst := max((outcome for outcome, _ in found), key=OUTCOMES.index)] += 1
+                notes = [f"\n    {outcome}: {note}" for outcome, note in dict.fromkeys(found) if note]
+                print(f"{name} {dtype} ({len(calls)}): {worst}", *notes, flush=True)
+    print(dict(counts))
+    return bool(counts["wrong"] or counts["crashed"])
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())
