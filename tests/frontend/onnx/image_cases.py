@@ -116,6 +116,8 @@ CASES = [
     Case("STFT", f(1, 30, 2), 4, None, 8, onesided=0),
     Case("MelWeightMatrix", 20, 400, 16000, 0.0, 8000.0),
     Case("HannWindow", 12, periodic=0),
+    Case("HammingWindow", 12),
+    Case("BlackmanWindow", 9),
 ]
 
 NEWER_CASES = [

@@ -1,16 +1,23 @@
-"""Fourier transforms, as matrix products, and the mel filter bank."""
+"""Fourier transforms, as matrix products.
+
+Models take a bin's phase: they divide its imaginary part by its real part, and branch on their signs. So a
+bin that is real in exact arithmetic gets an imaginary part of +0, and not whatever rounding leaves.
+"""
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from tinyinfer.errors import LimitError, ModelError, UnsupportedError
-from tinyinfer.frontend.onnx.ops.operands import dtype_of, ints, scalar
+from tinyinfer.frontend.onnx.ops.operands import ints, scalar
 from tinyinfer.frontend.onnx.ops.registry import operator
 from tinyinfer.ir import build, ops
-from tinyinfer.ir.graph import Node, apply, constant
-from tinyinfer.ir.types import FLOAT32, Array
-from tinyinfer.nn.coordinates import positions, stack, unstack, with_trailing_axes
+from tinyinfer.ir.evaluate import value_of
+from tinyinfer.ir.graph import Node, apply, constant, elementwise
+from tinyinfer.ir.types import FLOAT32, FLOAT64, Array
+from tinyinfer.nn.coordinates import stack, unstack, with_trailing_axes
 
 _MAX_DIRECT = 1024  # a longer transform is made of shorter ones, if its length has factors
 _MAX_LENGTH = 1 << 24  # tables of this length are made on the host
@@ -35,13 +42,13 @@ def dft(
     given = int(signal.shape[-2])
     length = (2 * given - 2 if gives_real else given) if dft_length is None else ints(dft_length)[0]
     half = length // 2 + 1
-    if gives_real:  # the other half of a real signal's spectrum is the mirrored conjugate of this one
-        signal = _fitted(signal, half)
-        mirrored = build.slice_axis(signal, x.rank - 2, length - half, length - half, -1)
-        signal = build.concat([signal, mirrored * constant(np.array([1, -1]), FLOAT32)], x.rank - 2)
-    bins = half if onesided and not inverse else length
-    y = _transform(_fitted(signal, length), 1 if inverse else -1, bins)
-    y = build.slice_axis(y, x.rank - 1, 0, 1) if gives_real else y
+    if gives_real:
+        y = build.slice_axis(
+            _transform(_both_sides(_fitted(signal, half), length), 1, length), x.rank - 1, 0, 1
+        )
+    else:
+        signal, sign = _fitted(signal, length), 1 if inverse else -1
+        y = _spectrum(signal, partial(_transform, signal, sign), onesided)
     return build.move_axis(build.cast(y / length if inverse else y, x.dtype), -2, along)
 
 
@@ -60,8 +67,65 @@ def stft(
         length = ints(frame_length)[0]
     x = build.cast(with_trailing_axes(signal, 1) if signal.rank == 2 else signal, FLOAT32)
     frames = apply(ops.Windows((ops.Window(length, ints(frame_step)[0]),)), x)
-    frames = frames if window is None else frames * with_trailing_axes(build.cast(window, FLOAT32), 1)
-    return build.cast(_transform(frames, -1, length // 2 + 1 if onesided else length), signal.dtype)
+    weighted = frames if window is None else frames * with_trailing_axes(build.cast(window, FLOAT32), 1)
+    if window is not None and window.key and x.shape[-1] == 1:
+        first_bins = partial(_transform_without_level, frames, value_of(window))
+    else:
+        first_bins = partial(_transform, weighted, -1)
+    return build.cast(_spectrum(weighted, first_bins, onesided), signal.dtype)
+
+
+def _spectrum(x: Node, first_bins: Callable[[int], Node], onesided: int) -> Node:
+    """The transform of `x`, with the symmetries that it has in exact arithmetic."""
+    length = int(x.shape[-2])
+    half = length // 2 + 1
+    if onesided:
+        y = first_bins(half)
+    else:
+        y = _both_sides(first_bins(half), length) if x.shape[-1] == 1 else first_bins(length)
+    is_imaginary = constant(np.array([False, True]))
+    return build.where(elementwise("and", _real_bins(x, int(y.shape[-2])), is_imaginary), 0, y)
+
+
+def _real_bins(x: Node, bins: int) -> Node:
+    """All bins of a signal that is its own mirrored conjugate, as the first frame after reflection padding
+    is. Of any other real signal, those at frequency zero and at Nyquist's."""
+    axis, length = x.rank - 2, int(x.shape[-2])
+    mirrored = build.concat([build.slice_axis(x, axis, 0, 1), _reversed(x, length - 1)], axis)
+    is_symmetric = build.reduce("min", elementwise("equal", x, _conjugate(mirrored)), [axis, axis + 1])
+    at_ends = constant(2 * np.arange(bins)[:, None] % length == 0)
+    if x.shape[-1] == 2:
+        is_real = build.reduce("min", elementwise("equal", build.slice_axis(x, axis + 1, 1, 1), 0), [axis])
+        at_ends = elementwise("and", at_ends, is_real)
+    return elementwise("or", is_symmetric, at_ends)
+
+
+def _both_sides(half: Node, length: int) -> Node:
+    """The other half of a real signal's spectrum is the mirrored conjugate of the first."""
+    return build.concat([half, _conjugate(_reversed(half, (length - 1) // 2))], half.rank - 2)
+
+
+def _reversed(x: Node, last: int) -> Node:
+    """The elements from `last` down to 1."""
+    return build.slice_axis(x, x.rank - 2, last, last, -1)
+
+
+def _conjugate(x: Node) -> Node:
+    return x * constant(np.array([1, -1]), FLOAT32) if x.shape[-1] == 2 else x
+
+
+def _transform_without_level(frames: Node, window: Array, bins: int) -> Node:
+    """Of real frames times a window. Each frame's level is taken out, and its share added from float64.
+
+    A frame that is nearly flat has bins far below the rounding of its level. Summed with it, they would be
+    noise, and often exactly 0 + 0i, whose phase a model computes as NaN.
+    """
+    window = np.broadcast_to(window.astype(FLOAT64), int(frames.shape[-2]))
+    shares = window**2 / (np.sum(window**2) or 1)  # this mean leaves the least to be rounded
+    level = build.reduce("add", frames * constant(shares[:, None], FLOAT32), [frames.rank - 2])
+    rest = _transform((frames - level) * constant(window[:, None], FLOAT32), -1, bins)
+    flat = np.fft.fft(window)[:bins]
+    return rest + level * constant(np.stack([flat.real, flat.imag], -1), FLOAT32)
 
 
 def _fitted(signal: Node, length: int) -> Node:
@@ -75,7 +139,7 @@ def _transform(x: Node, sign: int, bins: int) -> Node:
     outer, length, parts = x.shape[:-2], int(x.shape[-2]), int(x.shape[-1])
     if parts not in (1, 2) or length < 1:
         raise ModelError(f"{x.type} is neither a real nor a complex signal")
-    _require_short(length)
+    require_short(length)
     rows = max(factor for factor in range(1, math.isqrt(length) + 1) if length % factor == 0)
     if length <= _MAX_DIRECT or rows == 1:
         if length > _MAX_PRIME:
@@ -97,7 +161,7 @@ def _transform(x: Node, sign: int, bins: int) -> Node:
     return build.slice_axis(build.reshape(y, (*outer, length, 2)), len(outer), 0, bins)
 
 
-def _require_short(length: int) -> None:
+def require_short(length: int) -> None:
     if length > _MAX_LENGTH:
         raise LimitError(f"it asks for a length of {length:,}, and the limit is {_MAX_LENGTH:,}")
 
@@ -107,20 +171,3 @@ def _turns(rows: int, columns: int, period: int, sign: int) -> tuple[Array, Arra
     angles = np.arange(period) * (sign * 2 * np.pi / period)
     steps = np.outer(np.arange(rows), np.arange(columns)) % period
     return np.cos(angles).round(12).astype(FLOAT32)[steps], np.sin(angles).round(12).astype(FLOAT32)[steps]
-
-
-@operator("MelWeightMatrix")
-def mel_weight_matrix(
-    bands: Node, dft_length: Node, sample_rate: Node, lowest: Node, highest: Node, *, output_datatype: int = 1
-) -> Node:
-    (count,), (length,) = ints(bands), ints(dft_length)
-    _require_short(count)
-    # Mels are proportional to log(1 + hertz / 700), and the bands' edges are evenly spaced in them.
-    first, last = (math.log1p(scalar(hertz) / 700) for hertz in (lowest, highest))
-    mels = np.linspace(first, last, count + 2, endpoint=False)
-    edges = (length + 1) * 700 * np.expm1(mels) // scalar(sample_rate)
-    left, peak, right = (constant(edges[start : start + count], FLOAT32) for start in range(3))
-    bins = positions(length // 2 + 1, 1, FLOAT32)
-    slope = build.maximum(build.where(bins < peak, peak - left, right - peak), 1)
-    weights = build.maximum(1 - build.maximum(bins - peak, peak - bins) / slope, 0)
-    return build.cast(weights, dtype_of(output_datatype))
