@@ -7,19 +7,22 @@ might vanish with that. So the search bisects, and each trial asks for one node'
 from __future__ import annotations
 
 import bisect
-from collections.abc import Callable, Iterable, Sequence
+import copy
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
 
 from tinyinfer.check.onnx_runtime import OnnxRuntime
-from tinyinfer.check.references import NumpyReference, error_between
+from tinyinfer.check.references import Comparison, NumpyReference, Pair, error_between
+from tinyinfer.check.ties import Explanation
 from tinyinfer.compiler import CompileOptions
 from tinyinfer.engine import require_nodes
 from tinyinfer.errors import InputError, TinyInferError
 from tinyinfer.frontend.files import open_model
-from tinyinfer.frontend.onnx.file import parse_onnx
+from tinyinfer.frontend.onnx.cutting import taking
+from tinyinfer.frontend.onnx.file import OnnxFile, parse_onnx
 from tinyinfer.frontend.onnx.functions import inlined
 from tinyinfer.frontend.onnx.handover import node_outputs
 from tinyinfer.frontend.onnx.model import OnnxModel
@@ -28,30 +31,13 @@ from tinyinfer.frontend.sources import is_json
 from tinyinfer.gpu import GPUContext, device_of
 from tinyinfer.inputs.files import read_inputs
 from tinyinfer.inputs.samples import Shapes, sample_inputs
+from tinyinfer.ir.model import computed_as
+from tinyinfer.ir.steps import Item
 from tinyinfer.ir.types import Array
 from tinyinfer.runtime import Runner
 
 _MAX_SINGLED_OUT = 8  # nodes to keep in fp32; each costs a search
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """One value, on the GPU and in the reference."""
-
-    name: str
-    shape: tuple[int, ...]
-    expected_shape: tuple[int, ...]
-    error: float
-    nans: int
-    infinities: int
-    expected_peak: float  # the largest finite magnitude
-
-    @staticmethod
-    def of(name: str, actual: Array, expected: Array) -> Comparison:
-        nans, infinities = (int(np.count_nonzero(test(actual))) for test in (np.isnan, np.isinf))
-        peak = float(np.abs(expected.astype(float)).max(initial=0, where=np.isfinite(expected)))
-        error = error_between(actual, expected)
-        return Comparison(name, actual.shape, expected.shape, error, nans, infinities, peak)
+_NEAREST = 8  # nodes before a tie that are compared too
 
 
 @dataclass(frozen=True)
@@ -62,6 +48,7 @@ class Culprit:
     operator: str
     result: Comparison
     nonfinite_inputs: tuple[Comparison, ...]  # with a NaN or an infinity that the reference has too
+    explanation: Explanation | None = None  # if the node is right all the same
 
 
 class Checker:
@@ -79,20 +66,36 @@ class Checker:
             raise InputError(f"{file.what} is JSON, and check takes only ONNX models, not layer lists")
         parsed = parse_onnx(file, whole=True)
         # Without functions, the reference has the same values as the engine.
-        self._file = replace(parsed, proto=inlined(parsed.proto, OPERATORS))
-        self._model = model = OnnxModel(self._file)
+        model = self._load(replace(parsed, proto=inlined(parsed.proto, OPERATORS)))
         model.require_support()
         require_nodes(model, keep_fp32)
         sample = sample_inputs(model, read_inputs(files, model.inputs), shapes)
         self.guessed, self._feeds = sample.guessed, sample.with_values()
         self._context, self._half, self._kept, self.tolerance = context, half, frozenset(keep_fp32), tolerance
         self._outputs = tuple(dict.fromkeys(info.name for info in model.outputs))
-        self._maker = {
-            name: number for number, step in enumerate(model.steps) for name in step.writes if name
-        }
         self._in_file = node_outputs(self._file)
         self.reference: NumpyReference | OnnxRuntime = NumpyReference(model, self._feeds)
-        self._compare = cache(self._compared)
+
+    def _load(self, file: OnnxFile) -> OnnxModel:
+        self._file, self._model = file, OnnxModel(file)
+        steps = enumerate(self._model.steps)
+        self._maker = {name: number for number, step in steps for name in step.writes if name}
+        self.compare = cache(self._compared)
+        return self._model
+
+    def given(self, name: str) -> Checker:
+        """The same check, with the GPU fed the reference's value for `name`."""
+        (value,), other = self.reference.values([name]), copy.copy(self)
+        other._load(taking(self._file, {name: value}))
+        other._feeds = {**self._feeds, name: value.astype(computed_as(value.dtype))}
+        return other
+
+    def replayed(self, name: str, values: Mapping[str, Array]) -> Array:
+        """What the reference makes of `name`, if it is fed `values` in place of its own."""
+        file, feeds = taking(self._file, values), {**self._feeds, **values}
+        if isinstance(self.reference, OnnxRuntime):
+            return OnnxRuntime(file, feeds).values([name])[0]
+        return NumpyReference(OnnxModel(file), feeds).values([name])[0]
 
     def prefer_onnxruntime(self) -> str | None:
         """Says what stands in the way, if the reference stays NumPy."""
@@ -107,7 +110,7 @@ class Checker:
         return None
 
     def outputs(self) -> list[Comparison]:
-        return self._compare(self._outputs)
+        return self.compare(self._outputs)
 
     def diverges(self, value: Comparison) -> bool:
         return value.error > self.tolerance
@@ -117,7 +120,7 @@ class Checker:
         for is_bad in (self.diverges, lambda x: x.nans > 0, lambda x: x.infinities > 0):
             for output in filter(is_bad, self.outputs()):
                 if output.name in self._maker:
-                    return self._culprit_behind(output, is_bad)
+                    return self.culprit_behind(output, is_bad)
         return None
 
     def nodes_to_keep(self) -> list[str] | None:
@@ -142,7 +145,7 @@ class Checker:
             candidates = candidates[:last]
         return needed[::-1]
 
-    def _culprit_behind(self, bad: Comparison, is_bad: Callable[[Comparison], bool]) -> Culprit:
+    def culprit_behind(self, bad: Comparison, is_bad: Callable[[Comparison], bool]) -> Culprit:
         cleared: set[int] = set()
         while True:
             number = self._maker[bad.name]
@@ -160,6 +163,29 @@ class Checker:
                 odd = (x for x in (*results, *fed) if x.name in step.reads and (x.nans or x.infinities))
                 return Culprit(step.name, step.kind, bad, tuple(odd))
 
+    def maker_of(self, name: str) -> Item:
+        return self._model.steps[self._maker[name]]
+
+    def computed_inputs(self, name: str) -> list[str]:
+        """The inputs of the node that makes `name`, as far as other nodes make them."""
+        reads = dict.fromkeys(self.maker_of(name).reads)
+        return [x for x in reads if x in self._maker and x in self._in_file]
+
+    def just_before(self, name: str) -> list[Comparison]:
+        """The values that lie the fewest nodes before `name`, from one run."""
+        found = [name]
+        for later in found:
+            found += [x for x in self.computed_inputs(later) if x not in found and len(found) <= _NEAREST]
+        return self.compare(tuple(found[1:]))
+
+    def results_before(self, name: str, wanted: Callable[[Item], bool]) -> list[str]:
+        """Those of the nodes that `name` depends on and that are `wanted`, in the order in which they run."""
+        steps = filter(wanted, (self._model.steps[n] for n in sorted(self._before(self._maker[name]))))
+        return [x for step in steps for x in step.writes if x in self._in_file]
+
+    def pairs(self, names: Sequence[str]) -> list[Pair]:
+        return list(map(Pair, self._on_gpu(names, self._kept), self.reference.values(names))) if names else []
+
     def _parents(self, number: int) -> list[int]:
         return sorted({self._maker[name] for name in self._model.steps[number].reads if name in self._maker})
 
@@ -173,10 +199,10 @@ class Checker:
 
     def _results(self, number: int) -> list[Comparison]:
         names = tuple(name for name in self._model.steps[number].writes if name in self._in_file)
-        return self._compare(names) if names else []
+        return self.compare(names) if names else []
 
     def _compared(self, names: tuple[str, ...]) -> list[Comparison]:
-        return list(map(Comparison.of, names, self._on_gpu(names, self._kept), self.reference.values(names)))
+        return [Comparison.of(name, *pair) for name, pair in zip(names, self.pairs(names), strict=True)]
 
     def _on_gpu(self, names: Sequence[str], kept: frozenset[str]) -> list[Array]:
         options = CompileOptions(half=self._half, keep_fp32=kept)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,6 +26,33 @@ class NumpyReference:
         """Any of the model's values."""
         runner = NumpyRunner(self._model.giving(names), seed=0)
         return [np.asarray(value) for value in runner.run(self._feeds)]
+
+
+class Pair(NamedTuple):
+    """One value, on the GPU and in the reference."""
+
+    actual: Array
+    expected: Array
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One value, on the GPU and in the reference."""
+
+    name: str
+    shape: tuple[int, ...]
+    expected_shape: tuple[int, ...]
+    error: float
+    nans: int
+    infinities: int
+    expected_peak: float  # the largest finite magnitude
+
+    @staticmethod
+    def of(name: str, actual: Array, expected: Array) -> Comparison:
+        nans, infinities = (int(np.count_nonzero(test(actual))) for test in (np.isnan, np.isinf))
+        peak = float(np.abs(expected.astype(float)).max(initial=0, where=np.isfinite(expected)))
+        error = error_between(actual, expected)
+        return Comparison(name, actual.shape, expected.shape, error, nans, infinities, peak)
 
 
 def error_between(actual: Array, expected: Array) -> float:

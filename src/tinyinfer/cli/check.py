@@ -1,5 +1,6 @@
 """`tinyinfer check`."""
 
+from collections.abc import Iterator
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -9,7 +10,9 @@ from tinyinfer.cli import options, output
 from tinyinfer.cli.output import Column, Table, show_shape
 
 if TYPE_CHECKING:
-    from tinyinfer.check.divergence import Comparison, Culprit
+    from tinyinfer.check.diagnosis import Behind
+    from tinyinfer.check.divergence import Culprit
+    from tinyinfer.check.references import Comparison
 
 _TOLERANCES = {"fp32": 1e-3, "fp16": 2e-2}
 _COLUMNS = (
@@ -44,8 +47,9 @@ def check(
 ) -> None:
     """Find the first node where the GPU's result leaves a reference.
 
-    If none does, it finds the first that makes an output's NaN or infinity. Either way, it exits with
-    status 1. Inputs that no file gives are random.
+    If that node is right and its inputs lie on a threshold, it says that this is a tie, and searches on
+    behind it. If no node leaves the reference, it finds the first that makes an output's NaN or infinity.
+    In each case, it exits with status 1. Inputs that no file gives are random.
 
     \b
     Examples:
@@ -56,6 +60,7 @@ def check(
     if suggest and precision != "fp16":
         raise typer.BadParameter("it needs --precision fp16", param_hint="--suggest")
 
+    from tinyinfer.check.diagnosis import diagnose
     from tinyinfer.check.divergence import Checker
     from tinyinfer.cli.summaries import device_name
 
@@ -71,12 +76,14 @@ def check(
     diverges = any(map(checker.diverges, outputs))
     if diverges:
         output.note("An output is off; searching for the node.")
-    culprit = checker.culprit()
+    culprit, behind = diagnose(checker)
     suggestion = checker.nodes_to_keep() if suggest and half and diverges else None
 
     lines = [_verdict(culprit, diverges, checker.reference.name, allowed)]
     for value in culprit.nonfinite_inputs if culprit else ():
         lines.append(f"Its input {value.name!r} has {_nonfinite(value)} already.")
+    if culprit and behind:
+        lines += _explanations(culprit, behind)
     if suggestion:
         lines.append(f"All outputs match with keep_fp32={[*(keep_fp32 or ()), *suggestion]!r}")
     elif half and diverges:
@@ -93,6 +100,7 @@ def check(
         diverges=diverges,
         outputs=rows,
         culprit=asdict(culprit) if culprit else None,
+        behind=asdict(behind) if behind else None,
         keep_fp32=[*(keep_fp32 or ()), *suggestion] if suggestion else None,
     )
     output.print_result(format, document, Table(_COLUMNS, rows), *lines)
@@ -103,15 +111,39 @@ def check(
 def _verdict(culprit: "Culprit | None", diverges: bool, reference: str, tolerance: float) -> str:
     if culprit is None:
         return f"The outputs {'do not match' if diverges else 'match'} {reference} to within {tolerance:g}."
+    if diverges:
+        return f"The first node to leave {reference} is {_fault(culprit)}."
     node, value = f"{culprit.node!r} ({culprit.operator})", culprit.result
-    counts = _nonfinite(value)
-    if not diverges:
-        return f"The node {node} makes {counts} in {value.name!r}, in {reference} too."
+    return f"The node {node} makes {_nonfinite(value)} in {value.name!r}, in {reference} too."
+
+
+def _fault(culprit: "Culprit") -> str:
+    value = culprit.result
     if value.shape != value.expected_shape:
         fault = f"the shape {list(value.shape)}, not {list(value.expected_shape)}"
     else:
-        fault = counts if value.nans or value.infinities else f"an error of {value.error:.2g}"
-    return f"The first node to leave {reference} is {node}: {value.name!r} has {fault}."
+        fault = _nonfinite(value) if value.nans or value.infinities else f"an error of {value.error:.2g}"
+    return f"{culprit.node!r} ({culprit.operator}): {value.name!r} has {fault}"
+
+
+def _explanations(first: "Culprit", behind: "Behind") -> Iterator[str]:
+    for culprit in (first, *behind.culprits):
+        if culprit is not first:
+            yield f"Given the reference's result there, the next is {_fault(culprit)}."
+        if not (why := culprit.explanation):
+            yield "That is no tie."
+            return
+        if why.kind == "tie":
+            yield (
+                f"This is a tie: the node is right, and {why.elements:,} of its results are decided on a"
+                f" threshold, by inputs that differ by at most {why.input_error:.2g} of their peak."
+            )
+        else:
+            yield f"The node is right, and magnifies an error of {why.input_error:.2g} in its inputs."
+    if behind.diverges:
+        yield "Given the reference's result there, the outputs are still off. The search stops here."
+    else:
+        yield "Given the reference's result there, all outputs match: nothing else is wrong."
 
 
 def _nonfinite(value: "Comparison") -> str:
