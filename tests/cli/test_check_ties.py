@@ -35,7 +35,7 @@ def findings(report):
 def test_a_tie_is_called_one(check, reference):
     out = check("whole = Floor(root) y = Neg(whole)", "--reference", reference).out
     assert "is 'Floor_1' (Floor)" in out
-    assert "This is a tie: the node is right, and 4 of its results are decided on a threshold" in out
+    assert "This is a tie: the node is right, and its inputs lie on a threshold for 4 of its results" in out
     assert "nothing else is wrong" in out
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from tinyinfer.check.divergence import Checker, Culprit
-from tinyinfer.check.references import Pair, error_between
+from tinyinfer.check.references import Comparison, Pair, error_between
 from tinyinfer.check.ties import differing, explain, jumps
 
 _MAX_EXPLAINED = 8  # each costs a search

@@ -135,8 +135,8 @@ def _explanations(first: "Culprit", behind: "Behind") -> Iterator[str]:
             return
         if why.kind == "tie":
             yield (
-                f"This is a tie: the node is right, and {why.elements:,} of its results are decided on a"
-                f" threshold, by inputs that differ by at most {why.input_error:.2g} of their peak."
+                f"This is a tie: the node is right, and its inputs lie on a threshold for {why.elements:,} of"
+                f" its results. There they differ by at most {why.input_error:.2g} of their peak."
             )
         else:
             yield f"The node is right, and magnifies an error of {why.input_error:.2g} in its inputs."
