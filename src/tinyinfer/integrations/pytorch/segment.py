@@ -21,6 +21,7 @@ from tinyinfer.integrations.pytorch.boundary import Port, Subgraph
 from tinyinfer.integrations.pytorch.watching import Watch
 
 _Loaded: TypeAlias = tuple[InferenceEngine, dict[int, Port]]  # and what it is fed, by position
+_lock = threading.Lock()  # one for all, since segments share their weights' watches
 
 
 def translated(subgraph: Subgraph) -> ModelProto:
@@ -58,7 +59,7 @@ class Segment(torch.nn.Module):  # type: ignore[misc]
         super().__init__()
         self._proto, self._in_pytorch = translated(subgraph), fx.GraphModule({}, subgraph.plain).forward
         self._feeds, self._results, self._weights = subgraph.feeds, subgraph.results, subgraph.weights
-        self._options, self._lock = options, threading.Lock()
+        self._options = options
         self._parameters_at: list[int] | None = None
         self._instances: dict[tuple[int, ...], _Instance] = {}
         self._failures: set[tuple[Any, ...]] = set()  # the shapes for which it does not compile
@@ -67,7 +68,7 @@ class Segment(torch.nn.Module):  # type: ignore[misc]
         if self._failures and _shapes(args) in self._failures:
             return list(self._in_pytorch(*args))
         try:
-            with self._lock:
+            with _lock:
                 engine, feeds = self._instance_for(args).loaded(args, self._load)
             found = engine.run({port.name: port.to_engine(args[n]) for n, port in feeds.items()})
         except (ModelError, LimitError, InputError) as error:

@@ -45,7 +45,8 @@ class Watch:
             are_marked = all(map(_is_marked, map(tensors.__getitem__, self._marked)))
             if are_marked and all(content.holds() for content in self._compared):
                 return set()
-        return {n for n, x in enumerate(self._contents) if not x.holds() or places[n] != self._places[n]}
+        now, before = (list(zip(*each, strict=True)) for each in (places, self._places))
+        return {n for n, content in enumerate(self._contents) if not content.holds() or now[n] != before[n]}
 
     def expire(self) -> None:
         self._is_stale = True
@@ -98,6 +99,5 @@ def _mark(tensor: torch.Tensor) -> bool:
     return True
 
 
-def _places(tensors: Sequence[torch.Tensor]) -> list[tuple[int, int]]:
-    addresses, offsets = map(torch._C._data_address, tensors), map(torch.Tensor.storage_offset, tensors)
-    return list(zip(addresses, offsets, strict=True))
+def _places(tensors: Sequence[torch.Tensor]) -> tuple[list[int], list[int]]:
+    return list(map(torch._C._data_address, tensors)), list(map(torch.Tensor.storage_offset, tensors))
