@@ -81,6 +81,22 @@ def test_infer_async_on_arrays_and_tensors_at_once(ctx):
     np.testing.assert_array_equal(list(map(np.asarray, results)), np.maximum(inputs, 0))
 
 
+def test_run_async_takes_what_run_does(ctx):
+    engine = ti.InferenceEngine(ctx).load_model({"version": 1, "layers": [{"type": "relu"}]})
+    (given,), (result,), x = engine.inputs, engine.outputs, floats(2, 5)
+    found = asyncio.run(engine.run_async({given.name: x}, outputs=[result.name]))
+    np.testing.assert_array_equal(found[result.name], np.maximum(x, 0))
+    with pytest.raises(ti.InputError, match="unknown output 'z'"):
+        asyncio.run(engine.run_async({given.name: x}, ["z"]))
+
+
+def test_dlpack_gives_a_copy(ctx):
+    tensor = ti.Tensor.from_array(ctx, x := floats(2, 5))
+    np.testing.assert_array_equal(np.from_dlpack(tensor), x)
+    with pytest.raises(BufferError, match="without a copy"):
+        tensor.__dlpack__(copy=False)
+
+
 @pytest.mark.parametrize(
     ("misuse", "message"),
     [

@@ -164,7 +164,7 @@ def test_training_steps(dropout):
             optimizer = torch.optim.SGD(module.parameters(), lr=0.1)
             for _ in range(4):
                 optimizer.zero_grad()
-                module(x).square().sum().backward()
+                module(x).square().mean().backward()
                 optimizer.step()
     same(ours.state_dict(), theirs.state_dict())
 

@@ -52,6 +52,14 @@ def test_each_change_is_seen_by_each_graph(mode):
                 same(fast(x), module(x), msg=name)
 
 
+def test_asking_to_write_is_no_change():
+    watch = Watch([weight := torch.ones(4)], list)
+    weight.data_ptr(), weight.mul_(1)
+    assert not watch.changes([weight])
+    weight.data[0] = 2
+    assert watch.changes([weight]) == {0}
+
+
 def test_an_array_that_shares_a_weights_memory():
     module, x = nn.Linear(6, 4), torch.randn(2, 6)
     weight, bias = np.ones((4, 6), np.float32), module.bias.detach().numpy()

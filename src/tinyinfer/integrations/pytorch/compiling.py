@@ -17,6 +17,7 @@ import torch
 from functorch.compile import default_partition, make_boxed_func, min_cut_rematerialization_partition
 from torch import fx
 from torch._dynamo.backends.common import aot_autograd
+from torch._functorch._aot_autograd.descriptors import InputMutationAOTOutput
 from torch._guards import TracingContext
 from torch.fx.experimental.symbolic_shapes import free_symbols
 
@@ -99,16 +100,12 @@ def _engine_options(given: Mapping[str, Any]) -> dict[str, Any]:
 
 def _weights_of(graph: fx.Graph) -> set[fx.Node]:
     """Constants, and the parameters and buffers of fixed shape that the graph does not change."""
-    inputs, static = graph.find_nodes(op="placeholder"), TracingContext.get().fw_metadata.static_input_indices
-    held = {inputs[n] for n in {*static} - _mutated_inputs()}
+    facts, inputs = TracingContext.get().fw_metadata, graph.find_nodes(op="placeholder")
+    held = {inputs[n] for n in facts.static_input_indices if not facts.input_info[n].mutates_data}
     held |= set(graph.find_nodes(op="get_attr"))
     return {
         x for x in held if isinstance(value := x.meta.get("val"), torch.Tensor) and not free_symbols(value)
     }
-
-
-def _mutated_inputs() -> set[int]:
-    return {n for n, info in enumerate(TracingContext.get().fw_metadata.input_info) if info.mutates_data}
 
 
 def _forward_and_backward(joint: fx.GraphModule, *args: Any, **kwargs: Any) -> Any:
@@ -116,7 +113,8 @@ def _forward_and_backward(joint: fx.GraphModule, *args: Any, **kwargs: Any) -> A
     The backward pass computes them again, unless they might then differ."""
     operators = [node for node in joint.graph.nodes if hasattr(node.target, "namespace")]
     may_differ = any(is_random(node) or node.target.namespace not in ("aten", "prims") for node in operators)
-    if may_differ or _mutated_inputs():
+    outputs = joint.graph.output_node().meta["desc"]
+    if may_differ or any(isinstance(output, InputMutationAOTOutput) for output in outputs):
         return default_partition(joint, *args, **kwargs)
     with torch._functorch.config.patch(activation_memory_budget=0):
         return min_cut_rematerialization_partition(joint, *args, **kwargs)

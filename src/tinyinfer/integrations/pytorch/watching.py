@@ -7,6 +7,7 @@ dirty bit. Memory that NumPy or another process can reach is compared with a cop
 
 from __future__ import annotations
 
+import hashlib
 import warnings
 from collections.abc import Callable, Sequence
 from weakref import WeakSet, WeakValueDictionary
@@ -14,6 +15,7 @@ from weakref import WeakSet, WeakValueDictionary
 import torch
 
 from tinyinfer.errors import TinyInferWarning
+from tinyinfer.frontend.pytorch.tensors import array_of
 from tinyinfer.integrations.pytorch.checkpoints import is_in_checkpoint
 
 _is_marked = torch._C._is_cow_tensor
@@ -27,7 +29,7 @@ class Watch:
         self._contents = [_content_of(tensor) for tensor in tensors]
         self._places, self._on_change, self._is_stale = _places(tensors), on_change, False
         self._marked = [n for n, content in enumerate(self._contents) if content.copy is None]
-        self._compared = {content for content in self._contents if content.copy is not None}
+        self._compared = {x: n for n, x in enumerate(self._contents) if x.copy is not None}
         for content in self._contents:
             content.watches.add(self)
         if (size := sum(content.storage.nbytes() for content in self._compared)) > _MANY_BYTES:
@@ -43,10 +45,10 @@ class Watch:
         places = _places(tensors)
         if places == self._places and not self._is_stale:
             are_marked = all(map(_is_marked, map(tensors.__getitem__, self._marked)))
-            if are_marked and all(content.holds() for content in self._compared):
+            if are_marked and all(content.is_in(tensors[n]) for content, n in self._compared.items()):
                 return set()
         now, before = (list(zip(*each, strict=True)) for each in (places, self._places))
-        return {n for n, content in enumerate(self._contents) if not content.holds() or now[n] != before[n]}
+        return {n for n, x in enumerate(self._contents) if not x.is_in(tensors[n]) or now[n] != before[n]}
 
     def expire(self) -> None:
         self._is_stale = True
@@ -54,30 +56,28 @@ class Watch:
 
 
 class _Content:
-    """What one storage held at some moment."""
+    """What one storage held at some moment. It has a copy of that, or else a mark and a digest."""
 
     def __init__(self, tensor: torch.Tensor) -> None:
-        is_alone = (
-            torch._C._storage_Use_Count(tensor.untyped_storage()._cdata) <= 2
-        )  # it, and Python's handle
-        is_marked = (is_alone or tensor.untyped_storage().resizable()) and _mark(tensor)  # `numpy` ends that
-        if not is_marked and is_alone and is_in_checkpoint(torch._C._data_address(tensor)):
+        is_marked = _mark(tensor)
+        if not is_marked and _is_alone(tensor) and is_in_checkpoint(torch._C._data_address(tensor)):
             with torch.inference_mode(tensor.is_inference()):
                 tensor.data = tensor.data.clone()  # a mapped file takes no mark, and nobody else writes to it
             is_marked = _mark(tensor)
         self.storage, self.watches, self._is_past = tensor.untyped_storage(), WeakSet[Watch](), False
-        self.copy = None if is_marked else self._bytes().clone()
+        self.copy = None if is_marked else _bytes_of(tensor).clone()
+        self._digest = _digest_of(tensor) if is_marked else None
 
-    def holds(self) -> bool:
-        if not self._is_past:
-            now = self._bytes()
-            self._is_past = not (_is_marked(now) if self.copy is None else torch.equal(now, self.copy))
-            for watch in list(self.watches) if self._is_past else ():
-                watch.expire()
+    def is_in(self, tensor: torch.Tensor) -> bool:
+        if self._is_past or tensor.untyped_storage() is not self.storage:
+            return False
+        if self.copy is not None:
+            self._is_past = not torch.equal(_bytes_of(tensor), self.copy)
+        elif not _is_marked(tensor):  # a few operators ask to write, and only read
+            self._is_past = not (_digest_of(tensor) == self._digest and _mark(tensor))
+        for watch in list(self.watches) if self._is_past else ():
+            watch.expire()
         return not self._is_past
-
-    def _bytes(self) -> torch.Tensor:
-        return torch.empty(0, dtype=torch.uint8, device="cpu").set_(self.storage)
 
 
 _latest: WeakValueDictionary[int, _Content] = WeakValueDictionary()  # one mark serves all watches
@@ -85,18 +85,34 @@ _latest: WeakValueDictionary[int, _Content] = WeakValueDictionary()  # one mark 
 
 def _content_of(tensor: torch.Tensor) -> _Content:
     content = _latest.get(tensor.untyped_storage()._cdata)
-    if content is None or not content.holds():
+    if content is None or not content.is_in(tensor):
         content = _Content(tensor)
         _latest[content.storage._cdata] = content
     return content
 
 
 def _mark(tensor: torch.Tensor) -> bool:
+    """Whether the mark can vouch for it. A NumPy view holds a tensor, and ends the resizing of its storage."""
+    if not (tensor.untyped_storage().resizable() or _is_alone(tensor)):
+        return False
     try:
         tensor.detach()._lazy_clone()
     except RuntimeError:  # PyTorch did not allocate it
         return False
     return True
+
+
+def _is_alone(tensor: torch.Tensor) -> bool:
+    return bool(torch._C._storage_Use_Count(tensor.untyped_storage()._cdata) <= 2)  # it, and Python's handle
+
+
+def _bytes_of(tensor: torch.Tensor) -> torch.Tensor:
+    """All of its storage."""
+    return tensor.new_empty(0, dtype=torch.uint8).set_(tensor.untyped_storage())
+
+
+def _digest_of(tensor: torch.Tensor) -> bytes:
+    return hashlib.sha256(array_of(_bytes_of(tensor)).data).digest()
 
 
 def _places(tensors: Sequence[torch.Tensor]) -> tuple[list[int], list[int]]:
