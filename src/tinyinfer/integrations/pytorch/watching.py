@@ -92,7 +92,7 @@ def _content_of(tensor: torch.Tensor) -> _Content:
 
 
 def _mark(tensor: torch.Tensor) -> bool:
-    """Whether the mark can vouch for it. A NumPy view holds a tensor, and ends the resizing of its storage."""
+    """Whether the mark can vouch for it. A NumPy view holds a tensor, and fixes its storage's size."""
     if not (tensor.untyped_storage().resizable() or _is_alone(tensor)):
         return False
     try:
