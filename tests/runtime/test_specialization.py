@@ -95,6 +95,22 @@ def test_running_out_of_memory_is_a_limit_error(engine):
         engine.load_model(Case("ConstantOfShape", [2**29, 2**29]).model).run({})
 
 
+def test_a_fed_size_beside_a_symbolic_one_breaks_no_graph(ctx):
+    model = parse(
+        """(float[rows, 12] x, int64[1] parts) => (float[rows, a, b] y) {
+            rows = Shape<end = 1>(x)
+            shape = Concat<axis = 0>(rows, parts, rest)
+            y = Reshape(x, shape)
+        }""",
+        rest=[-1],
+    )
+    engine = ti.InferenceEngine(ctx).load_model(model)
+    for rows in (2, 3, 4):
+        before, x = ctx.stats.readbacks, floats(rows, 12)
+        assert_same(engine.run({"x": x, "parts": [3]}), {"y": x.reshape(rows, 3, 4)})
+        assert ctx.stats.readbacks - before == 1
+
+
 def test_sizes_that_are_fed_as_int32_become_symbolic(ctx):
     model = parse(
         """(float[40] x, int32[1] start, int32 count) => (float[a] y, int32[b] z) {

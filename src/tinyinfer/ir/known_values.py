@@ -55,5 +55,7 @@ def is_made_of_sizes(node: Node) -> bool:
 
 
 def _may_be_sizes(node: Node) -> bool:
-    is_arithmetic = isinstance(node.op, ops.Input | ops.Cast | ops.Elementwise) or node.op.folds_sizes
+    is_arithmetic = (
+        isinstance(node.op, ops.Input | ops.Constant | ops.Cast | ops.Elementwise) or node.op.folds_sizes
+    )
     return is_arithmetic and node.dtype.kind in "iub" and node.rank <= 1 and hint(node.size) <= _MAX_SIZES
