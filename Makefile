@@ -12,7 +12,7 @@ DRIVER ?= VK_ICD_FILENAMES=$$(echo $(abspath $(VENV))/lavapipe/share/vulkan/icd.
 NARROW := LP_NATIVE_VECTOR_WIDTH=128
 # Faster still, but it hides the faults of the driver's optimiser, so only the quick tests use it.
 UNOPTIMISED := GALLIVM_PERF=nopt
-FULL_EXTRAS := test,ray,real-models,trace-tests,viewer-tests
+FULL_EXTRAS := test,ray,real-models,package-tests,trace-tests,viewer-tests
 DAWN_TESTS := tests/kernels tests/gpu tests/compiler/test_plans.py tests/compiler/test_overlap.py tests/runtime/test_limits.py tests/toolkit/test_user_kernel.py \
 	tests/runtime/test_self_test.py::test_a_driver_that_fails_to_pin_memory_runs_without_it
 WINDOWS_TESTS ?= @tests/windows/slice.txt -m "not full" -k "not portable_ctx"
@@ -24,7 +24,7 @@ help:
 	@echo "make demo         classify ten handwritten digits"
 	@echo "make test         the quick tests"
 	@echo "make test-full    the tests that need torch, llama.cpp, a browser, an emulator, Ray or a package index"
-	@echo "make test-models  published models, against ONNX Runtime"
+	@echo "make test-models  published models and packages, against ONNX Runtime"
 	@echo "make test-dawn    the kernels again, under Dawn and with matrix units"
 	@echo "make test-windows a slice of the tests under Wine, on Direct3D 12"
 	@echo "make test-all     all five"
@@ -53,6 +53,7 @@ test-full:
 test-models:
 	@$(SETUP) packages $(FULL_EXTRAS)
 	@$(SETUP) packages test,dawn
+	@$(SETUP) optimum
 	@$(SETUP) lavapipe
 	TINYINFER_BACKEND=wgpu $(NARROW) $(DRIVER) $(PYTEST) --maxprocesses 2 tests/real_models
 	TINYINFER_BACKEND=dawn $(DRIVER) $(PYTEST) --maxprocesses 2 tests/real_models -k half_precision

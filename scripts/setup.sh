@@ -5,6 +5,7 @@
 #   setup.sh adapter                a software WebGPU adapter, if the machine has no adapter at all
 #   setup.sh lavapipe               a software adapter that has matrix units, inside the virtual environment
 #   setup.sh llama                  llama.cpp for the CPU, inside the virtual environment, for the full tests
+#   setup.sh optimum                sentence-transformers with Optimum, in a folder of the virtual environment
 #   setup.sh web                    the packages that build the viewer's page
 #   setup.sh tools                  those, Chromium and the Azure Storage emulator, for the full tests
 #   setup.sh windows                Wine, and inside the virtual environment what wine.sh runs on it
@@ -87,6 +88,19 @@ install_llama() {
     micromamba create --quiet --yes --prefix "$(cd "$VENV" && pwd)/llama" --channel conda-forge 'llama.cpp=9222=cpu*'
 }
 
+# Optimum needs transformers 4 and what goes with it. One test puts this folder first on its path, and so shares torch.
+install_optimum() {
+    pins="sentence-transformers==5.7.0 optimum-onnx==0.1.0 optimum==2.1.0"
+    pins="$pins transformers==4.57.6 huggingface_hub==0.36.2 tokenizers==0.22.2"
+    receipt=$VENV/optimum/installed.txt
+    echo "$pins" | cmp -s - "$receipt" && return
+    say "Installing $pins into $VENV/optimum"
+    rm -rf "$VENV/optimum"
+    "$VENV/bin/python" -m pip install --quiet --disable-pip-version-check --no-compile --no-deps \
+        --target "$VENV/optimum" $pins
+    echo "$pins" >"$receipt"
+}
+
 install_azurite() {
     [ -x "$VENV/azurite/node_modules/.bin/azurite-blob" ] && return
     have npm || install_system_packages "Node.js" nodejs npm
@@ -160,8 +174,9 @@ case ${1:-} in
     adapter) install_adapter ;;
     lavapipe) install_lavapipe ;;
     llama) install_llama ;;
+    optimum) install_optimum ;;
     web) install_web ;;
     tools) install_azurite; install_web; install_chromium ;;
     windows) install_windows ;;
-    *) fail "usage: $0 packages [EXTRA,...] | adapter | lavapipe | llama | web | tools | windows" ;;
+    *) fail "usage: $0 packages [EXTRA,...] | adapter | lavapipe | llama | optimum | web | tools | windows" ;;
 esac

@@ -85,8 +85,9 @@ def test_half_precision_stays_close_to_the_reference(ctx, name):
         assert_matches_reference(engine, name, sentences(23, 4) if name == "minilm" else images(1), 1e-2)
 
 
-def test_minilm_matches_the_reference_on_padded_batches(engine):
-    engine.load_model(MINILM)
+def test_minilm_matches_the_reference_on_padded_batches():
+    """On NumPy. FastEmbed and sentence-transformers give it such batches on the GPU."""
+    engine = ti.InferenceEngine(device="cpu").load_model(MINILM)
     for lengths in [(9,), (23, 4, 17), (1, 70)]:
         assert_matches_reference(engine, "minilm", sentences(*lengths))
 

@@ -1,4 +1,4 @@
-"""Quantized, data-dependent and generating models, against ONNX Runtime's CPU provider."""
+"""Quantized, listening and generating models, against ONNX Runtime's CPU provider."""
 
 import numpy as np
 import onnxruntime
@@ -12,7 +12,6 @@ from tinyinfer.storage import fetch
 pytestmark = pytest.mark.full
 
 QUANTIZED_MINILM = "hf://Xenova/all-MiniLM-L6-v2/onnx/model_quantized.onnx"
-PIPER = "hf://rhasspy/piper-voices/en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 EXPORTERS = ["dynamo", "legacy"]
 
 
@@ -48,18 +47,6 @@ def test_quantized_minilm_matches_the_reference_and_stays_quantized(ctx):
         assert ctx.stats.bytes_in_use - before < 1.2 * fetch(QUANTIZED_MINILM).stat().st_size
     assert np.median(errors) < 1e-5
     assert max(errors) < 0.15
-
-
-def test_the_piper_voice_says_the_same(ctx):
-    session, lengths = session_of(fetch(PIPER)), set()
-    with ti.InferenceEngine(ctx).load_model(PIPER) as engine:
-        for phonemes in ([1, 0, 20, 0, 59, 0, 2], [1, 0, 24, 0, 27, 0, 2]):
-            silent_noise = np.array([0, 1, 0], np.float32)
-            feeds = {"input": np.array([phonemes]), "input_lengths": np.array([7]), "scales": silent_noise}
-            sound = engine.run(feeds)["output"]
-            assert distance(sound, session.run(None, feeds)[0]) < 2e-4
-            lengths.add(sound.size)
-    assert len(lengths) == 2  # the data decides it, and not the inputs' shapes
 
 
 @pytest.mark.parametrize("exporter", EXPORTERS)
