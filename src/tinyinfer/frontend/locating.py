@@ -86,9 +86,9 @@ def _choose(what: str, names: Collection[str], is_whole: bool = True) -> str:
 
 
 def _files_in(folder: Path) -> list[str]:
-    """And those one level down. No deeper, since the folder may be someone's home."""
+    """And the ONNX files one level down. No more, since the folder may be a home or a data set."""
     with suppress(OSError, ValueError):
-        paths = [*folder.glob("*"), *folder.glob("*/*")]
+        paths = [*folder.glob("*"), *folder.glob("*/*.[oO][nN][nN][xX]")]
         return [path.relative_to(folder).as_posix() for path in paths if not os.path.isdir(path)]  # noqa: PTH112
     return []
 
