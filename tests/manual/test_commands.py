@@ -150,7 +150,8 @@ def test_a_make_target_exists(arguments, environment):
 @each("pip")
 def test_the_extras_of_an_install_exist(arguments, environment):
     project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
-    extras = re.findall(r"[\w-]+", "".join(re.findall(r"\[.*\]", " ".join(arguments))))
+    ours = re.findall(r"(?:\.|tinyinfer)(\[.*?\])", " ".join(arguments))
+    extras = re.findall(r"[\w-]+", "".join(ours))
     assert set(extras) <= project["optional-dependencies"].keys()
 
 
