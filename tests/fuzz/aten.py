@@ -17,9 +17,10 @@ from torch.utils import _pytree as pytree
 
 import tinyinfer as ti
 
-OUTCOMES = ("right", "left to PyTorch", "refused", "crashed", "wrong")  # an operator counts as its worst
-TOLERANCES = {torch.float32: 2e-4, torch.float16: 1e-2}
-UNDEFINED = ("*empty*", "resize*_")  # their results are whatever was in memory
+# An operator counts as its worst. "Not traced" means that no backend gets it as one graph.
+OUTCOMES = ("right", "left to PyTorch", "not traced", "refused", "crashed", "wrong")
+TOLERANCES = {torch.float16: 1e-2, torch.bfloat16: 5e-2}
+UNDEFINED = ("*empty*", "resize*_ *", "topk int64")  # whatever was in memory; the order of ties
 
 
 class Calls(torch.nn.Module):
@@ -36,6 +37,9 @@ class Calls(torch.nn.Module):
         return tuple(x.clone() for x in self.leaves if torch.is_tensor(x))
 
     def forward(self, *tensors):
+        return tensors_in(self.results(tensors))
+
+    def results(self, tensors):
         tensors = iter(tensors)
         leaves = [next(tensors) if torch.is_tensor(x) else x for x in self.leaves]
         arguments = pytree.tree_unflatten(leaves, self.structure)
@@ -55,18 +59,19 @@ def module_calls(info, dtype):
     return calls
 
 
-def compiled(module, dynamic):
+def compiled(module, dynamic, backend="tinyinfer"):
     torch.compiler.reset()
     torch.manual_seed(0)
-    # Dynamo takes longer to read an operator's Python than all the rest does.
-    whole = (
-        module if module.held else torch.compiler.allow_in_graph(lambda *xs: tensors_in(module.forward(*xs)))
+    # Dynamo would take longer to read an operator's Python than all the rest does.
+    whole = module if module.held else torch.compiler.allow_in_graph(lambda *xs: module.forward(*xs))
+    options = {"device": "cpu"} if backend == "tinyinfer" else None
+    function = torch.compile(
+        lambda *xs: whole(*xs), backend=backend, dynamic=dynamic, fullgraph=True, options=options
     )
-    settings = {"backend": "tinyinfer", "dynamic": dynamic, "fullgraph": True, "options": {"device": "cpu"}}
-    return torch.compile(lambda *xs: whole(*xs), **settings)(*module.inputs())
+    return function(*module.inputs())
 
 
-def loaded(module, dynamic):
+def loaded(module, _):
     engine = ti.InferenceEngine(device="cpu").load_model(module.eval(), example_inputs=module.inputs())
     feeds = {info.name: x.numpy() for info, x in zip(engine.inputs, module.inputs(), strict=True)}
     return [torch.tensor(x) for x in engine.run(feeds).values()]
@@ -74,38 +79,48 @@ def loaded(module, dynamic):
 
 def outcomes(calls, run, dynamic):
     """Where one call spoils the graph of all, each half is tried alone."""
-    module = Calls(calls)
+    module, found, is_spoiled = Calls(calls), None, True
     torch.manual_seed(0)
-    expected = module(*module.inputs())
+    expected = [tensors_in(x) for x in module.results(module.inputs())]
     try:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", ti.TinyInferWarning)
-            found = iter(tensors_in(run(module, dynamic)))
+            found = iter(run(module, dynamic))
         left = [x for x in caught if "PyTorch runs" in str(x.message)]
         result = ("left to PyTorch", str(left[0].message).partition(": ")[2]) if left else ("right", "")
-        is_spoiled = any(x.filename.endswith("module.py") for x in left)
+        is_spoiled = any("node '" in str(x.message) or "torch/nn" in x.filename for x in left)
+    except ti.ModelError as error:
+        result, is_spoiled = ("refused", one_line(error)), run is loaded and "uses" not in str(error)
     except Exception as error:
-        is_refusal = isinstance(error, ti.ModelError | torch._dynamo.exc.Unsupported)
-        result = (
-            "refused" if is_refusal else "crashed",
-            f"{type(error).__name__} {' '.join(str(error).split()):.300} in {described(calls[0])}",
-        )
-        found, is_spoiled = None, not isinstance(error, torch._dynamo.exc.Unsupported)
+        result = "crashed", f"{described(calls[0])}: {one_line(error)}"
+        if run is compiled and fails(compiled, module, dynamic, "aot_eager"):
+            result, is_spoiled = ("not traced", one_line(error)), False
     if is_spoiled and (half := len(calls) // 2):
         return outcomes(calls[:half], run, dynamic) + outcomes(calls[half:], run, dynamic)
     return [(found and difference(call, x, found)) or result for call, x in zip(calls, expected, strict=True)]
 
 
 def difference(call, expected, found):
-    for want, got in [(x, next(found)) for x in tensors_in(expected)]:
-        tolerance = TOLERANCES.get(
-            want.dtype, 0 if not want.is_complex() and not want.is_floating_point() else 1e-2
-        )
-        try:
-            torch.testing.assert_close(got, want, rtol=tolerance, atol=tolerance, equal_nan=True)
-        except AssertionError as error:
-            return "wrong", f"{described(call)}: {' '.join(str(error).split()):.170}"
+    pairs = [(next(found), x) for x in expected]
+    for got, want in pairs:
+        tolerance = TOLERANCES.get(want.dtype, 2e-4 if want.is_complex() or want.is_floating_point() else 0)
+        if error := fails(
+            torch.testing.assert_close, got, want, rtol=tolerance, atol=tolerance, equal_nan=True
+        ):
+            return "wrong", f"{described(call)}: {one_line(error)}"
     return None
+
+
+def fails(function, *args, **kwargs):
+    try:
+        function(*args, **kwargs)
+    except Exception as error:
+        return error
+    return None
+
+
+def one_line(error):
+    return " ".join(str(error).split())[:250]
 
 
 def tensors_in(results):
@@ -116,11 +131,11 @@ def described(call):
     return f"{pytree.tree_map_only(torch.Tensor, lambda x: f'{x.dtype}{list(x.shape)}'[6:], call[1:])}"[:250]
 
 
-def works(call):
-    try:
-        return bool(tensors_in((module := Calls([call]))(*module.inputs())))
-    except Exception:
-        return False
+def is_comparable(call, may_be_random):
+    module, state = Calls([call]), torch.get_rng_state()
+    return not fails(lambda: module(*module.inputs())[0]) and (
+        may_be_random or state.equal(torch.get_rng_state())
+    )
 
 
 @torch.no_grad()
@@ -137,9 +152,12 @@ def main(arguments=None):
         x.name: (module_calls, x) for x in module_db
     }
     for name in dict.fromkeys(x for pattern in options.names for x in sources if fnmatchcase(x, pattern)):
-        for dtype in () if any(fnmatchcase(name, x) for x in UNDEFINED) else options.dtypes.split(","):
+        for dtype in options.dtypes.split(","):
+            if any(fnmatchcase(f"{name} {dtype}", x) for x in UNDEFINED):
+                continue
             calls = sources[name][0](sources[name][1], getattr(torch, dtype))
-            if calls := list(filter(works, Random(0).sample(calls, min(len(calls), options.samples)))):
+            calls = Random(0).sample(calls, min(len(calls), options.samples))
+            if calls := [x for x in calls if is_comparable(x, may_be_random=not options.load)]:
                 found = outcomes(calls, loaded if options.load else compiled, options.dynamic)
                 counts[worst := max((outcome for outcome, _ in found), key=OUTCOMES.index)] += 1
                 notes = [f"\n    {outcome}: {note}" for outcome, note in dict.fromkeys(found) if note]

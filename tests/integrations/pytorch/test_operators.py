@@ -36,6 +36,7 @@ CORRECTED = {
     "quotients": lambda x: [torch.div(x["whole"], 3, rounding_mode=way) for way in ("floor", "trunc")],
     "float quotients": lambda x: [x["reals"] // 0.1, x["reals"] % 0.1, 1 % x["scalar"]],
     "shifted bytes": lambda x: [(x["octets"] >> 0).float(), (x["octets"] << 1).float()],
+    "whole numbers": lambda x: [x["whole"].floor(), x["whole"].isnan()],
     "atan2": lambda x: torch.atan2(x["reals"][:, None], x["reals"]),
     "small values": lambda x: [x["reals"][:2].log1p() * 1e9, x["reals"][:2].expm1() * 1e9],
     "large values": lambda x: [torch.logaddexp(x["reals"], x["reals"]), F.logsigmoid(x["reals"])],
@@ -56,6 +57,8 @@ CORRECTED = {
     "squeeze": lambda x: [x["image"].squeeze(1) + 1, x["image"].squeeze((0, 1)) + 1],
     "empty vector": lambda x: torch.cat([x["reals"][:0], x["image"], x["image"]], -2),
     "diagonal": lambda x: [x["square"].diagonal(offset) + 1 for offset in (0, 1, -2)],
+    "new diagonal": lambda x: x["square"].diagonal_scatter(x["reals"][:2], 1),
+    "take": lambda x: x["square"].take(x["index"][0, 1]),
     "scatter": lambda x: x["square"].scatter_reduce(0, x["index"], x["image"][0, 0], "mean"),
     "adaptive pools": lambda x: [F.adaptive_max_pool2d(x["image"], 2), F.adaptive_avg_pool3d(x["image"], 1)],
     "scales": lambda x: [F.interpolate(x["image"], None, 1.7, way) for way in ("bilinear", "bicubic")],
@@ -124,6 +127,13 @@ def test_load_model_corrects_them():
 def test_the_backend_leaves_the_others_to_pytorch():
     with pytest.warns(ti.TinyInferWarning, match=".*".join(REFUSED)):
         assert_like_eager(compiled(Cases(REFUSED))(INPUTS), Cases(REFUSED))
+
+
+def test_a_seed_gives_the_same_numbers_as_in_eager():
+    module = Cases({"noise": lambda x: x["reals"].clone().exponential_()})
+    with pytest.warns(ti.TinyInferWarning, match="random"), torch.random.fork_rng():
+        found = compiled(module)(INPUTS)
+    assert_like_eager(found, module)
 
 
 def test_load_model_refuses_the_others():

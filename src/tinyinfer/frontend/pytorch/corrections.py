@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import onnxscript
 import torch
@@ -17,6 +17,8 @@ from tinyinfer.frontend.pytorch.faults import FAULTS_OF, fault_in
 
 aten = torch.ops.aten
 
+Table: TypeAlias = dict[Any, Callable[..., Any]]
+
 
 def _unary(name: str) -> Callable[[Any], Any]:
     """An operator that the engine has, though only a later opset does."""
@@ -27,22 +29,22 @@ def _unary(name: str) -> Callable[[Any], Any]:
 
 
 # What other ATen operators cannot say. The exporter loses small values, and truncates a negative size.
-TRANSLATIONS: dict[Any, Callable[..., Any]] = {
+TRANSLATIONS: Table = {
     aten.log1p.default: _unary("Log1p"),
     aten.expm1.default: _unary("Expm1"),
     operator.floordiv: lambda a, b: opset18.Div(opset18.Sub(a, opset18.Mod(a, b)), b),
 }
 
 
-def corrections() -> dict[Any, Callable[..., Any]]:
-    """Decompositions that leave a call as it is unless it has a fault."""
-    return {target: partial(corrected, target) for target in FAULTS_OF}
+def with_corrections(decompositions: Table) -> Table:
+    """A call that has no fault is decomposed as before, or not at all."""
+    return decompositions | {x: partial(corrected, x, decompositions.get(x)) for x in FAULTS_OF}
 
 
-def corrected(target: Any, *args: Any, **kwargs: Any) -> Any:
+def corrected(target: Any, otherwise: Callable[..., Any] | None, /, *args: Any, **kwargs: Any) -> Any:
     fault, call = fault_in(target, args, kwargs) or (None, None)
     if not fault or not fault.instead:
-        return NotImplemented
+        return otherwise(*args, **kwargs) if otherwise else NotImplemented
     if fault.instead == "decompose":
         return _DEFINITIONS[target](*args, **kwargs)
     return fault.instead(call)

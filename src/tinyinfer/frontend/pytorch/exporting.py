@@ -11,7 +11,7 @@ from torch._decomp.decompositions import upsample_compute_output_size
 from torch.onnx._internal.exporter import _fx_passes
 
 from tinyinfer.errors import UnsupportedError
-from tinyinfer.frontend.pytorch.corrections import TRANSLATIONS, corrected, corrections, fault_of
+from tinyinfer.frontend.pytorch.corrections import TRANSLATIONS, corrected, fault_of, with_corrections
 from tinyinfer.frontend.pytorch.translation import OPSET, decompositions, is_translated
 
 aten = torch.ops.aten
@@ -20,7 +20,7 @@ aten = torch.ops.aten
 # ignore an argument, such as the `dtype` of softmax.
 _KEPT_WHOLE = (
     aten.linear, aten.matmul, aten.einsum, aten.layer_norm, aten.group_norm, aten.rms_norm, aten.max_pool2d,
-    aten.scaled_dot_product_attention, aten.lstm, aten.gru,
+    aten.scaled_dot_product_attention, aten.lstm, aten.gru, aten.linalg_det, aten.bilinear, aten.grid_sampler,
 )  # fmt: skip
 _RESIZES = (
     aten.upsample_nearest1d, aten.upsample_nearest2d, aten.upsample_nearest3d, aten.upsample_linear1d,
@@ -49,7 +49,7 @@ def _decomposed(program: Any, _: object) -> Any:
         or (_is_composite(target) and target.overloadpacket not in _KEPT_WHOLE + _RESIZES)
     }
     table |= {x.vec: partial(_resized, x.default) for x in _RESIZES}
-    program = program.run_decompositions(decompositions() | table | corrections())
+    program = program.run_decompositions(with_corrections(decompositions() | table))
     for module in program.graph_module.modules():
         for node in module.graph.nodes:
             if fault := fault_of(node):
@@ -59,7 +59,7 @@ def _decomposed(program: Any, _: object) -> Any:
                 and node.users
                 and not is_translated(node.target)
             ):
-                raise UnsupportedError(str(node.meta.get("original_aten", node.target).overloadpacket))
+                raise UnsupportedError(str((node.meta.get("original_aten") or node.target).overloadpacket))
     return program
 
 
@@ -67,8 +67,7 @@ def _resized(resize: Any, x: torch.Tensor, size: Any, *rest: Any) -> torch.Tenso
     """With both the size and the scales, which is the form whose faults are known."""
     *align_corners, scales = rest
     args = (x, upsample_compute_output_size(x.size(), size, scales), *align_corners, *(scales or ()))
-    result = corrected(resize, *args)  # export does not look some of these up in its table
-    return resize(*args) if result is NotImplemented else result
+    return corrected(resize, resize, *args)  # export does not look some of these up in its table
 
 
 def _is_composite(target: Any) -> bool:

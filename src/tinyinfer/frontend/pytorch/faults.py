@@ -11,6 +11,7 @@ from types import SimpleNamespace
 from typing import Any, Literal, NamedTuple
 
 import torch
+from torch.fx.experimental.symbolic_shapes import guard_or_true
 
 from tinyinfer.frontend.pytorch import remedies
 
@@ -57,17 +58,21 @@ FAULTS = (
           lambda a: not _is_integer(a), remedies.remainder),
     Fault(f"{_SHIFTS} {_SHIFTS.replace('left', 'right').replace('lsh', 'rsh')}", "gives signed bytes",
           lambda a: a.self.dtype is torch.uint8, lambda a: a.again(self=a.self.int()).byte()),
+    Fault("ceil floor round trunc", "needs floats", _is_integer, lambda a: a.self.clone()),
+    Fault("isnan", "needs floats", _is_integer, lambda a: torch.zeros_like(a.self, dtype=torch.bool)),
     Fault("atan2", "gives -pi for pi", instead=remedies.atan2),
     Fault("signbit", "misses -0", lambda a: not _is_integer(a), lambda a: (a.self < 0) | (1 / a.self < 0)),
     Fault("logaddexp logaddexp2", "overflows", instead="decompose"),
     Fault("logcumsumexp erfc special_erfcx", "underflows"),
     Fault("xlogy.Tensor heaviside", "mistakes NaN", instead="decompose"),
+    Fault("sign", "keeps NaN", lambda a: not _is_integer(a),
+          lambda a: (a.self > 0).to(a.self.dtype) - (a.self < 0).to(a.self.dtype)),
     Fault("angle", "mistakes NaN",
-          instead=lambda a: torch.where(a.self != a.self, a.self, (a.self < 0) * torch.pi)),
+          instead=lambda a: torch.where(a.self < 0, torch.pi, a.self.clamp(max=0) * 1.0)),
     Fault("elu", "scales positive inputs too", lambda a: a.input_scale != 1, "decompose"),
     Fault("baddbmm addbmm addmv", "lets NaN through a beta of 0",
           lambda a: a.beta == 0, lambda a: a.again(self=a.self.new_zeros(()), beta=1)),
-    Fault("hamming_window hann_window blackman_window histc", "follows another definition"),
+    Fault("hamming_window hann_window blackman_window histc _linalg_det", "follows another definition"),
     Fault("arange.start arange.start_step", "counts in float32",
           remedies.has_fractional_steps, remedies.arange),
     # Reductions
@@ -87,15 +92,20 @@ FAULTS = (
     Fault("copy", "does not broadcast", lambda a: not remedies.is_same(a.self.shape, a.src.shape),
           lambda a: a.again(src=a.src.expand(a.self.shape))),
     Fault("squeeze.dim", "needs a size of 1",
-          lambda a: a.self.ndim and a.self.shape[a.dim] != 1, lambda a: aten.alias(a.self)),
+          lambda a: a.self.ndim and guard_or_true(a.self.shape[a.dim] != 1),
+          lambda a: aten.alias(a.self)),
     Fault("squeeze.dims", "is missing", instead=remedies.squeeze),
     Fault("t transpose.int", "renames its input", lambda a: a.self.ndim < 2, lambda a: aten.alias(a.self)),
     Fault("repeat", "renames its input", lambda a: not a.repeats, lambda a: a.self.clone()),
+    Fault("take", "reads a scalar on the host", lambda a: not a.index.ndim,
+          lambda a: a.again(index=a.index.view(1)).view(())),
+    Fault("bucketize.Tensor", "reads a scalar on the host", lambda a: not a.self.ndim, remedies.on_vector),
     Fault("cat", "keeps empty vectors", lambda a: len({x.ndim for x in a.tensors}) > 1, remedies.cat),
     Fault("diagonal diagonal_copy", "spreads NaN and infinity", instead=remedies.diagonal),
+    Fault("diagonal_scatter", "is missing", instead=remedies.diagonal_scatter),
     Fault(_SCATTERS, "needs as many values as indices",
           lambda a: a.index.ndim == a.src.ndim and not remedies.is_same(a.index.shape, a.src.shape),
-          lambda a: a.again(src=a.src[tuple(map(slice, a.index.shape))])),
+          remedies.scatter_corner),
     Fault("scatter_reduce.two", "does not average", lambda a: a.reduce == "mean", remedies.scatter_mean),
     Fault("index_put", "counts the mask on the host", remedies.fills_by_mask, remedies.fill_by_mask),
     # Layers
@@ -112,10 +122,12 @@ FAULTS = (
     Fault(_NEAREST, "may pick a neighbour", remedies.may_round_otherwise, "decompose"),
     Fault("_native_batch_norm_legit_functional native_batch_norm", "ignores training",
           lambda a: a.training, "decompose"),
+    Fault("_native_batch_norm_legit_no_training", "returns statistics", instead=remedies.batch_norm),
     Fault("nll_loss_forward", "miscounts the weights", instead="decompose"),
     Fault("im2col col2im", "needs a batch", lambda a: a.self.ndim == (2 if "output_size" in vars(a) else 3),
           lambda a: a.again(self=a.self[None])[0]),
     Fault("lstm.input", "ignores proj_size", lambda a: a.hx[0].shape[2] != a.hx[1].shape[2], "decompose"),
+    Fault("scaled_dot_product_attention", "ignores dropout_p", lambda a: a.dropout_p, "decompose"),
     Fault("scaled_dot_product_attention", "needs like shapes", remedies.has_odd_heads, "decompose"),
     Fault("scaled_dot_product_attention _scaled_dot_product_flash_attention_for_cpu", "pads a narrow mask",
           remedies.has_narrow_mask, remedies.with_wide_mask),

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
+from torch.fx.experimental.symbolic_shapes import guard_or_true, statically_known_true, sym_eq
 from torch.utils._pytree import tree_map
 
 
@@ -80,13 +80,29 @@ def cat(a: Any) -> Any:
 
 def squeeze(a: Any) -> Any:
     chosen = {axis % max(a.self.ndim, 1) for axis in a.dim}
-    return a.self.view([size for axis, size in enumerate(a.self.shape) if axis not in chosen or size != 1])
+    return a.self.view(
+        [size for axis, size in enumerate(a.self.shape) if axis not in chosen or guard_or_true(size != 1)]
+    )
 
 
 def diagonal(a: Any) -> Any:
     x = a.self.movedim((a.dim1, a.dim2), (-2, -1))[..., max(-a.offset, 0) :, max(a.offset, 0) :]
     steps = torch.arange(torch.sym_min(*x.shape[-2:]), device=x.device)
     return x[..., steps, steps]
+
+
+def diagonal_scatter(a: Any) -> Any:
+    x, steps = a.self.movedim((a.dim1, a.dim2), (-2, -1)), torch.arange(a.src.shape[-1], device=a.src.device)
+    places = [*[None] * (x.ndim - 2), steps + max(-a.offset, 0), steps + max(a.offset, 0)]
+    return torch.ops.aten.index_put(x, places, a.src.to(x.dtype)).movedim((-2, -1), (a.dim1, a.dim2))
+
+
+def scatter_corner(a: Any) -> Any:
+    src = a.src
+    for axis, size in enumerate(a.index.shape):
+        if not is_same([size], [src.shape[axis]]):  # a slice's size would not be known to be `size`
+            src = src.index_select(axis, torch.arange(size, device=src.device))
+    return a.again(src=src)
 
 
 def scatter_mean(a: Any) -> Any:
@@ -107,6 +123,12 @@ def fill_by_mask(a: Any) -> Any:
     *skipped, mask = a.indices
     trailing = a.self.ndim - len(skipped) - mask.ndim
     return torch.where(mask[(..., *[None] * trailing)], a.values.view(()).to(a.self.dtype), a.self)
+
+
+def batch_norm(a: Any) -> Any:
+    tensors = (a.input, a.weight, a.bias, a.running_mean, a.running_var)
+    y, *_ = torch.ops.aten._native_batch_norm_legit_functional(*tensors, False, a.momentum, a.eps)
+    return y, a.running_mean.new_zeros(0), a.running_var.new_zeros(0)
 
 
 def even_window(a: Any) -> list[int] | None:

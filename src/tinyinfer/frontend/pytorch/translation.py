@@ -9,7 +9,7 @@ from __future__ import annotations
 import copy
 import logging
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -23,7 +23,7 @@ from torch.utils._pytree import tree_map_only
 
 from tinyinfer.errors import UnsupportedError
 from tinyinfer.frontend.onnx.file import ModelProto
-from tinyinfer.frontend.pytorch.corrections import TRANSLATIONS, corrections
+from tinyinfer.frontend.pytorch.corrections import TRANSLATIONS, Table, with_corrections
 
 OPSET = 23  # the first with Attention
 
@@ -56,12 +56,15 @@ def is_translated(operator: object) -> bool:
 
 
 @cache
-def decompositions() -> dict[Any, Callable[..., Any]]:
+def decompositions() -> Table:
     """PyTorch's definitions, in other operators, of those that have no translation or a faulty one."""
     table = {**torch._decomp.decomposition_table, **torch._decomp.core_aten_decompositions()}
     del table[torch.ops.aten.lift_fresh.default]  # its definition fails on a literal while tracing
     missing = {op: f for op, f in table.items() if hasattr(op, "_schema") and not is_translated(op)}
-    return missing | corrections()
+    # A definition draws other numbers from the same seed.
+    return with_corrections(
+        {op: f for op, f in missing.items() if torch.Tag.nondeterministic_seeded not in op.tags}
+    )
 
 
 @quietly()

@@ -60,7 +60,7 @@ def refusal(node: fx.Node) -> str | None:
 
 def name_of(node: fx.Node) -> str:
     """That of the operator which the user called, if `node` is a part of its definition."""
-    target = node.meta.get("original_aten", node.target)
+    target = node.meta.get("original_aten") or node.target
     if isinstance(target, torch._ops.HigherOrderOperator):  # some only wrap an operator
         target = next((x for x in node.args if isinstance(x, torch._ops.OpOverload)), target)
     return str(getattr(target, "overloadpacket", target))
