@@ -20,7 +20,8 @@ import tinyinfer as ti
 # An operator counts as its worst. "Not traced" means that no backend gets it as one graph.
 OUTCOMES = ("right", "left to PyTorch", "not traced", "refused", "crashed", "wrong")
 TOLERANCES = {torch.float16: 1e-2, torch.bfloat16: 5e-2}
-UNDEFINED = ("*empty*", "resize*_ *", "topk int64")  # whatever was in memory; the order of ties
+# Eager gives whatever was in memory, ties in no fixed order, or the errors of summing in half precision.
+UNDEFINED = ("*empty*", "resize*_ *", "topk int64", "*conv_transpose* float16", "grid_sampler_2d float16")
 
 
 class Calls(torch.nn.Module):

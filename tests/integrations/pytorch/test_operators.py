@@ -37,6 +37,7 @@ CORRECTED = {
     "float quotients": lambda x: [x["reals"] // 0.1, x["reals"] % 0.1, 1 % x["scalar"]],
     "shifted bytes": lambda x: [(x["octets"] >> 0).float(), (x["octets"] << 1).float()],
     "whole numbers": lambda x: [x["whole"].floor(), x["whole"].isnan()],
+    "truths": lambda x: (x["reals"] > 0) + (x["reals"] < -1),
     "atan2": lambda x: torch.atan2(x["reals"][:, None], x["reals"]),
     "small values": lambda x: [x["reals"][:2].log1p() * 1e9, x["reals"][:2].expm1() * 1e9],
     "large values": lambda x: [torch.logaddexp(x["reals"], x["reals"]), F.logsigmoid(x["reals"])],
@@ -77,6 +78,7 @@ CORRECTED = {
 REFUSED = {
     "avg_pool2d": lambda x: F.avg_pool2d(x["image"], 2, divisor_override=3),
     "bilinear2d_aa": lambda x: F.interpolate(x["image"], scale_factor=0.6, mode="bilinear", antialias=True),
+    "bytes": lambda x: F.interpolate(x["octets"].view(1, 1, 1, 3), (2, 5), mode="bilinear"),
     "logcumsumexp": lambda x: x["reals"].logcumsumexp(0),
 }
 

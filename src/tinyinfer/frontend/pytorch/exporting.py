@@ -7,11 +7,11 @@ from typing import Any
 from unittest import mock
 
 import torch
-from torch._decomp.decompositions import upsample_compute_output_size
 from torch.onnx._internal.exporter import _fx_passes
 
 from tinyinfer.errors import UnsupportedError
 from tinyinfer.frontend.pytorch.corrections import TRANSLATIONS, corrected, fault_of, with_corrections
+from tinyinfer.frontend.pytorch.resizes import RESIZES, resized
 from tinyinfer.frontend.pytorch.translation import OPSET, decompositions, is_translated
 
 aten = torch.ops.aten
@@ -21,10 +21,6 @@ aten = torch.ops.aten
 _KEPT_WHOLE = (
     aten.linear, aten.matmul, aten.einsum, aten.layer_norm, aten.group_norm, aten.rms_norm, aten.max_pool2d,
     aten.scaled_dot_product_attention, aten.lstm, aten.gru, aten.linalg_det, aten.bilinear, aten.grid_sampler,
-)  # fmt: skip
-_RESIZES = (
-    aten.upsample_nearest1d, aten.upsample_nearest2d, aten.upsample_nearest3d, aten.upsample_linear1d,
-    aten.upsample_bilinear2d, aten.upsample_bicubic2d, aten.upsample_trilinear3d,
 )  # fmt: skip
 
 
@@ -46,9 +42,10 @@ def _decomposed(program: Any, _: object) -> Any:
         target: definition
         for target, definition in torch.export.default_decompositions().items()
         if not is_translated(target)
-        or (_is_composite(target) and target.overloadpacket not in _KEPT_WHOLE + _RESIZES)
+        or (_is_composite(target) and target.overloadpacket not in _KEPT_WHOLE + RESIZES)
     }
-    table |= {x.vec: partial(_resized, x.default) for x in _RESIZES}
+    # Export would not look some of these up in its table.
+    table |= {x.vec: partial(resized, partial(corrected, x.default, x.default)) for x in RESIZES}
     program = program.run_decompositions(with_corrections(decompositions() | table))
     for module in program.graph_module.modules():
         for node in module.graph.nodes:
@@ -61,13 +58,6 @@ def _decomposed(program: Any, _: object) -> Any:
             ):
                 raise UnsupportedError(str((node.meta.get("original_aten") or node.target).overloadpacket))
     return program
-
-
-def _resized(resize: Any, x: torch.Tensor, size: Any, *rest: Any) -> torch.Tensor:
-    """With both the size and the scales, which is the form whose faults are known."""
-    *align_corners, scales = rest
-    args = (x, upsample_compute_output_size(x.size(), size, scales), *align_corners, *(scales or ()))
-    return corrected(resize, resize, *args)  # export does not look some of these up in its table
 
 
 def _is_composite(target: Any) -> bool:

@@ -9,23 +9,21 @@ from typing import Any
 
 import torch
 from torch import fx
-from torch._decomp.decompositions import upsample_compute_output_size
 from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
+
+from tinyinfer.frontend.pytorch.resizes import RESIZES, resized
 
 aten = torch.ops.aten
 
 CPU_ATTENTION = aten._scaled_dot_product_flash_attention_for_cpu.default
-_NEAREST = (aten.upsample_nearest1d, aten.upsample_nearest2d, aten.upsample_nearest3d)
-_INTERPOLATING = (aten.upsample_bilinear2d, aten.upsample_bicubic2d)
 _KEYS = (torch._C.DispatchKey.Autograd, torch._C.DispatchKey.CompositeImplicitAutograd)
 
 
 @contextmanager
 def resizes_kept_whole() -> Iterator[None]:
     """While it traces, PyTorch puts gathers in their place."""
-    kernels: dict[Any, Any] = {packet.default: None for packet in (*_NEAREST, *_INTERPOLATING)}
-    kernels |= {packet.vec: partial(_nearest, packet.default) for packet in _NEAREST}
-    kernels[aten.upsample_bicubic2d.vec] = _bicubic
+    kernels: dict[Any, Any] = {packet.default: None for packet in RESIZES}
+    kernels |= {packet.vec: partial(resized, packet.default) for packet in RESIZES}
     before = {operator: dict(operator.py_kernels) for operator in kernels}
     try:
         for operator, kernel in kernels.items():
@@ -71,15 +69,6 @@ def _as_attention(node: fx.Node) -> None:
     for user in list(node.users):
         user.replace_all_uses_with(node)
         node.graph.erase_node(user)
-
-
-def _nearest(operator: Any, x: torch.Tensor, size: Any, scales: Any) -> torch.Tensor:
-    return operator(x, upsample_compute_output_size(x.size(), size, scales), *(scales or ()))
-
-
-def _bicubic(x: torch.Tensor, size: Any, align_corners: bool, scales: Any) -> torch.Tensor:
-    size = upsample_compute_output_size(x.size(), size, scales)
-    return aten.upsample_bicubic2d.default(x, size, align_corners, *(scales or ()))
 
 
 def _set_kernels(operator: Any, kernels: dict[Any, Any]) -> None:
