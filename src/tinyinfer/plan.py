@@ -89,6 +89,7 @@ class Check:
     kind: CheckKind
     nodes: tuple[str, ...]
     entries: Integer = 0  # that an index may name
+    fault: str = ""  # in place of the usual words for an index out of range
 
     @property
     def peaks(self) -> tuple[float, float]:

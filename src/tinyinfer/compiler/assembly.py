@@ -96,4 +96,6 @@ def _bytes_moved(group: kernels.Group, node: Node, dtype: DType) -> Dim:
 def _described(check: Checked, group: kernels.Group) -> Check:
     node = check.node or group.anchor
     assert node
-    return Check(check.kind, names_of(node), entries_of(node) if check.kind == "index" else 0)
+    if check.kind == "index" and isinstance(node.op, ops.CheckIndex):
+        return Check(check.kind, names_of(node), entries_of(node), node.op.fault)
+    return Check(check.kind, names_of(node))

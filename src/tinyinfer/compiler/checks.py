@@ -12,7 +12,9 @@ from tinyinfer.ir.evaluate import value_of
 from tinyinfer.ir.graph import Graph, Node, apply, elementwise, sizes
 from tinyinfer.ir.types import FLOAT32
 
-CHECKS = (ops.CheckIndex(), ops.Elementwise("check_angle"))
+
+def is_check(node: Node) -> bool:
+    return isinstance(node.op, ops.CheckIndex) or node.op == ops.Elementwise("check_angle")
 
 
 def check_indices(graph: Graph) -> Graph:
@@ -44,10 +46,10 @@ def _checked_gather(node: Node, rewriter: Rewriter) -> Node | None:
     data, indices = node.inputs
     entries = data.shape[node.op.axis]
     if not indices.key or not isinstance(entries, int):
-        return apply(node.op, data, apply(ops.CheckIndex(), indices, sizes(entries)))
+        return apply(node.op, data, apply(ops.CheckIndex(node.op.fault), indices, sizes(entries)))
     values = value_of(indices)
     try:
-        ops.require_in_range(values, entries)
+        ops.require_in_range(values, entries, node.op.fault)
     except InputError as error:
         raise InputError(blamed(node.origin or (), str(error))) from None
     return None

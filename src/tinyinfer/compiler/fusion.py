@@ -6,7 +6,7 @@ import heapq
 from collections.abc import Container, Mapping
 from dataclasses import dataclass
 
-from tinyinfer.compiler.checks import CHECKS
+from tinyinfer.compiler.checks import is_check
 from tinyinfer.compiler.options import CompileOptions
 from tinyinfer.compiler.placement import place_values
 from tinyinfer.compiler.precision import Precision, under_views
@@ -243,12 +243,12 @@ def _store_to_fit(
             operands = node.inputs[1:3] if isinstance(node.op, ops.Update) else node.inputs
             inline = [x for x in operands if x in reads and x not in roots]
             in_memory: frozenset[Node | str] = frozenset(x for x in operands if x in roots or x in given)
-            in_memory |= {_STATUS} if node.op in CHECKS else set()
+            in_memory |= {_STATUS} if is_check(node) else set()
             reads[node] = in_memory.union(*(reads[x] for x in inline))
             computes[node] = frozenset([node]).union(*(computes[x] for x in inline))
             if len(reads[node]) >= target.max_storage_bindings:
                 # A large weight's parts cannot be stored as one, but the check of an index into it can.
-                roots.add(max(inline, key=lambda x: (x.op in CHECKS, len(reads[x]))))
+                roots.add(max(inline, key=lambda x: (is_check(x), len(reads[x]))))
             elif len(computes[node]) > _MAX_NODES_PER_KERNEL:
                 roots.add(max(inline, key=lambda x: len(computes[x])))
             else:

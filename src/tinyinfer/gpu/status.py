@@ -71,7 +71,8 @@ def _as_one_number(words: Array) -> int:
 
 
 def stray_index(check: Check, sizes: Mapping[str, int]) -> str:
-    return blamed(check.nodes, f"an index is out of range for {evaluate(check.entries, sizes)} entries")
+    cause = check.fault or f"an index is out of range for {evaluate(check.entries, sizes)} entries"
+    return blamed(check.nodes, cause)
 
 
 @dataclass(eq=False)

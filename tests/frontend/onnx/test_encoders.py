@@ -30,7 +30,7 @@ def test_a_large_table_stays_exact_in_half_precision(ctx):
 def test_an_unknown_category_is_an_error_if_the_model_says_so(engine):
     made = case("OneHotEncoder", of("i4", 3, 1), cats_int64s=[1, 3], zeros=0)
     assert run(made, engine).tolist() == [[0, 1], [1, 0]]
-    with pytest.raises(ti.InputError, match="OneHotEncoder_0"):
+    with pytest.raises(ti.InputError, match=r"OneHotEncoder_0.*unknown category. It knows 1, 3$"):
         engine.run({"x0": of("i4", 3, 2)})
 
 

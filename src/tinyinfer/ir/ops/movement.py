@@ -194,6 +194,7 @@ class Gather(Op):
 
     axis: int
     is_trusted: bool = False  # whether the indices are in range by construction, so that nothing checks them
+    fault: str = ""  # what an index out of range means, if the model's user never sees the index
     folds_sizes = True
 
     def infer(self, data: TensorType, indices: TensorType) -> TensorType:
@@ -205,7 +206,7 @@ class Gather(Op):
         return TensorType(data.dtype, (*before, *indices.shape, *after))
 
     def evaluate(self, data: Array, indices: Array) -> Array:
-        require_in_range(indices, data.shape[self.axis])
+        require_in_range(indices, data.shape[self.axis], self.fault)
         return np.asarray(np.take(data, indices.astype(np.int64), self.axis), data.dtype)
 
 
@@ -214,11 +215,13 @@ class CheckIndex(Op):
     """Its first operand, which must hold indices into as many entries as the second says. It is the half of a
     `Gather` that reports, so that fusion can part the two where a kernel has no binding to spare."""
 
+    fault: str = ""
+
     def infer(self, indices: TensorType, entries: TensorType) -> TensorType:
         return indices
 
     def evaluate(self, indices: Array, entries: Array) -> Array:
-        require_in_range(indices, int(entries))
+        require_in_range(indices, int(entries), self.fault)
         return indices
 
 
@@ -228,6 +231,6 @@ def stray_among(indices: Array, entries: int) -> int | None:
     return next((index for index in extremes if not -entries <= index < entries), None)
 
 
-def require_in_range(indices: Array, entries: int) -> None:
+def require_in_range(indices: Array, entries: int, fault: str) -> None:
     if (index := stray_among(indices, entries)) is not None:
-        raise InputError(f"the index {index} is out of range for {entries} entries")
+        raise InputError(fault or f"the index {index} is out of range for {entries} entries")

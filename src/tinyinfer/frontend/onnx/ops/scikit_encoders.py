@@ -9,9 +9,10 @@ from tinyinfer.frontend.onnx.ops.registry import operator
 from tinyinfer.ir import build, ops
 from tinyinfer.ir.graph import Node, apply, constant, elementwise
 from tinyinfer.ir.types import FLOAT32, INT32, INT64, Array
-from tinyinfer.nn.coordinates import below, positions, with_trailing_axes
+from tinyinfer.nn.coordinates import positions, with_trailing_axes
 
 _INT64_END = 2.0**63
+_MAX_LISTED = 12
 
 
 @operator("ai.onnx.ml.Binarizer")
@@ -32,7 +33,8 @@ def one_hot_encoder(x: Node, *, cats_int64s: Sequence[int], zeros: int = 1) -> N
     if given.dtype.kind == "f":
         no_integer = elementwise("or", elementwise("is_nan", given), elementwise("abs", given) > _INT64_END)
         place = build.where(no_integer, count, place)
-    place = place if zeros else build.cast(below(place, count), INT32)
+    if not zeros:
+        place = apply(ops.Gather(0, fault=_unknown_category(cats_int64s)), positions(count, 0, INT32), place)
     return build.cast(elementwise("equal", with_trailing_axes(place, 1), positions(count, 0, INT32)), FLOAT32)
 
 
@@ -63,6 +65,12 @@ def label_encoder(
         constant(table.view(np.uint32) if is_float else table), _find(x, keys), 0, is_trusted=True
     )
     return elementwise("from_bits", y) if is_float else y
+
+
+def _unknown_category(known: Sequence[int]) -> str:
+    more = len(known) - _MAX_LISTED
+    listed = ", ".join(map(str, known[:_MAX_LISTED])) + (f" and {more} more" if more > 0 else "")
+    return f"its input holds an unknown category. It knows {listed}"
 
 
 def _column(
