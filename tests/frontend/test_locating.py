@@ -91,7 +91,7 @@ def test_a_file_of_any_name_is_still_a_file(hub, source):
 @pytest.mark.parametrize(
     ("name", "advice"),
     [
-        ("README.md", "has no ONNX file$"),
+        ("README.md", "has no ONNX file( in it or one level down)?$"),
         ("model.safetensors", f"as safetensors.*LanguageModel.*{TO_THE_MODULE}"),
         ("m-Q8_0.gguf", "as GGUF.*LanguageModel"),
         ("pytorch_model.bin", f"PyTorch's weights.*{TO_THE_MODULE}"),
@@ -113,19 +113,27 @@ def test_a_folder_of_weights_says_what_runs_them(hub, source, name, advice):
         ("org/repo", True),
         ("org/Qwen2.5-0.5B@v1", True),
         ("org/repo/onnx/model.onnx", True),
+        ("huggingface.co/org/repo", True),
         ("models/net.onnx", False),
         ("here/net", False),
         ("net", False),
         ("a\0/" + "b" * 5000, False),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_bare_repository_suggests_the_scheme(tmp_path, monkeypatch, path, is_hinted):
     monkeypatch.chdir(tmp_path)
     write(tmp_path, "here/net.onnx")
     with pytest.raises(ti.ModelError, match="no such file or folder") as error:
         open_model(path)
-    assert str(error.value).endswith(f"write hf://{path}") == is_hinted
+    assert str(error.value).endswith(f"write hf://{path.removeprefix('huggingface.co/')}") == is_hinted
+
+
+def test_an_empty_path_is_not_the_current_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write(tmp_path, "net.onnx")
+    with pytest.raises(ti.ModelError, match="path is empty"):
+        open_model("")
 
 
 def test_a_second_time_takes_one_request_and_works_offline(hub, monkeypatch):

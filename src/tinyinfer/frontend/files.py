@@ -33,6 +33,8 @@ def open_model(source: object) -> ModelFile:
     if not isinstance(source, str | os.PathLike):
         kinds = "a path, a URL, bytes, an onnx.ModelProto or a layer list"
         raise InputError(f"a model is {kinds}, not {type(source).__name__}")
+    if source == "":  # as from an unset variable. `Path` would take it for the current folder
+        raise ModelError("the model's path is empty")
     find_file: Callable[[str], Path]
     if isinstance(source, str) and storage.is_url(source):
         refuse_weights_url(source)

@@ -25,11 +25,12 @@ _LIKE_A_HUB_PATH = re.compile(r"\w[\w.-]*/(?P<repository>[\w.-]+)(@[^/]+)?(?P<pa
 
 def locate_file(path: Path) -> Path:
     if os.path.isdir(path):  # noqa: PTH112 (pathlib's may raise)
-        return path / _choose(str(path), _files_in(path))
+        return path / _choose(str(path), _files_in(path), where=" in it or one level down")
     if os.path.lexists(path):
         return path
-    if _may_be_on_the_hub(path):
-        hint = f"; for a model on the Hugging Face Hub, write hf://{path.as_posix()}"
+    on_the_hub = path.as_posix().removeprefix("huggingface.co/").removeprefix("hf.co/")
+    if _may_be_on_the_hub(Path(on_the_hub)):
+        hint = f"; for a model on the Hugging Face Hub, write hf://{on_the_hub}"
     else:
         found = onnx_files(_files_in(path.parent))
         hint = f"; its folder has {_listed(found, path.name)}" if found else ""
@@ -71,7 +72,7 @@ def _hub_folder(url: str) -> HubFolder | None:
     return None
 
 
-def _choose(what: str, names: Collection[str], is_whole: bool = True) -> str:
+def _choose(what: str, names: Collection[str], is_whole: bool = True, where: str = "") -> str:
     found = onnx_files(names)
     if usual := [name for name in _USUAL_FILES if name in found]:
         return usual[0]
@@ -81,7 +82,7 @@ def _choose(what: str, names: Collection[str], is_whole: bool = True) -> str:
     if len(found) > 1:
         raise ModelError(f"{what} has several ONNX files, so name one: {_listed(found)}")
     if not found:
-        raise ModelError(f"{what} has no ONNX file{weights_among(names)}")
+        raise ModelError(f"{what} has no ONNX file{weights_among(names) or where}")
     return found[0]
 
 

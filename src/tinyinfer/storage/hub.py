@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from tinyinfer.storage.files import chosen_cache_dir
-from tinyinfer.storage.hub_urls import FORM, HubPlace, parse_hub_url
+from tinyinfer.storage.hub_urls import HubPlace, parse_hub_url
 from tinyinfer.storage.urls import download_error, summary_of
 
 
@@ -14,7 +14,7 @@ def fetch_from_hub(url: str) -> Path:
     from huggingface_hub import hf_hub_download
 
     if not (file := parse_hub_url(url)).path_in_repo:
-        raise download_error(url, f"expected {FORM}: it names no file")
+        raise download_error(url, "expected hf://[TYPE/]ORG/REPO[@REVISION]/PATH: it names no file")
     cache = hub_cache_dir()
     try:
         return Path(

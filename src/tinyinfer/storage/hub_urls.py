@@ -8,7 +8,7 @@ from urllib.parse import quote, unquote
 
 from tinyinfer.storage.urls import download_error
 
-FORM = "hf://[TYPE/]ORG/REPO[@REVISION]/PATH"
+_FORM = "hf://[TYPE/]ORG/REPO[@REVISION][/PATH]"
 _URL = re.compile(
     r"(?i:hf)://(?:(?P<type>model|dataset|space|kernel|bucket)s/)?+"
     r"(?!(?:model|dataset|space|kernel|bucket)/)(?P<id>[\w.-]+/[\w.-]+)"
@@ -35,7 +35,7 @@ class HubPlace:
 
 def parse_hub_url(url: str) -> HubPlace:
     if not (parts := _URL.fullmatch(url)):
-        raise download_error(url, f"expected {FORM}")
+        raise download_error(url, f"expected {_FORM}")
     if parts["type"] == "bucket":
         raise download_error(url, "it is in a bucket, not a repository; fetch it with `hf buckets cp`")
     revision = parts["revision"] and unquote(parts["revision"])

@@ -36,6 +36,8 @@ def split_model(tmp_path):
         (b"PK\x03\x04" + bytes(40), "zip archive"),
         (pickle.dumps({"weight": 1}), "a pickle"),
         (gzip.compress(b"model", mtime=0), "gzip"),
+        (b"\x14\0\0\0ORTM" + bytes(40), "ONNX Runtime's own format"),
+        (b"\x20\0\0\0TFL3" + bytes(40), "TensorFlow Lite"),
         (classifier().SerializeToString()[:999], "cut short"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache, partial
@@ -28,12 +29,15 @@ _ELEMENT_TYPES: dict[int, DType] = {
     onnx.helper.np_dtype_to_tensor_dtype(dtype): dtype for dtype in (*DTYPES, FLOAT64)
 }
 
-# Files that people mistake for a model, by how they start.
+# Files that people mistake for a model, by a pattern for how they start.
 _LOOKALIKES = {
     b"version https://git-lfs": "a Git LFS pointer; run `git lfs pull` to get the model itself",
     b"<": "a web page; download the raw file instead or, for the Hugging Face Hub, write hf://ORG/REPO",
     b"PK\x03\x04": "a zip archive; unpack it or, if torch.export.save wrote it, pass torch.export.load(path)",
     b"\x1f\x8b": "compressed with gzip; unpack it first",
+    b".{,4}ORTM": "in ONNX Runtime's own format; use the .onnx file that it was made from",
+    b".{,4}TFL3": "a TensorFlow Lite model; convert it to ONNX first",
+    b"\x89HDF": "an HDF5 file, as Keras writes; export the model to ONNX first",
 }
 
 
@@ -127,7 +131,7 @@ def parse_onnx(file: ModelFile, whole: bool = False) -> OnnxFile:
     if not (head := bytes(file.data[:256])):
         raise ModelError(f"{file.what} is empty")
     head = head.removeprefix(b"\xef\xbb\xbf").lstrip()
-    lookalike = next((kind for start, kind in _LOOKALIKES.items() if head.startswith(start)), None)
+    lookalike = next((kind for start, kind in _LOOKALIKES.items() if re.match(start, head, re.DOTALL)), None)
     try:
         data, taken = (bytes(file.data), {}) if whole else split_weights(file.data)
         proto = _checked(onnx.ModelProto.FromString(data), file.what)
