@@ -1,4 +1,4 @@
-import gzip
+import json
 import pickle
 import queue
 from pathlib import Path
@@ -229,8 +229,15 @@ def test_end_profiling_writes_a_trace(on_numpy, tmp_path):
     session = on_numpy.InferenceSession(classifier(), options)
     session.run(None, X)
     path = session.end_profiling()
-    assert path.startswith(str(tmp_path / "my_run")) and session.end_profiling() == ""
-    assert b"InferenceEngine.run" in gzip.decompress(Path(path).read_bytes())
+    assert path.startswith(str(tmp_path / "my run")) and session.end_profiling() == ""
+    assert "InferenceEngine.run" in str(json.loads(Path(path).read_bytes())["traceEvents"])
+
+
+def test_a_feed_of_none_is_left_out(on_numpy):
+    session = on_numpy.InferenceSession(identity())
+    assert session.run(None, {"x": [1], "token_type_ids": None})[0] == [1]
+    with pytest.raises(errors.InvalidArgument, match="missing input 'x'"):
+        session.run(None, {"x": None})
 
 
 def test_a_seed_repeats_random_numbers(on_numpy, monkeypatch):

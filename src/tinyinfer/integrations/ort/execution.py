@@ -102,7 +102,8 @@ class Executor:
         if not isinstance(given, Mapping):
             raise InvalidArgument(f"pass a dict of inputs by name, not {type(given).__name__}")
         context = self.engine.context
-        return {name: _unwrapped(value, context) for name, value in given.items()}
+        # To ONNX Runtime, None is an input that is left out.
+        return {name: _unwrapped(value, context) for name, value in given.items() if value is not None}
 
     def _run(
         self, names: list[str], feeds: Mapping[str, Any], run_options: object, wait: bool = True

@@ -87,7 +87,7 @@ def _require_replaceable(file: OnnxFile, options: SessionOptions) -> None:
 def _is_absent(source: ModelSource) -> bool:
     if not isinstance(source, str | os.PathLike) or is_url(os.fspath(source)):
         return False
-    return not os.access(Path(source).expanduser(), os.R_OK)
+    return not source or not os.access(Path(source).expanduser(), os.R_OK)
 
 
 def _read(source: ModelSource) -> OnnxFile | OnnxModel | LayerList:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import time
 import weakref
 from pathlib import Path
@@ -27,6 +26,7 @@ from tinyinfer.integrations.ort.providers import (
 )
 from tinyinfer.integrations.ort.replacing import DeviceChoice, Precision
 from tinyinfer.measurement.profiler import Profile, profile
+from tinyinfer.storage import atomic_write
 
 _seed: int | None = None
 
@@ -92,9 +92,10 @@ class InferenceSession(session.InferenceSession):
         if recorded is None:
             return ""
         self._stop_profile()
-        folder, name = os.path.split(self._sess_options.profile_file_prefix)
-        with translated():
-            return str(recorded.export(folder, re.sub(r"\W", "_", name) or None))
+        path = f"{self._sess_options.profile_file_prefix}_{self._profile_start}.json"
+        with translated(), atomic_write(Path(path)) as file:
+            file.write(recorded._trace())  # not compressed, since programs go on to `json.load` it
+        return path
 
     def get_profiling_start_time_ns(self) -> int:
         return self._profile_start

@@ -51,15 +51,18 @@ class Profile:
             raise InputError("logdir must be a local folder; copy the trace to a store afterwards")
         if worker is not None and not re.fullmatch(r"\w[\w.-]*", worker):
             raise InputError(f"a worker's name has only letters, digits, '_', '-' and '.', unlike {worker!r}")
+        trace = self._trace()
+        name = f"{worker or f'{socket.gethostname()}_{os.getpid()}'}.{time.time_ns()}.pt.trace.json.gz"
+        path = Path(logdir).expanduser() / name
+        with storage.atomic_write(path) as file:
+            file.write(gzip.compress(trace, compresslevel=3))
+        return path
+
+    def _trace(self) -> bytes:
         recording = self._started()
         kernels, end = recording.kernel_runs(), recording.end or time.perf_counter_ns()
         document = trace_document(recording, end, kernels, _ceilings(kernels))
-        name = f"{worker or f'{socket.gethostname()}_{os.getpid()}'}.{time.time_ns()}.pt.trace.json.gz"
-        path = Path(logdir).expanduser() / name
-        text = json.dumps(document, ensure_ascii=False, separators=(",", ":"))
-        with storage.atomic_write(path) as file:
-            file.write(gzip.compress(text.encode(errors="replace"), compresslevel=3))
-        return path
+        return json.dumps(document, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
 
     def __enter__(self) -> Self:
         if self._recording is not None:
