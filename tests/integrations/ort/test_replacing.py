@@ -30,7 +30,7 @@ def succeeded(done):
     return done.stdout
 
 
-@pytest.mark.parametrize("program", [["job.py"], ["-m", "job"]])
+@pytest.mark.parametrize("program", [["job.py"], pytest.param(["-m", "job"], marks=pytest.mark.full)])
 def test_a_program_starts_and_ends_as_under_python(program, run, tmp_path):
     script = """
 import json, os, sys
@@ -39,8 +39,8 @@ print(json.dumps([sys.argv, __name__, sys.path[0], input(), changed, "tinyinfer"
 sys.exit(7)"""
     (tmp_path / "site").mkdir()
     (tmp_path / "site" / "sitecustomize.py").write_text("import sys; sys.stdout.write(' ')")
-    path = os.pathsep.join([str(tmp_path / "site"), str(Path(ti.__file__).parents[1])])
-    arguments = [*program, "--device", "-h", "--", "a b;$HOME", ""]
+    path = os.pathsep.join([str(tmp_path / "site"), *sys.path])
+    arguments = [*program, "--device", "-h", "--", "a b;$HOME", '*.py "%PATH%"', ""]
     options = {"input": "typed\n", "env": os.environ | {"PYTHONPATH": path}}
     theirs, ours = (run(script, *runner, *arguments, **options) for runner in ([sys.executable], EXEC))
     assert (ours.returncode, json.loads(ours.stdout), ours.stderr) == (7, json.loads(theirs.stdout), "")
@@ -53,12 +53,23 @@ def test_a_signal_reaches_the_program(run):
     assert done.returncode == -signal.SIGTERM
 
 
+@pytest.mark.skipif(sys.platform != "win32", reason="elsewhere a status has eight bits")
+def test_the_status_of_a_crash_is_passed_on(run):
+    assert run("import os; os._exit(0xC0000005 - 2**32)", *EXEC, "job.py").returncode == 0xC0000005
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="the tests' Python has no commands under Wine")
+def test_exec_runs_a_package_s_command(run):
+    assert succeeded(run("", *EXEC, "python", "tinyinfer", "--version")) == f"tinyinfer {ti.__version__}\n"
+
+
 def test_exec_refuses_what_would_leave_onnx_runtime_in_place(run, tmp_path):
     assert "No such option: -I" in run("", *EXEC, "-I", "job.py").stderr
     (tmp_path / "onnxruntime.py").touch()
     assert "replace_onnxruntime" in run("", *EXEC, "job.py").stderr
 
 
+@pytest.mark.full
 def test_the_stand_in_is_found_as_onnx_runtime_would_be(run, tmp_path):
     saved(classifier(), tmp_path / "model.onnx")
     script = """
@@ -85,6 +96,7 @@ from onnxruntime.capi._pybind_state import quantize_matmul_4bits"""
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it has no fork server")
+@pytest.mark.full
 def test_workers_get_the_stand_in_and_its_settings(run):
     script = """
 import multiprocessing, multiprocessing.forkserver, subprocess, sys, warnings
@@ -112,6 +124,7 @@ if __name__ == "__main__":
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only there is fork usual")
+@pytest.mark.full
 def test_a_session_goes_on_in_a_forked_worker(run, tmp_path):
     saved(identity(), tmp_path / "model.onnx")
     script = """
@@ -126,6 +139,8 @@ with multiprocessing.get_context("fork").Pool(1) as pool:
     assert "was forked" in done.stderr
 
 
+@pytest.mark.full
+@pytest.mark.skipif(sys.platform == "win32", reason="it needs links")
 def test_onnx_runtime_need_not_be_installed(run, tmp_path):
     """Nor tinyinfer, in another environment that the program starts."""
     import onnxruntime
@@ -153,6 +168,15 @@ other = "import onnxruntime; print(onnxruntime.InferenceSession.__module__)"
 os.environ["PYTHONPATH"] = os.pathsep.join(path)
 subprocess.run([sys.executable, "-S", "-c", other], check=True)"""
     assert succeeded(run(script)).split() == ["CPU", "onnxruntime.capi.onnxruntime_inference_collection"]
+
+
+def test_a_program_runs_on_the_stand_in(run, tmp_path):
+    saved(identity(), tmp_path / "model.onnx")
+    script = """
+import onnxruntime
+session = onnxruntime.InferenceSession("model.onnx")
+print(session.context, session.run(None, {"x": [2]})[0].item())"""
+    assert succeeded(run(script, *EXEC, "--device", "cpu", "job.py")) == "None 2.0\n"
 
 
 def test_nothing_is_replaced_by_a_wrong_call():
