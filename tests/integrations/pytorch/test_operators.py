@@ -34,6 +34,7 @@ def attention(q, mask=None, **options):
 
 CORRECTED = {
     "quotients": lambda x: [torch.div(x["whole"], 3, rounding_mode=way) for way in ("floor", "trunc")],
+    "quotient of numbers": lambda x: torch.div(-len(x["reals"]), 4, rounding_mode="trunc") * x["scalar"],
     "float quotients": lambda x: [x["reals"] // 0.1, x["reals"] % 0.1, 1 % x["scalar"]],
     "shifted bytes": lambda x: [(x["octets"] >> 0).float(), (x["octets"] << 1).float()],
     "whole numbers": lambda x: [x["whole"].floor(), x["whole"].isnan()],
@@ -141,6 +142,17 @@ def test_a_seed_gives_the_same_numbers_as_in_eager():
 def test_load_model_refuses_the_others():
     with pytest.raises(ti.UnsupportedError, match="avg_pool2d, whose translation ignores divisor_override"):
         loaded(Cases(REFUSED))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [lambda x, at: F.embedding(at, x), lambda x, at: x.gather(0, at), lambda x, at: x.scatter(0, at, 1)],
+)
+def test_a_negative_index_raises_as_in_eager(call):
+    fast, x, at = compiled(call), INPUTS["square"], INPUTS["index"]
+    torch.testing.assert_close(fast(x, at), call(x, at))
+    with pytest.raises((IndexError, RuntimeError), match="out of"):
+        fast(x, -at)
 
 
 def test_a_negative_size_is_divided_as_in_python():

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch._prims_common import ELEMENTWISE_TYPE_PROMOTION_KIND, elementwise_dtypes
 from torch.fx.experimental.symbolic_shapes import guard_or_true, statically_known_true, sym_eq
 from torch.utils._pytree import tree_map
 
@@ -24,9 +25,8 @@ def on_vector(a: Any) -> Any:
 
 
 def rounded_quotient(a: Any) -> Any:
-    if a.rounding_mode == "floor":
-        return torch.floor_divide(a.self, a.other)
-    return torch.floor_divide(a.self - torch.fmod(a.self, a.other), a.other)
+    x, y = _operands(a)
+    return torch.floor_divide(x if a.rounding_mode == "floor" else x - torch.fmod(x, y), y)
 
 
 def floor_quotient(a: Any) -> Any:
@@ -43,7 +43,9 @@ def remainder(a: Any) -> Any:
 
 
 def _operands(a: Any) -> list[Any]:
-    dtype = torch.result_type(a.self, a.other)
+    _, dtype = elementwise_dtypes(
+        a.self, a.other, type_promotion_kind=ELEMENTWISE_TYPE_PROMOTION_KIND.DEFAULT
+    )
     return [
         x.to(dtype) if torch.is_tensor(x) else torch.scalar_tensor(x, dtype=dtype) for x in (a.self, a.other)
     ]
