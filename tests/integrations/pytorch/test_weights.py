@@ -1,6 +1,7 @@
 """Weights go to the GPU once, and every change to them is seen."""
 
 import gc
+import weakref
 
 import numpy as np
 import pytest
@@ -98,6 +99,19 @@ def test_one_copy_is_on_the_gpu_while_the_module_lives():
         module.weight.mul_(2)
     del module, fast
     assert copies() == 0
+
+
+def test_memory_that_a_module_has_let_go_is_freed():
+    module, x = nn.BatchNorm1d(6, affine=False).eval(), torch.randn(2, 6)
+    module.register_parameter("scale", nn.Parameter(torch.ones(6)))
+    scale, normalize = compiled(lambda m, x: x * m.scale), compiled(lambda m, x: m(x))
+    scale(module, x), normalize(module, x)
+    wide, mean = (weakref.ref(w.untyped_storage()) for w in (module.scale, module.running_mean))
+    module.scale.data = module.scale.data.half()
+    scale(module, x)
+    del module.running_mean
+    gc.collect()
+    assert wide() is None and mean() is None
 
 
 def test_modules_that_share_a_graph_compile_once_each(ctx):

@@ -9,8 +9,9 @@ from __future__ import annotations
 
 import hashlib
 import warnings
+import weakref
 from collections.abc import Callable, Sequence
-from weakref import WeakSet, WeakValueDictionary
+from functools import partial
 
 import torch
 
@@ -26,13 +27,16 @@ class Watch:
     """`on_change` is called as soon as any watch finds that one of these tensors has changed."""
 
     def __init__(self, tensors: Sequence[torch.Tensor], on_change: Callable[[], None]) -> None:
+        _forget_orphans()
         self._contents = [_content_of(tensor) for tensor in tensors]
         self._places, self._on_change, self._is_stale = _places(tensors), on_change, False
         self._marked = [n for n, content in enumerate(self._contents) if content.copy is None]
         self._compared = {x: n for n, x in enumerate(self._contents) if x.copy is not None}
         for content in self._contents:
             content.watches.add(self)
-        if (size := sum(content.storage.nbytes() for content in self._compared)) > _MANY_BYTES:
+        if (
+            size := sum(tensors[n].untyped_storage().nbytes() for n in self._compared.values())
+        ) > _MANY_BYTES:
             warnings.warn(
                 f"{size >> 20} MiB of weights share their memory with NumPy or another process, so each call "
                 "compares them with a copy. Clone them for more speed",
@@ -64,30 +68,49 @@ class _Content:
             with torch.inference_mode(tensor.is_inference()):
                 tensor.data = tensor.data.clone()  # a mapped file takes no mark, and nobody else writes to it
             is_marked = _mark(tensor)
-        self.storage, self.watches, self._is_past = tensor.untyped_storage(), WeakSet[Watch](), False
+        self.storage, self.watches = tensor.untyped_storage(), weakref.WeakSet[Watch]()
         self.copy = None if is_marked else _bytes_of(tensor).clone()
         self._digest = _digest_of(tensor) if is_marked else None
+        self._tensor = weakref.ref(tensor, partial(_expire, weakref.ref(self)))
 
     def is_in(self, tensor: torch.Tensor) -> bool:
-        if self._is_past or tensor.untyped_storage() is not self.storage:
+        if tensor.untyped_storage() is not self.storage:
             return False
-        if self.copy is not None:
-            self._is_past = not torch.equal(_bytes_of(tensor), self.copy)
-        elif not _is_marked(tensor):  # a few operators ask to write, and only read
-            self._is_past = not (_digest_of(tensor) == self._digest and _mark(tensor))
-        for watch in list(self.watches) if self._is_past else ():
+        if (copy := self.copy) is not None:
+            is_same = bool(torch.equal(_bytes_of(tensor), copy))
+        else:  # a few operators ask to write, and only read
+            is_same = _is_marked(tensor) or (_digest_of(tensor) == self._digest and _mark(tensor))
+        if not is_same:
+            self.expire()
+        return is_same
+
+    def expire(self) -> None:
+        """It lets go of the memory, as does each engine that was loaded from it."""
+        self.storage = self.copy = None
+        for watch in list(self.watches):
             watch.expire()
-        return not self._is_past
 
 
-_latest: WeakValueDictionary[int, _Content] = WeakValueDictionary()  # one mark serves all watches
+_latest = weakref.WeakValueDictionary[int, _Content]()  # one mark serves all watches
+
+
+def _expire(content: weakref.ref[_Content], _: object) -> None:
+    if alive := content():
+        alive.expire()
+
+
+def _forget_orphans() -> None:
+    """`module.half()` gives a parameter other memory, and the graph that had the old may never run again."""
+    for content in list(_latest.values()):
+        if (storage := content.storage) is not None and _owners(storage) == 0:
+            content.expire()
 
 
 def _content_of(tensor: torch.Tensor) -> _Content:
     content = _latest.get(tensor.untyped_storage()._cdata)
     if content is None or not content.is_in(tensor):
         content = _Content(tensor)
-        _latest[content.storage._cdata] = content
+        _latest[tensor.untyped_storage()._cdata] = content
     return content
 
 
@@ -103,7 +126,12 @@ def _mark(tensor: torch.Tensor) -> bool:
 
 
 def _is_alone(tensor: torch.Tensor) -> bool:
-    return bool(torch._C._storage_Use_Count(tensor.untyped_storage()._cdata) <= 2)  # it, and Python's handle
+    return _owners(tensor.untyped_storage()) == 1
+
+
+def _owners(storage: torch.UntypedStorage) -> int:
+    """How many tensors are on it."""
+    return int(torch._C._storage_Use_Count(storage._cdata)) - 1  # less Python's handle
 
 
 def _bytes_of(tensor: torch.Tensor) -> torch.Tensor:
