@@ -95,6 +95,30 @@ def test_outputs_share_memory_only_as_in_eager():
         same((got, ours), (want, theirs), check_stride=True)
 
 
+def test_a_negated_view_in_and_an_expanded_one_out():
+    def spread(x):
+        return x.sinh().expand(5, 3)
+
+    x = torch.randn(3, dtype=torch.cfloat).conj().imag
+    same(compiled(spread)(x), spread(x), check_stride=True)
+
+
+@pytest.mark.parametrize("norm_first", [False, True])
+@torch.no_grad()
+def test_pytorchs_own_transformer_layers(norm_first):
+    activation = "gelu" if norm_first else "relu"
+    layer = nn.TransformerEncoderLayer(4, 2, 8, 0, activation, batch_first=True, norm_first=norm_first).eval()
+    for parameter in layer.parameters():
+        parameter.normal_()
+    x, padding = torch.randn(2, 3, 4), torch.tensor([[False, False, True], [False, True, False]])
+    causal = torch.ones(3, 3, dtype=torch.bool).triu(1) if norm_first else None
+
+    def both(x):
+        return layer(x, causal, padding), layer.self_attn(x, x, x, padding, average_attn_weights=norm_first)
+
+    same(compiled(both)(x), both(x))
+
+
 @torch.no_grad()
 def test_channels_last_and_resizing_stay_on_the_gpu(ctx):
     module = nn.Sequential(nn.Upsample(scale_factor=2), nn.Conv2d(4, 4, 1))

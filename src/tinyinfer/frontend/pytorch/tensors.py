@@ -20,6 +20,8 @@ def array_of(tensor: torch.Tensor) -> Array:
     `Tensor.numpy` would count as a write, and would keep the tensor from ever being resized.
     """
     dtype = ELEMENT_TYPES[tensor.dtype]
+    if tensor.is_neg():  # as `z.conj().imag` is: a flag holds the sign
+        tensor = tensor.resolve_neg()
     if not tensor.numel():
         view = np.empty(tensor.shape, dtype)
     else:

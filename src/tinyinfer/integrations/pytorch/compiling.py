@@ -25,6 +25,7 @@ from tinyinfer.engine import InferenceEngine
 from tinyinfer.errors import InputError, TinyInferWarning
 from tinyinfer.frontend.pytorch.translation import decompositions
 from tinyinfer.integrations.contexts import shared_context
+from tinyinfer.integrations.pytorch.fast_paths import spell_out_fast_paths
 from tinyinfer.integrations.pytorch.partition import partitioned
 from tinyinfer.integrations.pytorch.rewrites import resizes_kept_whole, simplify
 from tinyinfer.integrations.pytorch.support import is_random
@@ -60,6 +61,7 @@ class Backend:
             partition_fn=_forward_and_backward,
             decompositions=decompositions(),
         )
+        spell_out_fast_paths(module)
         with resizes_kept_whole():
             return compile_graph(module, example_inputs)
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from torch import fx
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from tinyinfer.errors import ModelError
 from tinyinfer.integrations.pytorch.boundary import Subgraph
@@ -91,7 +92,7 @@ def _phases(graph: fx.Graph, ours: Collection[fx.Node]) -> list[list[fx.Node]]:
 
 def _leave_shared_views(graph: fx.Graph, ours: set[fx.Node]) -> None:
     """A segment gives copies, but a view must share its base's memory. So PyTorch makes anew each view that
-    it reads or returns, unless that is all which is seen of the base."""
+    it reads or returns, unless that is all which is seen of the base, and repeats none of it."""
     readers = [node for node in graph.nodes if node not in ours]
     seen = Counter(map(_base, {x for reader in readers for x in reader.all_input_nodes}))
 
@@ -103,7 +104,8 @@ def _leave_shared_views(graph: fx.Graph, ours: set[fx.Node]) -> None:
 
     for reader in readers:
         for x in reader.all_input_nodes:
-            if not (reader.op == "output" and _base(x) in ours and seen[_base(x)] == 1):
+            is_sole_result = reader.op == "output" and _base(x) in ours and seen[_base(x)] == 1
+            if not is_sole_result or _is_expanded(x):
                 reader.replace_input_with(x, remade(x))
     for node in reversed(graph.nodes):
         if node in ours and not node.users:
@@ -117,6 +119,10 @@ def _is_item(node: fx.Node) -> bool:
 
 def _is_view(node: fx.Node) -> bool:
     return _is_view(node.args[0]) if _is_item(node) else bool(getattr(node.target, "is_view", False))
+
+
+def _is_expanded(node: fx.Node) -> bool:
+    return _is_view(node) and any(statically_known_true(step == 0) for step in node.meta["val"].stride())
 
 
 def _base(node: fx.Node) -> fx.Node:
