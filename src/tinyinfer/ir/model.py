@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -43,7 +43,7 @@ class Model(ABC):
     structure: str  # two models that have the same, and equal `constants`, are the same model
     unread: frozenset[str] = frozenset()  # constants that are only uploaded, so no plan depends on them
     optional_inputs: tuple[TensorInfo, ...] = ()  # inputs that have a default in the model
-    size_limits: Mapping[tuple[str, int], tuple[int, float]] = {}  # by an input's name and axis; inclusive
+    check_sizes: Callable[[Mapping[str, tuple[int, ...]]], None] | None = None  # raises for shapes it refuses
     state: tuple[State, ...] = ()  # their stores are further inputs and outputs of `lower`
     is_random = False  # whether it takes `RANDOM_KEY` as a further input
     is_keyed_by_content = False  # if all its constants are, it shares their buffers with other such models

@@ -30,12 +30,8 @@ def checked_feeds(model: Model, given: Mapping[str, object], device: Device | No
         faults += [f"missing input {info.name!r}" for info in model.inputs if info.name not in given]
         raise InputError(f"{', '.join(faults)}. {_expected(model.inputs)}")
     feeds = {info.name: _checked(info, given[info.name], device) for info in infos}
-    for (name, axis), (least, most) in model.size_limits.items():
-        if name in feeds and not least <= (size := feeds[name].shape[axis]) <= most:
-            limit = f"at least {least}" if size < least else f"at most {most:.0f}"
-            raise InputError(
-                f"axis {axis} of input {name!r} is {size}, and the model was exported for {limit}"
-            )
+    if model.check_sizes:
+        model.check_sizes({name: feed.shape for name, feed in feeds.items()})
     return feeds
 
 

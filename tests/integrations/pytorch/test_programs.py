@@ -52,6 +52,29 @@ def test_names_and_open_sizes():
         engine.run(example | {"features": np.ones((9, 6), np.float32)})
 
 
+class BranchesOnSizes(nn.Module):
+    def forward(self, a, b, c, d):
+        signs = (a.shape[0] == 1, b.shape[0] > 1, c.shape[0] % 3 == 1, c.shape[0] >= d.shape[0])
+        return sum(x.sum() if sign else -2 * x.sum() for sign, x in zip(signs, (a, b, c, d), strict=True))
+
+
+def test_sizes_that_would_take_another_branch_are_refused():
+    module, auto, half = BranchesOnSizes().eval(), torch.export.Dim.AUTO, torch.export.Dim("half", max=9)
+    shapes = ({0: auto}, {0: auto}, {0: auto}, {0: 2 * half})
+    engine = load(module, example_inputs=(torch.ones(4),) * 4, dynamic_shapes=shapes)
+    feeds = dict(zip("abcd", map(torch.randn, (3, 2, 7, 6)), strict=True))
+    same(torch.from_numpy(engine.run(feeds)["output"]), module(**feeds))
+    for name, size, cause in [
+        ("a", 1, r"only for a.shape\[0\] != 1"),
+        ("b", 1, "at least 2"),
+        ("c", 8, "% 3"),
+        ("d", 8, r"only for .*c.shape"),
+        ("d", 5, r"is 5, and the model was exported for 2\*n"),
+    ]:
+        with pytest.raises(ti.InputError, match=cause):
+            engine.run(feeds | {name: torch.ones(size)})
+
+
 class Branch(nn.Module):
     def forward(self, x):
         return x if x.sum() > 0 else -x
@@ -62,6 +85,7 @@ def test_what_cannot_be_loaded_says_why():
     for source, example, cause in [
         (Heads(), None, "needs example_inputs"),
         (Heads().state_dict(), None, "state dict.*its module"),
+        (torch.export.export(nn.Tanh(), (x,)), x, "exported already"),
         ("model.onnx", x, "are for a PyTorch module"),
         (Heads().train(), x, r"changes its buffer 'body.1.running_mean': call eval\(\)"),
         (Heads().eval().bfloat16(), x.bfloat16(), r"bfloat16: convert it with float\(\)"),

@@ -18,6 +18,7 @@ from tinyinfer.errors import InputError, ModelError, UnsupportedError
 from tinyinfer.frontend.onnx.file import read_onnx
 from tinyinfer.frontend.onnx.model import OnnxModel
 from tinyinfer.frontend.pytorch.exporting import export
+from tinyinfer.frontend.pytorch.sizes import SizeCheck, stacks_kept
 from tinyinfer.frontend.pytorch.translation import first_cause, quietly
 
 _ADVICE = 'torch.compile(module, backend="tinyinfer")'
@@ -29,8 +30,11 @@ def read_program(source: Any, example_inputs: Any, dynamic_shapes: Any) -> OnnxM
         raise UnsupportedError(
             "PyTorch's exporter takes no TorchScript: pass the module that it was made from"
         )
-    if isinstance(source, torch.nn.Module) == (example_inputs is None):
-        raise InputError("a module needs example_inputs, such as (x,), and nothing else takes them")
+    is_module = isinstance(source, torch.nn.Module)
+    if is_module and example_inputs is None:
+        raise InputError("a module needs example_inputs, such as (x,), or to be exported by torch.export")
+    if not is_module and (example_inputs is not None or dynamic_shapes is not None):
+        raise InputError("example_inputs and dynamic_shapes are for a module, and this is exported already")
     program = source if isinstance(source, torch.onnx.ONNXProgram) else None
     program = program or _exported(getattr(source, "_orig_mod", source), example_inputs, dynamic_shapes)
     model = OnnxModel(read_onnx(program.model_proto))
@@ -41,15 +45,17 @@ def read_program(source: Any, example_inputs: Any, dynamic_shapes: Any) -> OnnxM
             raise UnsupportedError(
                 f"the model changes its buffer {changed[0]!r}: call eval(), or use {_ADVICE}"
             )
-        model.size_limits = _size_limits(exported, model)
+        model.check_sizes = SizeCheck(exported, [x.name for x in model.inputs], is_one_traced=is_module)
     return model
 
 
 def _exported(source: Any, example: Any, dynamic_shapes: Any) -> torch.onnx.ONNXProgram:
     example = pytree.tree_map_only(np.ndarray, torch.tensor, () if example is None else example)
+    # Given one tensor for two arguments, the exporter would read only one of them.
+    example = pytree.tree_map_only(torch.Tensor, lambda x: x.detach().clone(), example)
     args, kwargs = ((), dict(example)) if isinstance(example, Mapping) else (example, {})
     try:
-        with quietly(), warnings.catch_warnings(action="ignore", category=FutureWarning):
+        with quietly(), stacks_kept(), warnings.catch_warnings(action="ignore", category=FutureWarning):
             program = export(
                 source,
                 tuple(args) if isinstance(args, tuple | list) else (args,),
@@ -79,15 +85,3 @@ def _name_outputs(model: Any, exported: Any) -> None:
         output.name = name if name[:1].isidentifier() else f"output.{name}".rstrip(".")
         output.type, output.shape = value.type, value.shape
     NameFixPass()(model)
-
-
-def _size_limits(exported: Any, model: OnnxModel) -> dict[tuple[str, int], tuple[int, float]]:
-    """Outside them the module might have taken another branch. PyTorch lets 0 and 1 pass for 2."""
-    values = {node.name: node.meta["val"] for node in exported.graph.find_nodes(op="placeholder")}
-    given = [values[x] for x in exported.graph_signature.user_inputs if isinstance(x, str) and x in values]
-    return {
-        (info.name, axis): (int(bounds.lower) if bounds.lower > 2 else 0, float(bounds.upper))
-        for info, value in zip(model.inputs, given, strict=False)
-        for axis, size in enumerate(getattr(value, "shape", ()))
-        if isinstance(size, torch.SymInt) and (bounds := exported.range_constraints.get(size.node.expr))
-    }
