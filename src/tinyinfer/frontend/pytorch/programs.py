@@ -56,6 +56,7 @@ def _exported(source: Any, example: Any, dynamic_shapes: Any) -> torch.onnx.ONNX
     args, kwargs = ((), dict(example)) if isinstance(example, Mapping) else (example, {})
     try:
         with quietly(), stacks_kept(), warnings.catch_warnings(action="ignore", category=FutureWarning):
+            warnings.filterwarnings("ignore", r"# The axis name: (\w+) .* axis: \1\.")  # two inputs share it
             program = export(
                 source,
                 tuple(args) if isinstance(args, tuple | list) else (args,),
