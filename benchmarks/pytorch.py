@@ -21,7 +21,6 @@ from torch.utils._pytree import tree_leaves
 
 import tinyinfer as ti
 from benchmarks.architectures import ARCHITECTURES, build
-from tinyinfer.measurement.profiler.session import totals_of
 
 MAX_ERROR = {"fp32": 1e-4, "fp16": 5e-2}
 
@@ -39,7 +38,6 @@ class Row(NamedTuple):
     first_s: float
     eager_ms: float
     compiled_ms: float
-    gpu_ms: float
     error: float
     warnings: list[str]
 
@@ -70,12 +68,10 @@ def measure(kind: str, precision: str, turns: Turns) -> Row:
         turns.compiled.wait()
     with turns.timing, torch.no_grad():
         compiled_ms = median_ms(lambda: compiled(**inputs))
-        with ti.profile(ctx) as profile:
-            got = tree_leaves(compiled(**inputs))
+        got = tree_leaves(compiled(**inputs))
         eager_ms, want = median_ms(lambda: model(**inputs)), tree_leaves(model(**inputs))
         error = max(float((x - y).norm() / y.norm()) for x, y in zip(got, want, strict=True))
-    gpu_ms = sum(row.total_us for row in totals_of(profile)) / 1e3
-    return Row(first_s, eager_ms, compiled_ms, gpu_ms, error, [str(x.message) for x in caught])
+    return Row(first_s, eager_ms, compiled_ms, error, [str(x.message) for x in caught])
 
 
 def in_empty_folder(*args: Any) -> Row:
@@ -93,8 +89,8 @@ def main() -> int:
     count, failed = len(arguments.models), False
 
     print(f"PyTorch {torch.__version__} on {torch.get_num_threads()} threads\n")
-    print("| Model | First call, s | Eager, ms | tinyinfer, ms | GPU, ms | Speed-up | Error |")
-    print("|---|--:|--:|--:|--:|--:|--:|")
+    print("| Model | First call, s | Eager, ms | tinyinfer, ms | Speed-up | Error |")
+    print("|---|--:|--:|--:|--:|--:|")
     with spawn.Manager() as manager, ProcessPoolExecutor(count, spawn) as pool:
         turns = Turns(
             manager.Barrier(count), manager.Semaphore(arguments.jobs), manager.Barrier(count), manager.Lock()
@@ -110,7 +106,7 @@ def main() -> int:
             row = job.result()
             print(
                 f"| {ARCHITECTURES[kind].title} | {row.first_s:.1f} | {row.eager_ms:.1f} "
-                f"| {row.compiled_ms:.2f} | {row.gpu_ms:.2f} | {row.eager_ms / row.compiled_ms:.0f}x "
+                f"| {row.compiled_ms:.2f} | {row.eager_ms / row.compiled_ms:.0f}x "
                 f"| {row.error:.0e} |"
             )
             print(*row.warnings, sep="\n", end="\n" * bool(row.warnings), file=sys.stderr)
