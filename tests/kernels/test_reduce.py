@@ -30,6 +30,14 @@ def test_element_types(ctx, function, dtype):
     check(ctx, lambda x: (build.reduce(function, x, [0]), build.reduce(function, x, [1])), x)
 
 
+@pytest.mark.parametrize("axis", [0, 1])
+def test_bools_are_exchanged_as_integers(ctx, axis):
+    x = np.random.default_rng(0).random((40, 44)) < 0.02
+    plan = check(ctx, lambda x: build.reduce("max", x, [axis]), x)
+    held = [line for each in plan.dispatches for line in each.source.splitlines() if "var<workgroup>" in line]
+    assert held and not any("bool" in line for line in held)
+
+
 @pytest.mark.parametrize("function", ["add", "max"])
 def test_pools(any_ctx, function):
     @for_examples(4, st.tuples(windows, windows, st.integers(1, 9)), function)

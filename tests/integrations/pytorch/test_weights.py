@@ -108,7 +108,7 @@ def test_memory_that_a_module_has_let_go_is_freed():
     scale(module, x), normalize(module, x)
     wide, mean = (weakref.ref(w.untyped_storage()) for w in (module.scale, module.running_mean))
     module.scale.data = module.scale.data.half()
-    scale(module, x)
+    scale(module, x.half())
     del module.running_mean
     gc.collect()
     assert wide() is None and mean() is None

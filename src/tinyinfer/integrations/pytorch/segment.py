@@ -92,6 +92,8 @@ class Segment(torch.nn.Module):  # type: ignore[misc]
         return self._instances[key]
 
     def _load(self, args: Sequence[Any], held: Sequence[int]) -> _Loaded:
+        if any(args[n].dtype != self._feeds[n].dtype for n in held):  # PyTorch 2.11 does not guard that
+            raise ModelError("weights whose type has changed, until you call torch.compiler.reset()")
         weights = {self._feeds[n].name: self._feeds[n].to_engine(args[n]) for n in held}
         model = OnnxModel(with_weights(self._proto, weights), is_keyed_by_content=True)
         model.expects_changing_sizes = True
