@@ -1,5 +1,7 @@
 """A user's `var<workgroup>` starts as zeros, in every workgroup of every run."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -127,3 +129,25 @@ def test_an_error_quotes_the_users_own_line(ctx):
     with pytest.raises(ti.ShaderError) as caught:
         ti.Kernel(ctx, "\n".join(lines))
     assert caught.value.line == 4 and f"3 | {lines[2]}\n" in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("type", "is_refused"),
+    [
+        ("array<bool, 8>", True),
+        ("array<vec2<bool>, 8>", True),
+        ("Two", True),
+        ("array<One, 8>", False),
+        ("bool", False),
+    ],
+)
+def test_adjacent_bools_are_refused_on_the_driver_that_mixes_them_up(ctx, monkeypatch, type, is_refused):
+    info = replace(ctx.info, name="NVIDIA", library="wgpu", backend="Vulkan")
+    monkeypatch.setattr(ti.GPUContext, "info", info)
+    source = f"""struct One {{ a: bool, n: u32 }} struct Two {{ a: bool, b: bool }} var<workgroup> w: {type};
+        @compute @workgroup_size(1) fn main() {{ w = w; }}"""
+    if is_refused:
+        with pytest.raises(ti.ShaderError, match="'w' holds several bools"):
+            ti.Kernel(ctx, source)
+    else:
+        assert ti.Kernel(ctx, source).workgroup_size == (1, 1, 1)

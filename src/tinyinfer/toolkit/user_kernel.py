@@ -11,6 +11,7 @@ import numpy as np
 
 from tinyinfer.errors import DeviceError, InputError, LimitError, ShaderError
 from tinyinfer.gpu import DeviceBuffer, GPUContext, Resource, activity, device_of, user_shaders
+from tinyinfer.gpu.adapters import AdapterInfo
 from tinyinfer.gpu.arrays import buffer_of
 from tinyinfer.gpu.driver import Launch, Work
 from tinyinfer.ir.types import Array
@@ -46,6 +47,7 @@ class Kernel(Resource):
         values = _checked_constants(self._entry, constants or {})
         self._workgroup_size = self._entry.workgroup_size(values)
         self._check_limits(values)
+        _refuse_adjacent_bools(self._entry, ctx.info)
         overrides = self._entry.overrides
         keyed = {overrides[name].key: value for name, value in values.items() if overrides[name].is_used}
         slots = tuple(user_shaders.Slot(v.group, v.binding, v.access) for v in self._entry.variables.values())
@@ -229,6 +231,16 @@ def reflect(context: GPUContext, wgsl: str, entry_point: str | None) -> tuple[st
     with device_of(context) as device:
         user_shaders.compile_module(device, source, source)
     return source, reflection.entry_point(source, entry_point)
+
+
+def _refuse_adjacent_bools(entry: reflection.EntryPoint, info: AdapterInfo) -> None:
+    """NVIDIA's Vulkan driver gets them wrong under wgpu, and right under Dawn."""
+    is_affected = (info.library, info.backend) == ("wgpu", "Vulkan") and "NVIDIA" in info.driver + info.name
+    for name in reflection.with_adjacent_bools(entry) if is_affected else ():
+        raise ShaderError(
+            f"the workgroup variable {name!r} holds several bools, which this driver mixes up under wgpu: "
+            "declare them as u32, or install the dawn extra"
+        )
 
 
 def _checked_constants(entry: reflection.EntryPoint, given: Mapping[str, Any]) -> dict[str, float]:

@@ -2,4 +2,4 @@
 
 from tinyinfer.toolkit.wgsl.declarations import EntryPoint, Variable, entry_point
 from tinyinfer.toolkit.wgsl.packing import check_contents, pack
-from tinyinfer.toolkit.wgsl.zeroing import with_workgroup_zeroed
+from tinyinfer.toolkit.wgsl.workgroup_memory import with_adjacent_bools, with_workgroup_zeroed

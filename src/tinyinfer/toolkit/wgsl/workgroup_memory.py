@@ -1,8 +1,9 @@
-"""Adds code that zeroes a shader's workgroup memory. WGSL promises zeros there, but wgpu leaves garbage."""
+"""A shader's workgroup memory under wgpu, which leaves garbage where WGSL promises zeros."""
 
 from __future__ import annotations
 
 import itertools
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -43,6 +44,17 @@ def with_workgroup_zeroed(entry: EntryPoint) -> str:
     call = f" {prefix}workgroup({index or thread});"
     calling = source[:parameters] + parameter + source[parameters:body] + call + source[body:]
     return "\n".join([calling, *lines])
+
+
+def with_adjacent_bools(entry: EntryPoint) -> Iterator[str]:
+    """The workgroup variables in which a bool may lie within four bytes of another."""
+    for variable in entry.workgroup_variables():
+        leaves = list(_leaves(entry.module, variable.name, variable.rest[1:]))
+        bools = [leaf.store for leaf in leaves if re.search(r"[ <]bool\b", leaf.store)]
+        is_lone = len(leaves) == 1 and not leaves[0].counts
+        is_among_words = len(leaves) > len(bools) == 1 and re.search(r"\w = bool", bools[0])
+        if bools and not (is_lone or is_among_words):
+            yield variable.name
 
 
 def _leaves(module: Module, place: str, type: Tokens, counts: tuple[str, ...] = ()) -> Iterator[_Leaf]:
