@@ -22,6 +22,7 @@ OUTCOMES = ("right", "left to PyTorch", "not traced", "refused", "crashed", "wro
 TOLERANCES = {torch.float16: 1e-2, torch.bfloat16: 5e-2}
 # Eager gives whatever was in memory, ties in no fixed order, or the errors of summing in half precision.
 UNDEFINED = ("*empty*", "resize*_ *", "topk int64", "*conv_transpose* float16", "grid_sampler_2d float16")
+PLACE = {"device": "cpu"}
 
 
 class Calls(torch.nn.Module):
@@ -65,7 +66,7 @@ def compiled(module, dynamic, backend="tinyinfer"):
     torch.manual_seed(0)
     # Dynamo would take longer to read an operator's Python than all the rest does.
     whole = module if module.held else torch.compiler.allow_in_graph(lambda *xs: module.forward(*xs))
-    options = {"device": "cpu"} if backend == "tinyinfer" else None
+    options = PLACE if backend == "tinyinfer" else None
     function = torch.compile(
         lambda *xs: whole(*xs), backend=backend, dynamic=dynamic, fullgraph=True, options=options
     )
@@ -73,7 +74,7 @@ def compiled(module, dynamic, backend="tinyinfer"):
 
 
 def loaded(module, _):
-    engine = ti.InferenceEngine(device="cpu").load_model(module.eval(), example_inputs=module.inputs())
+    engine = ti.InferenceEngine(**PLACE).load_model(module.eval(), example_inputs=module.inputs())
     feeds = {info.name: x.numpy() for info, x in zip(engine.inputs, module.inputs(), strict=True)}
     return [torch.tensor(x) for x in engine.run(feeds).values()]
 
@@ -148,7 +149,10 @@ def main(arguments=None):
     parser.add_argument("--samples", type=int, default=16, help="at most, of each operator and type")
     parser.add_argument("--dynamic", action="store_true", help="with symbolic sizes")
     parser.add_argument("--load", action="store_true", help="through load_model, not torch.compile")
+    parser.add_argument("--gpu", action="store_true", help="and not NumPy, which compiles no shaders")
     options, counts = parser.parse_args(arguments), Counter()
+    if options.gpu:
+        PLACE.update(device="gpu", ctx=ti.GPUContext())
     sources = {x.full_name: (operator_calls, x) for x in operators.op_db} | {
         x.name: (module_calls, x) for x in module_db
     }
