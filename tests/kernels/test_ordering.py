@@ -48,6 +48,12 @@ def test_scatter_with_repeated_and_stray_rows(ctx, function, dtype):
     check(ctx, lambda *x: build.scatter(*x, function), *arrays)
 
 
+@pytest.mark.parametrize("function", ["add", "mul"])
+def test_scatter_combines_bools(ctx, function):
+    arrays = random(4, 9) > 0, np.int64([1, 0, 1]), random(3, 9, seed=1) > 0
+    check(ctx, lambda *x: build.scatter(*x, function), *arrays)
+
+
 @pytest.mark.parametrize("most", [0, 5, 1000])
 def test_suppress(any_ctx, most):
     low = 3 * random(3, 301, 2)

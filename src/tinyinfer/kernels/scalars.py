@@ -29,6 +29,7 @@ _OPERATORS = {
     "where": "select({2}, {1}, {0})",
 }
 _ON_BOOLS = {"not": "!{0}", "xor": "{0} != {1}", "min": "{0} & {1}", "max": "{0} | {1}"}
+_ON_BOOLS |= {"mul": _ON_BOOLS["min"], "add": _ON_BOOLS["max"]}  # as a scatter combines them
 
 
 def family(dtype: DType) -> str:

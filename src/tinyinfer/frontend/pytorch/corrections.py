@@ -75,8 +75,10 @@ def _if_it_traces(definition: Callable[..., Any], /, *args: Any, **kwargs: Any) 
 
 def corrected(target: Any, otherwise: Callable[..., Any] | None, /, *args: Any, **kwargs: Any) -> Any:
     fault, call = fault_in(target, args, kwargs) or (None, None)
-    if not fault or not fault.instead:
+    if not fault:
         return otherwise(*args, **kwargs) if otherwise else NotImplemented
+    if not fault.instead:
+        return NotImplemented
     if fault.instead == "decompose":
         return _DEFINITIONS[target](*args, **kwargs)
     return fault.instead(call)

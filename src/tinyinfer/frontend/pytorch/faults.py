@@ -78,6 +78,7 @@ FAULTS = (
     Fault("hamming_window hann_window blackman_window histc _linalg_det", "follows another definition"),
     Fault("arange.start arange.start_step", "counts in float32",
           remedies.has_fractional_steps, remedies.arange),
+    Fault("linspace.Tensor_Tensor linspace.Tensor_Scalar linspace.Scalar_Tensor", "rounds otherwise"),
     # Reductions
     Fault("sum sum.dim_IntList mean.dim prod.dim_int cumsum", "widens after it has reduced",
           lambda a: (a.dtype or (_is_integer(a) and torch.int64) or a.self.dtype) != a.self.dtype,
