@@ -10,7 +10,7 @@ PYTEST := $(BIN)/pytest $(PARALLEL)
 DRIVER ?= VK_ICD_FILENAMES=$$(echo $(abspath $(VENV))/lavapipe/share/vulkan/icd.d/lvp_icd.*.json)
 # The tests' time goes in compiling kernels, which Mesa's software drivers do a third faster for short vectors.
 NARROW := LP_NATIVE_VECTOR_WIDTH=128
-# Faster still, but it hides the faults of the driver's optimiser, so only the quick tests use it.
+# Faster still, but it hides the faults of the driver's optimiser, so the published models and Dawn run without it.
 UNOPTIMISED := GALLIVM_PERF=nopt
 FULL_EXTRAS := test,ray,real-models,package-tests,trace-tests,viewer-tests
 DAWN_TESTS := tests/kernels tests/gpu tests/compiler/test_plans.py tests/compiler/test_overlap.py tests/runtime/test_limits.py tests/toolkit/test_user_kernel.py \
@@ -23,7 +23,8 @@ WINDOWS_TESTS ?= @tests/windows/slice.txt -m "not full" -k "not portable_ctx"
 help:
 	@echo "make demo         classify ten handwritten digits"
 	@echo "make test         the quick tests"
-	@echo "make test-full    the tests that need torch, llama.cpp, a browser, an emulator, Ray or a package index"
+	@echo "make test-full    the tests that need torch, llama.cpp, a browser, an emulator, Ray or a package index,"
+	@echo "                  and the kernels again within WebGPU's default limits"
 	@echo "make test-models  published models and packages, against ONNX Runtime"
 	@echo "make test-dawn    the kernels again, under Dawn and with matrix units"
 	@echo "make test-windows a slice of the tests under Wine, on Direct3D 12"
@@ -41,13 +42,14 @@ demo:
 test:
 	@$(SETUP) packages test
 	@$(SETUP) adapter
-	$(NARROW) $(UNOPTIMISED) $(PYTEST) -m "not full"
+	$(NARROW) $(UNOPTIMISED) $(PYTEST) -m "not full" -k "not portable_ctx"
 
 test-full:
 	@$(SETUP) packages $(FULL_EXTRAS) & packages=$$!; $(SETUP) tools; tools=$$?; wait $$packages && exit $$tools
 	@$(SETUP) adapter
 	@$(SETUP) llama
-	PATH="$$PATH:$(abspath $(VENV))/llama/bin" $(NARROW) $(PYTEST) -m full --ignore tests/real_models
+	PATH="$$PATH:$(abspath $(VENV))/llama/bin" $(NARROW) $(UNOPTIMISED) $(PYTEST) -m full --ignore tests/real_models
+	$(NARROW) $(UNOPTIMISED) $(PYTEST) -m "not full" -k portable_ctx
 
 # Debian's software driver runs these five times slower. Two processes at most, since each holds a model twice.
 test-models:

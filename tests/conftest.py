@@ -11,8 +11,6 @@ os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", ORT_DISABLE_TELEMETRY="1", AWS_E
 os.environ["TINYINFER_MODEL_CACHE_BYTES"] = "0"
 
 import tinyinfer as ti
-from tinyinfer.gpu import device_of
-from tinyinfer.runtime.verdicts import vet
 
 hypothesis.settings.register_profile(
     "seeded",
@@ -27,7 +25,6 @@ hypothesis.settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def ctx():
     with ti.GPUContext() as context:
-        vet(device_of(context))  # before a test breaks a kernel, or the driver would be blamed for good
         yield context
 
 

@@ -1,4 +1,5 @@
 import asyncio
+import copy
 
 import numpy as np
 import pytest
@@ -88,6 +89,10 @@ def test_run_async_takes_what_run_does(ctx):
     np.testing.assert_array_equal(found[result.name], np.maximum(x, 0))
     with pytest.raises(ti.InputError, match="unknown output 'z'"):
         asyncio.run(engine.run_async({given.name: x}, ["z"]))
+
+
+def test_a_context_is_its_own_deep_copy(ctx):
+    assert copy.deepcopy({"ctx": ctx})["ctx"] is ctx
 
 
 def test_dlpack_gives_a_copy(ctx):

@@ -7,7 +7,10 @@ from typing import NamedTuple
 
 import pytest
 
+import tinyinfer as ti
 from tinyinfer.cli import main
+from tinyinfer.gpu import device_of
+from tinyinfer.runtime.verdicts import vet
 
 
 class Result(NamedTuple):
@@ -49,3 +52,10 @@ def serve(tmp_path, monkeypatch):
             return f"http://127.0.0.1:{server.server_port}"
 
         yield start_server
+
+
+@pytest.fixture(scope="session")
+def vetted():
+    """Self-tests the driver before a test breaks a kernel, or it would be blamed for good."""
+    with ti.GPUContext() as context:
+        vet(device_of(context))

@@ -48,7 +48,7 @@ def test_it_reads_external_weights(cli, tmp_path):
 
 
 @pytest.mark.parametrize("reference", ["auto", "numpy"])
-def test_it_names_the_node_of_a_faulty_kernel(cli, ctx, tmp_path, monkeypatch, reference):
+def test_it_names_the_node_of_a_faulty_kernel(cli, vetted, tmp_path, monkeypatch, reference):
     monkeypatch.setitem(scalars._OPERATORS, "sqrt", "sqrt({0}) * 1.25")
     path = saved(chain(21, 12, "Sqrt"), tmp_path / "m.onnx")
     result = cli("check", path, "--reference", reference)

@@ -10,7 +10,7 @@ SQUARES = np.float32([1, 4, 9, 16, 2, 5, 7, 11])  # the first four have whole ro
 
 
 @pytest.fixture
-def check(cli, ctx, tmp_path, monkeypatch):
+def check(cli, vetted, tmp_path, monkeypatch):
     """Checks nodes that follow `root = Sqrt(x)`, on a GPU whose square roots are one rounding low."""
 
     def run(nodes, *arguments, x=SQUARES, result="float", **faults):

@@ -31,9 +31,11 @@ def test_element_types(ctx, function, dtype):
 
 
 @pytest.mark.parametrize("axis", [0, 1])
-def test_bools_are_exchanged_as_integers(ctx, axis):
-    x = np.random.default_rng(0).random((40, 44)) < 0.02
-    plan = check(ctx, lambda x: build.reduce("max", x, [axis]), x)
+def test_bools_are_reduced_as_integers(ctx, axis):
+    x = np.random.default_rng(0).random((40, 44), np.float32)
+    plan = check(
+        ctx, lambda x: (build.reduce("max", x < 0.02, [axis]), build.reduce("min", x > 0.02, [axis])), x
+    )
     held = [line for each in plan.dispatches for line in each.source.splitlines() if "var<workgroup>" in line]
     assert held and not any("bool" in line for line in held)
 

@@ -47,6 +47,10 @@ class GPUContext(Resource):
         """Close the context. Its engines and tensors raise `DeviceError` from then on."""
         self._device.close()
 
+    def __deepcopy__(self, memo: object) -> GPUContext:
+        """A GPU has no copies. Lightning asks for one of the options that `torch.compile` gets."""
+        return self
+
     def __repr__(self) -> str:
         return f"<GPUContext on {self.info}>"
 

@@ -8,7 +8,7 @@ from tinyinfer.errors import ModelError
 from tinyinfer.ir import ops
 from tinyinfer.ir.dims import Dim, ceil_div, element_count, exprs_of, is_one, same_shape
 from tinyinfer.ir.graph import Node, Operand, apply, constant, elementwise, sizes
-from tinyinfer.ir.types import FLOAT16, FLOAT32, INT32, INT64, DType
+from tinyinfer.ir.types import BOOL, FLOAT16, FLOAT32, INT32, INT64, UINT8, DType
 
 # A kernel binds each operand of a concat, and WebGPU promises only eight bindings.
 _MAX_CONCAT_OPERANDS = 4
@@ -140,6 +140,9 @@ def reduce(function: ops.ReduceKind, x: Node, axes: Iterable[int]) -> Node:
     op = ops.Reduce(function, tuple(sorted(axis for axis in set(axes) if not is_one(x.shape[axis]))))
     if 0 in x.shape:
         return full(op.infer(x.type).shape, op.identity(x.dtype), x.dtype)
+    # FXC folds comparisons wrongly as bools, and under wgpu NVIDIA's driver mixes them up between threads.
+    if op.axes and x.dtype == BOOL and function in ("min", "max"):
+        return cast(apply(op, cast(x, UINT8)), BOOL)
     return apply(op, x) if op.axes else x
 
 

@@ -85,11 +85,8 @@ fn precedes(a: Entry, b: Entry) -> bool {
 % set near = [members, [subgroup // stride, 1] | max] | min
 % set far = members // near
 % set rounds = [] if far == 1 else [far] if far <= 16 else [far // 16, 16] if far > 64 else [far // 8, 8]
-{# Under wgpu, NVIDIA's driver mixes up the elements of an array of bools in workgroup memory. #}
-% set held = type | replace("bool", "u32")
-% set into, back = (held, type) if held != type else ("", "")
 % for _ in rounds
-var<workgroup> {{ name }}_round{{ loop.index }}: array<{{ held }}, {{ threads }}>;
+var<workgroup> {{ name }}_round{{ loop.index }}: array<{{ type }}, {{ threads }}>;
 % endfor
 fn {{ name }}(thread: u32, own: {{ type }}) -> {{ type }} {
     var value = own;
@@ -100,12 +97,12 @@ fn {{ name }}(thread: u32, own: {{ type }}) -> {{ type }} {
     % set apart = stride * near * (1 if loop.first else rounds[0])
     % set exchange = name ~ "_round" ~ loop.index
     {
-        {{ exchange }}[thread] = {{ into }}(value);
+        {{ exchange }}[thread] = value;
         workgroupBarrier();
         let first = thread - thread / {{ apart }}u % {{ count }}u * {{ apart }}u;
-        value = {{ back }}({{ exchange }}[first]);
+        value = {{ exchange }}[first];
         % for other in range(1, count)
-        value = {{ combine }}(value, {{ back }}({{ exchange }}[first + {{ other * apart }}u]));
+        value = {{ combine }}(value, {{ exchange }}[first + {{ other * apart }}u]);
         % endfor
     }
     % endfor

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
-import numpy as np
-
 from tinyinfer.errors import ModelError
 from tinyinfer.frontend.onnx.ops.operands import dtype_of
 from tinyinfer.frontend.onnx.ops.registry import operator
@@ -12,10 +10,9 @@ from tinyinfer.frontend.onnx.ops.windows import AutoPad, windows_of
 from tinyinfer.ir import build, ops
 from tinyinfer.ir.dims import ceil_div, element_count
 from tinyinfer.ir.graph import Node, apply, elementwise
-from tinyinfer.ir.types import FLOAT16, FLOAT32, INT32, DType, value_range
+from tinyinfer.ir.types import FLOAT16, FLOAT32, INT32, UINT8, DType, value_range
 from tinyinfer.nn.coordinates import repeat, total, with_trailing_axes
 
-_UINT8 = np.dtype(np.uint8)
 _MAX_EXACT_SUM = 256  # that many products of at most 255 * 255 stay below 2**24, so float32 holds them
 
 
@@ -35,7 +32,7 @@ def quantize(
     divisor = build.cast(_spread(scale, x, axis, block_size), divided_as)
     steps = build.cast(elementwise("exact_div", build.cast(x, divided_as), divisor), divided_as)
     if zero_point is None:
-        return _saturated(steps, None, dtype_of(output_dtype) if output_dtype else _UINT8)
+        return _saturated(steps, None, dtype_of(output_dtype) if output_dtype else UINT8)
     return _saturated(steps, _spread(zero_point, x, axis, block_size), zero_point.dtype)
 
 
@@ -59,7 +56,7 @@ def dynamic_quantize(x: Node) -> tuple[Node, Node, Node]:
     lowest = build.minimum(build.reshape(build.reduce("min", x, range(x.rank)), ()), 0)
     highest = build.maximum(build.reshape(build.reduce("max", x, range(x.rank)), ()), 0)
     scale = build.where(highest > lowest, elementwise("exact_div", highest - lowest, 255), 1)
-    zero_point = _saturated(elementwise("exact_div", -lowest, scale), None, _UINT8)
+    zero_point = _saturated(elementwise("exact_div", -lowest, scale), None, UINT8)
     return quantize(x, scale, zero_point), scale, zero_point
 
 
