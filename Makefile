@@ -10,7 +10,7 @@ PYTEST := $(BIN)/pytest $(PARALLEL)
 DRIVER ?= VK_ICD_FILENAMES=$$(echo $(abspath $(VENV))/lavapipe/share/vulkan/icd.d/lvp_icd.*.json)
 # The tests' time goes in compiling kernels, which Mesa's software drivers do a third faster for short vectors.
 NARROW := LP_NATIVE_VECTOR_WIDTH=128
-# Faster still, but it hides the faults of the driver's optimiser, so the published models and Dawn run without it.
+# Faster still, but it hides the faults of the driver's optimiser, so the published models run without it.
 UNOPTIMISED := GALLIVM_PERF=nopt
 FULL_EXTRAS := test,ray,real-models,package-tests,trace-tests,viewer-tests
 DAWN_TESTS := tests/kernels tests/gpu tests/compiler/test_plans.py tests/compiler/test_overlap.py tests/runtime/test_limits.py tests/toolkit/test_user_kernel.py \
@@ -52,19 +52,20 @@ test-full:
 	$(NARROW) $(UNOPTIMISED) $(PYTEST) -m "not full" -k portable_ctx
 
 # Debian's software driver runs these five times slower. Two processes at most, since each holds a model twice.
+# ResNet-50 alone would take three minutes on the software driver's matrix units.
 test-models:
 	@$(SETUP) packages $(FULL_EXTRAS)
 	@$(SETUP) packages test,dawn
 	@$(SETUP) optimum
 	@$(SETUP) lavapipe
 	TINYINFER_BACKEND=wgpu $(NARROW) $(DRIVER) $(PYTEST) --maxprocesses 2 tests/real_models
-	TINYINFER_BACKEND=dawn $(DRIVER) $(PYTEST) --maxprocesses 2 tests/real_models -k half_precision
+	TINYINFER_BACKEND=dawn $(DRIVER) $(PYTEST) --maxprocesses 2 tests/real_models -k "half_precision and not resnet"
 
 # Dawn finds no adapter on Debian's software driver, and no matrix units with short vectors.
 test-dawn:
 	@$(SETUP) packages test,dawn
 	@$(SETUP) lavapipe
-	TINYINFER_BACKEND=dawn $(DRIVER) $(PYTEST) $(DAWN_TESTS) -m "not full" -k "not portable_ctx"
+	TINYINFER_BACKEND=dawn $(UNOPTIMISED) $(DRIVER) $(PYTEST) $(DAWN_TESTS) -m "not full" -k "not portable_ctx"
 
 test-windows:
 	@$(SETUP) windows
