@@ -36,8 +36,8 @@ def test_bools_are_reduced_as_integers(ctx, axis):
     plan = check(
         ctx, lambda x: (build.reduce("max", x < 0.02, [axis]), build.reduce("min", x > 0.02, [axis])), x
     )
-    held = [line for each in plan.dispatches for line in each.source.splitlines() if "var<workgroup>" in line]
-    assert held and not any("bool" in line for line in held)
+    reductions = [each.source for each in plan.dispatches if each.kernel.startswith("reduce")]
+    assert reductions and all("fn combine(a: u32" in source for source in reductions)
 
 
 @pytest.mark.parametrize("function", ["add", "max"])
