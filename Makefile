@@ -13,6 +13,8 @@ NARROW := LP_NATIVE_VECTOR_WIDTH=128
 # Faster still, but it hides the faults of the driver's optimiser, so the published models run without it.
 UNOPTIMISED := GALLIVM_PERF=nopt
 FULL_EXTRAS := test,ray,real-models,package-tests,trace-tests,viewer-tests
+# These need nothing more than the quick tests, but would take them past ten minutes on two cores.
+SLOW_TESTS := portable_ctx or manual or test_decoder or test_large_values
 DAWN_TESTS := tests/kernels tests/gpu tests/compiler/test_plans.py tests/compiler/test_overlap.py tests/runtime/test_limits.py tests/toolkit/test_user_kernel.py \
 	tests/runtime/test_self_test.py::test_a_driver_that_fails_to_pin_memory_runs_without_it
 WINDOWS_TESTS ?= @tests/windows/slice.txt -m "not full" -k "not portable_ctx"
@@ -24,7 +26,7 @@ help:
 	@echo "make demo         classify ten handwritten digits"
 	@echo "make test         the quick tests"
 	@echo "make test-full    the tests that need torch, llama.cpp, a browser, an emulator, Ray or a package index,"
-	@echo "                  and the kernels again within WebGPU's default limits"
+	@echo "                  and slow ones, such as the kernels again within WebGPU's default limits"
 	@echo "make test-models  published models and packages, against ONNX Runtime"
 	@echo "make test-dawn    the kernels again, under Dawn and with matrix units"
 	@echo "make test-windows a slice of the tests under Wine, on Direct3D 12"
@@ -42,14 +44,14 @@ demo:
 test:
 	@$(SETUP) packages test
 	@$(SETUP) adapter
-	$(NARROW) $(UNOPTIMISED) $(PYTEST) -m "not full" -k "not portable_ctx"
+	$(NARROW) $(UNOPTIMISED) $(PYTEST) -m "not full" -k "not ($(SLOW_TESTS))"
 
 test-full:
 	@$(SETUP) packages $(FULL_EXTRAS) & packages=$$!; $(SETUP) tools; tools=$$?; wait $$packages && exit $$tools
 	@$(SETUP) adapter
 	@$(SETUP) llama
 	PATH="$$PATH:$(abspath $(VENV))/llama/bin" $(NARROW) $(UNOPTIMISED) $(PYTEST) -m full --ignore tests/real_models
-	$(NARROW) $(UNOPTIMISED) $(PYTEST) -m "not full" -k portable_ctx
+	$(NARROW) $(UNOPTIMISED) $(PYTEST) -m "not full" -k "$(SLOW_TESTS)"
 
 # Debian's software driver runs these five times slower. Two processes at most, since each holds a model twice.
 # ResNet-50 alone would take three minutes on the software driver's matrix units.
