@@ -15,7 +15,10 @@ UNOPTIMISED := GALLIVM_PERF=nopt
 FULL_EXTRAS := test,ray,real-models,package-tests,trace-tests,viewer-tests
 # These need nothing more than the quick tests, but would take them past ten minutes on two cores.
 SLOW_TESTS := portable_ctx or manual or test_decoder or test_large_values
-DAWN_TESTS := tests/kernels tests/gpu tests/compiler/test_plans.py tests/compiler/test_overlap.py tests/runtime/test_limits.py tests/toolkit/test_user_kernel.py \
+# The kernels that differ most under Dawn, by their matrix units and subgroups. DAWN_TESTS=tests/kernels takes all.
+DAWN_KERNELS := attention float32_units lanes matmul packed reduce split_attention
+DAWN_TESTS ?= $(DAWN_KERNELS:%=tests/kernels/test_%.py) \
+	tests/gpu tests/compiler/test_plans.py tests/compiler/test_overlap.py tests/runtime/test_limits.py tests/toolkit/test_user_kernel.py \
 	tests/runtime/test_self_test.py::test_a_driver_that_fails_to_pin_memory_runs_without_it
 WINDOWS_TESTS ?= @tests/windows/slice.txt -m "not full" -k "not portable_ctx"
 
@@ -28,7 +31,7 @@ help:
 	@echo "make test-full    the tests that need torch, llama.cpp, a browser, an emulator, Ray or a package index,"
 	@echo "                  and slow ones, such as the kernels again within WebGPU's default limits"
 	@echo "make test-models  published models and packages, against ONNX Runtime"
-	@echo "make test-dawn    the kernels again, under Dawn and with matrix units"
+	@echo "make test-dawn    the main kernels again, under Dawn and with matrix units"
 	@echo "make test-windows a slice of the tests under Wine, on Direct3D 12"
 	@echo "make test-all     all five"
 	@echo "make fuzz         compare 1,000 random graphs with ONNX Runtime; SEED= and GRAPHS= choose others"
