@@ -37,7 +37,7 @@ class Pair(NamedTuple):
 
 @dataclass(frozen=True)
 class Comparison:
-    """One value, on the GPU and in the reference."""
+    """How the two sides of a `Pair` differ."""
 
     name: str
     shape: tuple[int, ...]

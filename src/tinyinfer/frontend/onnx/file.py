@@ -117,6 +117,11 @@ def element_type(code: int) -> DType:
     return _ELEMENT_TYPES[code]
 
 
+def declared_size(dim: onnx.TensorShapeProto.Dimension) -> int | str | None:
+    """Some exporters write -1 for an open dimension."""
+    return dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param or None
+
+
 def type_code(dtype: DType | None) -> int:
     return 0 if dtype is None else onnx.helper.np_dtype_to_tensor_dtype(dtype)
 

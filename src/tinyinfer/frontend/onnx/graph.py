@@ -16,7 +16,13 @@ import onnx
 
 from tinyinfer.errors import ModelError, UnsupportedError
 from tinyinfer.frontend.onnx.control import CONTROL, Control, Subgraph
-from tinyinfer.frontend.onnx.file import DEFAULT_DOMAINS, FOUR_BIT_TYPES, OnnxFile, element_type
+from tinyinfer.frontend.onnx.file import (
+    DEFAULT_DOMAINS,
+    FOUR_BIT_TYPES,
+    OnnxFile,
+    declared_size,
+    element_type,
+)
 from tinyinfer.frontend.onnx.module_paths import module_path
 from tinyinfer.frontend.onnx.ops import OPERATORS
 from tinyinfer.ir import ops
@@ -69,11 +75,7 @@ class GraphReader:
                 self.uses_float64 |= dtype == FLOAT64
         except UnsupportedError as error:
             self.unsupported[str(error)] = 1
-        # Some exporters write -1 for an open dimension.
-        dims = (
-            dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param or None
-            for dim in tensor.shape.dim
-        )
+        dims = map(declared_size, tensor.shape.dim)
         return TensorInfo(value.name, dtype, tuple(dims) if tensor.HasField("shape") else None)
 
     def _items(self, node: onnx.NodeProto, names: Mapping[str, str]) -> Block:

@@ -10,7 +10,7 @@ from functools import cached_property
 
 import onnx
 
-from tinyinfer.frontend.onnx.file import OnnxFile
+from tinyinfer.frontend.onnx.file import OnnxFile, declared_size
 
 _MAX_READ_ELEMENTS = 1024  # inference reads only such values as shapes and axes
 _FIRST_IR_WITH_DEFAULTS = 4  # before it, every initializer had to be listed as an input
@@ -34,7 +34,7 @@ class Interface:
         declared = graph.input[: len(file.proto.graph.input)]
         for dim in (dim for value in declared for dim in value.type.tensor_type.shape.dim):
             size = by_name.get(dim.dim_param, by_denotation.get(dim.denotation.lower()))
-            if size is not None and not isinstance(_size(dim), int):
+            if size is not None and not isinstance(declared_size(dim), int):
                 dim.dim_value = size
         self.inputs = [_described(value) for value in declared if value.name not in weights]
         has_defaults = file.proto.ir_version >= _FIRST_IR_WITH_DEFAULTS
@@ -104,11 +104,9 @@ def _merged_size(said: int | str | None, found: int | str | None) -> int | str |
 
 
 def _described(value: onnx.ValueInfoProto) -> NodeArg:
-    return NodeArg(value.name, _spelled(value.type), list(map(_size, value.type.tensor_type.shape.dim)))
-
-
-def _size(dim: onnx.TensorShapeProto.Dimension) -> int | str | None:
-    return dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param or None
+    return NodeArg(
+        value.name, _spelled(value.type), list(map(declared_size, value.type.tensor_type.shape.dim))
+    )
 
 
 def _spelled(kind: onnx.TypeProto) -> str:

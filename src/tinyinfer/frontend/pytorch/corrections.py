@@ -64,7 +64,7 @@ def with_corrections(decompositions: Table) -> Table:
 
 
 def _if_it_traces(definition: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Eager has run the call, so an error is the definition's own. The call then stays, and is refused."""
+    """Dynamo has checked the call, so an error is the definition's own. The call stays, and is refused."""
     try:
         return definition(*args, **kwargs)
     except TorchDynamoException:  # such as a request to trace again

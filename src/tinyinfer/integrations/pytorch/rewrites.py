@@ -9,8 +9,9 @@ from typing import Any
 
 import torch
 from torch import fx
-from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
+from tinyinfer.frontend.pytorch.remedies import is_same
 from tinyinfer.frontend.pytorch.resizes import RESIZES, resized
 
 aten = torch.ops.aten
@@ -56,7 +57,7 @@ def _moves_nothing(x: torch.Tensor, view: torch.Tensor) -> bool:
         )
         return [x.storage_offset(), *x.shape, *steps]
 
-    return bool(statically_known_true(sym_eq(addresses(x), addresses(view))))
+    return is_same(addresses(x), addresses(view))
 
 
 def _as_attention(node: fx.Node) -> None:
